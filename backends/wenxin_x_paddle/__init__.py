@@ -1,0 +1,1 @@
+"""The Paddle back end."""

@@ -1,0 +1,1 @@
+"""The wenxin-x command."""

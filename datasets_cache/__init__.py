@@ -1,0 +1,5 @@
+"""A content-keyed columnar store. It knows no task and no framework."""
+
+from datasets_cache.ragged import Ragged
+
+__all__ = ["Ragged"]

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("quick")
+
+# Read once: tests run with the variable unset, so that none finds real data by accident.
+REAL_DATA = os.environ.get("WENXIN_X_DATA")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", default="paddle", help="the framework for tests marked 'backend'")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _session_cache(tmp_path_factory):
+    """Fixtures that outlive a test must not write to the user's cache either."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WENXIN_X_CACHE", str(tmp_path_factory.mktemp("session-cache")))
+        patch.delenv("WENXIN_X_DATA", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(tmp_path_factory, monkeypatch):
+    path = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("WENXIN_X_CACHE", str(path))
+    return path
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The mirror of real data sets, one folder a task."""
+    if not REAL_DATA:
+        pytest.skip("set WENXIN_X_DATA to run the real-data tests")
+    assert Path(REAL_DATA).is_dir(), f"WENXIN_X_DATA={REAL_DATA} is not a folder"
+    return Path(REAL_DATA).resolve()
+
+
+@pytest.fixture(scope="session")
+def backend_name(request):
+    return request.config.getoption("--backend")

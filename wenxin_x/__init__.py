@@ -1,0 +1,1 @@
+"""Fine-tune NLP models from cached data sets."""

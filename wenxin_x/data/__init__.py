@@ -1,0 +1,3 @@
+"""Files, tokenizers, encoders and batches. Internal."""
+
+__all__: list[str] = []

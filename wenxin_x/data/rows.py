@@ -1,0 +1,46 @@
+"""Model rows: the unpadded columns that encoders write, the cache stores and networks read.
+
+| column                       | families            | kind             | holds                                |
+|------------------------------|---------------------|------------------|--------------------------------------|
+| example                      | all                 | int64            | the example's number; never falls    |
+| input_ids                    | all                 | ragged           | never empty; special tokens included |
+| token_type_ids               | if the tokenizer    | ragged           | segment of each token                |
+|                              | gives them          |                  |                                      |
+| pair_ids, negative_ids       | separate texts      | ragged           | the second and the worse second text |
+| label                        | classification,     | int32            | index into the labels                |
+|                              | pair; regression    | float32          | the score                            |
+|                              | multilabel          | ragged           | indices into the labels              |
+| word_index                   | tagging             | ragged, by token | the word this token starts, else -1  |
+| tags                         | tagging             | ragged, by token | that word's tag, else IGNORE         |
+| token_start, token_end       | reading             | ragged, by token | offsets in the passage, else -1      |
+| start_position, end_position | reading             | int32            | the answer's first and last token; 0 |
+|                              |                     |                  | if it is not whole in this window    |
+| target_ids                   | generation          | ragged           | ends with the end-of-text id         |
+
+Tagging and reading give one row for each window, in order; every other example gives one row.
+Target columns are absent from unlabelled data.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+from datasets_cache import Ragged
+from wenxin_x.data.examples import Example
+
+IGNORE = -100
+
+Rows: TypeAlias = Mapping[str, Any]  # each value is a Column
+Column: TypeAlias = Ragged | NDArray[Any]
+
+
+class Encoded(NamedTuple):
+    """Some examples and all their rows. Here the column `example` indexes `examples`."""
+
+    examples: list[Example]  # for tagging, `words` is filled in
+    rows: Rows
+
+
+def take_rows(rows: Rows, indices: NDArray[Any]) -> Rows:
+    return {name: column[indices] for name, column in rows.items()}

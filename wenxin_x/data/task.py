@@ -1,0 +1,41 @@
+"""What a model needs to know about its task. It travels as JSON in cache entries and run folders."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Family: TypeAlias = Literal[
+    "classification", "multilabel", "pair", "regression", "tagging", "reading", "generation"
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Defaults:
+    """A task's recipe. The rate and the epochs are for pretrained models."""
+
+    model: str = "google-bert/bert-base-cased"
+    max_length: int = 128
+    batch_size: int = 32
+    learning_rate: float = 2e-5
+    epochs: int = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskInfo:
+    name: str  # a built-in set, a user's class, or the family for plain files
+    family: Family
+    metrics: tuple[str, ...]  # the first picks the best model
+    lang: str = "en"
+    defaults: Defaults = field(default_factory=Defaults)
+    label_meanings: Mapping[str, str] = field(default_factory=dict)  # such as {"0": "negative"}
+    answer_scoring: Literal["auto", "squad", "cmrc2018", "dureader_robust"] = "auto"
+    columns: Mapping[str, str] = field(default_factory=dict)  # the user's text, text_pair and label columns
+    generated_sample: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "TaskInfo":
+        nested = {"metrics": tuple(stored["metrics"]), "defaults": Defaults(**stored["defaults"])}
+        return cls(**{**stored, **nested})

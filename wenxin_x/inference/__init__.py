@@ -1,0 +1,3 @@
+"""Prediction and evaluation. Internal."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Layers, encoders and heads, each written once against Ops. Internal."""
+
+__all__: list[str] = []

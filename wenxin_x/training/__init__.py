@@ -1,0 +1,3 @@
+"""The one training loop and the run folder. Internal."""
+
+__all__: list[str] = []
