@@ -21,11 +21,23 @@ def find_model_file(model: str, filename: str) -> Path | None:
         if known is not None:
             return Path(known) if isinstance(known, str) else None
         return Path(hf_hub_download(model, filename))
-    except errors.RemoteEntryNotFoundError:
-        return None
     except (errors.HFValidationError, errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+        if _only_the_file_is_missing(error):
+            return None
         cause = next(iter(str(error.__cause__ or error).strip().splitlines()), type(error).__name__)
         raise ConfigError(
             f"Unknown model {model!r}: it is not a folder, and the hub did not supply its {filename} "
             f"({cause}).\nFix: check the spelling and the network, or give the path of a model folder."
         ) from error
+
+
+def _only_the_file_is_missing(error: Exception) -> bool:
+    from huggingface_hub import errors
+
+    # Mirrors answer a bare 404 where the hub itself names the missing entry.
+    answer = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+    return (
+        isinstance(answer, errors.HfHubHTTPError)
+        and not isinstance(answer, errors.RepositoryNotFoundError)
+        and answer.response.status_code == 404
+    )
