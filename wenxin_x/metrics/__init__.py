@@ -1,0 +1,1 @@
+"""Scores for every task family, gathered one example at a time."""

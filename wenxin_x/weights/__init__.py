@@ -1,0 +1,1 @@
+"""Readers of pretrained models' weight and configuration files. None needs a framework."""
