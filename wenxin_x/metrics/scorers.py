@@ -7,8 +7,11 @@ from wenxin_x.data.examples import Example
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import DataError
 from wenxin_x.metrics._classification import ClassificationScorer
+from wenxin_x.metrics._generation import GenerationScorer
 from wenxin_x.metrics._multilabel import MultiLabelScorer
+from wenxin_x.metrics._reading import ReadingScorer
 from wenxin_x.metrics._regression import RegressionScorer
+from wenxin_x.metrics._tagging import TaggingScorer
 
 __all__ = ["Scorer", "available_metrics", "make_scorer"]
 
@@ -44,7 +47,12 @@ def _family_scorer(task: TaskInfo, labels: Sequence[str]) -> Scorer:
             return MultiLabelScorer(labels)
         case "regression":
             return RegressionScorer()
-    raise NotImplementedError(task.family)
+        case "tagging":
+            return TaggingScorer(labels)
+        case "reading":
+            return ReadingScorer(task)
+        case "generation":
+            return GenerationScorer()
 
 
 class _TaskScorer:

@@ -1,36 +1,78 @@
 """Finds a model's weights and presents every format the same way."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
 from wenxin_x._hub import find_model_file
 from wenxin_x.errors import ConfigError
+from wenxin_x.weights._paddlenlp import has_paddlenlp_names, open_pdparams, rename_paddlenlp
+from wenxin_x.weights._pytorch import open_pytorch
 from wenxin_x.weights._safetensors import open_safetensors
-from wenxin_x.weights._storage import Loader, widen
+from wenxin_x.weights._storage import Loader, damaged, read_json_object, refuse_lfs_pointer, widen
+from wenxin_x.weights._wenxin import find_params_folder, open_params_folder
+from wenxin_x.weights.config import find_config, read_model_config
 
 __all__ = ["read_weights"]
 
+_Opener: TypeAlias = Callable[[Path], dict[str, Loader]]
+# In order of preference. Each may instead be split into shards, listed in NAME.index.json.
+_FORMATS: dict[str, _Opener] = {
+    "model.safetensors": open_safetensors,
+    "pytorch_model.bin": open_pytorch,
+    "model_state.pdparams": open_pdparams,
+}
+
 
 def read_weights(model: str) -> Mapping[str, np.ndarray]:
-    """Return the weights of a model folder or hub id, under Hugging Face's names and layouts."""
+    """Return the weights of a model folder or hub id, under Hugging Face's names and layouts.
+
+    A tensor is read each time it is asked for; floats come as float32 and linear weights as [out, in].
+    A prefix such as "bert." stays as found, and so does a tensor with no Hugging Face counterpart.
+    """
+    loaders = _open(model)
+    if has_paddlenlp_names(loaders):
+        loaders = rename_paddlenlp(loaders, read_model_config(model) if find_config(model) else {})
+    return _Weights({_modern_name(name): load for name, load in loaders.items()})
+
+
+def _open(model: str) -> dict[str, Loader]:
+    for filename, opener in _FORMATS.items():
+        if path := find_model_file(model, filename):
+            refuse_lfs_pointer(path)
+            return opener(path)
+        if index := find_model_file(model, f"{filename}.index.json"):
+            return _open_shards(model, index, opener)
+    if (params := find_params_folder(model)) and (loaders := open_params_folder(params)):
+        return loaders
+    raise ConfigError(
+        f"{model}: no weights found; looked for {', '.join(_FORMATS)} and a params/ folder.\n"
+        "Fix: give the folder that holds one of these, or download the model again."
+    )
+
+
+def _open_shards(model: str, index: Path, opener: _Opener) -> dict[str, Loader]:
+    shard_of = read_json_object(index).get("weight_map")
+    if not shard_of or not isinstance(shard_of, dict):
+        raise damaged(index, "it has no weight_map")
     loaders: dict[str, Loader] = {}
-    if path := find_model_file(model, "model.safetensors"):
-        loaders = open_safetensors(path)
-    elif index := find_model_file(model, "model.safetensors.index.json"):
-        for shard in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
-            if not (path := find_model_file(model, shard)):
-                raise ConfigError(f"{index}: the shard {shard} is missing.\nFix: download it too.")
-            loaders |= open_safetensors(path)
-    else:
-        raise ConfigError(f"{model}: no weights found.\nFix: give a folder with model.safetensors.")
-    return _Weights(
-        {
-            re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name)): load
-            for name, load in loaders.items()
-        }
+    for shard in sorted(set(map(str, shard_of.values()))):
+        if not (path := find_model_file(model, shard)):
+            raise ConfigError(
+                f"{index}: it lists {shard}, which is missing.\nFix: download that file into the same folder."
+            )
+        refuse_lfs_pointer(path)
+        loaders |= opener(path)
+    return loaders
+
+
+def _modern_name(name: str) -> str:
+    """Checkpoints converted from TensorFlow call a norm's weight gamma and its bias beta."""
+    return re.sub(
+        r"(?<=LayerNorm\.)(gamma|beta)$", lambda old: "weight" if old[0] == "gamma" else "bias", name
     )
 
 
