@@ -1,1 +1,47 @@
 """Fine-tune NLP models from cached data sets."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from wenxin_x.errors import ConfigError, DataError, TrainingError, WenxinXError, WenxinXWarning
+
+if TYPE_CHECKING:
+    from wenxin_x.dataset.base import Dataset
+    from wenxin_x.inference.evaluation import Evaluation
+    from wenxin_x.inference.model import Model, load
+    from wenxin_x.training.api import train
+    from wenxin_x.training.run_folder import Run
+
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "Dataset",
+    "Evaluation",
+    "Model",
+    "Run",
+    "TrainingError",
+    "WenxinXError",
+    "WenxinXWarning",
+    "load",
+    "train",
+]
+
+# Imported on first use, so that reading a cache does not pay for the training code.
+_HOMES = {
+    "Dataset": "dataset.base",
+    "Evaluation": "inference.evaluation",
+    "Model": "inference.model",
+    "Run": "training.run_folder",
+    "load": "inference.model",
+    "train": "training.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wenxin_x' has no attribute {name!r}")
+    return getattr(import_module(f"wenxin_x.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,1 +1,14 @@
-"""The Paddle back end."""
+"""The Paddle back end. Importing this package does not import Paddle."""
+
+from wenxin_x.backend import Backend
+
+__all__ = ["open_backend"]
+
+
+def open_backend(device: str) -> Backend:
+    from wenxin_x_paddle.startup import import_paddle
+
+    import_paddle()
+    from wenxin_x_paddle.session import PaddleBackend
+
+    return PaddleBackend(device)

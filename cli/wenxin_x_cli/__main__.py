@@ -1,0 +1,3 @@
+from wenxin_x_cli import main
+
+main()

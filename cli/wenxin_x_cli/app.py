@@ -1,0 +1,23 @@
+"""The list of commands."""
+
+import typer
+
+from wenxin_x_cli import cache_commands, data_commands, model_commands
+
+app = typer.Typer(
+    help="Fine-tune NLP models from cached data sets.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+for _command in (
+    data_commands.tasks,
+    data_commands.prepare,
+    data_commands.check,
+    model_commands.train,
+    model_commands.evaluate,
+    model_commands.predict,
+):
+    app.command()(_command)
+app.add_typer(cache_commands.cache_app, name="cache")

@@ -1,0 +1,107 @@
+"""Options that several commands take. Unset ones are None, so that the library's defaults apply."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+import typer
+
+
+def _data(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Data", show_default=False)
+
+
+def _training(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Training", show_default=False)
+
+
+def _decoding(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Decoding", show_default=False)
+
+
+Task = Annotated[str | None, _data("A built-in set, or a family for your own files; see `wenxin-x tasks`.")]
+Encoding = Annotated[str | None, _data("The files' encoding, if it is not UTF-8; for example gbk.")]
+Text = Annotated[str | None, _data("The column that holds the text.")]
+TextPair = Annotated[str | None, _data("The column that holds the second text.")]
+MaxLength = Annotated[int | None, _data("Tokens in a row; longer texts are cut or become windows.")]
+DocStride = Annotated[int | None, _data("Tokens from one window's start to the next.")]
+Prefix = Annotated[str | None, _data("Text put before each source, for generation.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Options:
+    def given(self) -> dict[str, Any]:
+        """Return the options that the user set, as keywords for the library."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions(_Options):
+    """Which files to read, and how."""
+
+    task: Task = None
+    data: Annotated[str | None, _data("A folder of splits, one file, `sample` or `hf:ID`.")] = None
+    dev: Annotated[str | None, _data("A dev file.")] = None
+    encoding: Encoding = None
+    text: Text = None
+    text_pair: TextPair = None
+    label: Annotated[str | None, _data("The column that holds the label or target.")] = None
+    skip_bad_rows: Annotated[bool | None, _data("Drop and count malformed rows.", "--skip-bad-rows")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(SourceOptions):
+    """All that decides a cache entry: `open_dataset(**options.given())`."""
+
+    task: Annotated[str, _data("A built-in set, or a family for your own files; see `wenxin-x tasks`.")]
+    model: Annotated[str | None, _data("A hub id, a folder, or bow, cnn, lstm, bilstm-crf, seq2seq.")] = None
+    tokenizer: Annotated[
+        str | None, _data("raw, spacy, cn-char, a hub id or a folder; else the model's.")
+    ] = None
+    max_length: MaxLength = None
+    doc_stride: DocStride = None
+    max_target_length: Annotated[int | None, _data("Tokens in a generation target.")] = None
+    prefix: Prefix = None
+    separate_pair: Annotated[
+        bool | None, _data("Encode a pair's texts apart, for Siamese towers.", "--separate-pair")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendOptions(_Options):
+    backend: Annotated[str | None, typer.Option(help="The framework.", show_default="paddle")] = None
+    device: Annotated[str | None, typer.Option(help="auto, cpu or gpu.", show_default="auto")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(_Options):
+    epochs: Annotated[int | None, _training("Passes over the training data.")] = None
+    max_steps: Annotated[int | None, _training("Train for this many steps instead.")] = None
+    batch_size: Annotated[int | None, _training("Rows in one optimiser step.")] = None
+    accumulate: Annotated[int | None, _training("Split each batch into this many parts, to save memory.")] = (
+        None
+    )
+    learning_rate: Annotated[float | None, _training("The peak rate.")] = None
+    warmup: Annotated[float | None, _training("Share of the steps in which the rate rises; 0.1.")] = None
+    weight_decay: Annotated[float | None, _training("AdamW's decay; 0.01.")] = None
+    dropout: Annotated[float | None, _training("Replaces every dropout rate of the model.")] = None
+    seed: Annotated[int | None, _training("Decides new weights, data order and dropout; 42.")] = None
+    metric: Annotated[str | None, _training("The dev metric that picks the best model.")] = None
+    eval_every: Annotated[int | None, _training("Steps between evaluations; else one epoch.")] = None
+    patience: Annotated[int | None, _training("Stop after this many evaluations without a gain.")] = None
+    save_every: Annotated[int | None, _training("Steps between checkpoints.")] = None
+    class_weights: Annotated[str | None, _training("`balanced`, or pairs such as spam=3,ham=1.")] = None
+    crf: Annotated[bool | None, _training("Put a CRF on a tagger.", "--crf")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions(BackendOptions):
+    """How a trained model is run: `wenxin_x.load(model, **options.given())`."""
+
+    batch_size: Annotated[int | None, typer.Option(help="The most rows in one batch.")] = None
+    max_length: MaxLength = None
+    doc_stride: DocStride = None
+    prefix: Prefix = None
+    beams: Annotated[int | None, _decoding("Beam width; 1 is greedy.")] = None
+    max_new_tokens: Annotated[int | None, _decoding("The most tokens to generate.")] = None
+    max_answer_tokens: Annotated[int | None, _decoding("The most tokens in an answer; 30.")] = None
+    no_answer: Annotated[bool | None, _decoding("Let a question go unanswered.", "--no-answer")] = None

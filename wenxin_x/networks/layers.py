@@ -1,0 +1,126 @@
+"""Small layers. They hold parameter handles and never a tensor."""
+
+import numpy as np
+
+from wenxin_x.networks.batch import Indices, Layout
+from wenxin_x.networks.ops import LstmState, Memory, Ops
+from wenxin_x.networks.params import Init, Scope, Weights, constant, glorot
+from wenxin_x.networks.primitives import Tensor
+
+
+class Linear:
+    def __init__(
+        self, scope: Scope, inputs: int, outputs: int, init: Init = glorot, *, bias: bool = True
+    ) -> None:
+        self.weight = scope.param("weight", (inputs, outputs), init)
+        self.bias = scope.param("bias", (outputs,), constant(0)) if bias else None
+
+    def __call__(self, ops: Ops, x: Tensor) -> Tensor:
+        return ops.linear(x, ops.read(self.weight), ops.read(self.bias) if self.bias else None)
+
+
+class Embedding:
+    def __init__(self, scope: Scope, size: int, width: int, init: Init) -> None:
+        self.table = scope.param("table", (size, width), init)
+
+    def __call__(self, ops: Ops, ids: Indices) -> Tensor:
+        return ops.take(ops.read(self.table), ids)
+
+
+class LayerNorm:
+    def __init__(self, scope: Scope, width: int, epsilon: float) -> None:
+        self.scale = scope.param("scale", (width,), constant(1))
+        self.bias = scope.param("bias", (width,), constant(0))
+        self.epsilon = epsilon
+
+    def __call__(self, ops: Ops, x: Tensor) -> Tensor:
+        return ops.layer_norm(x, ops.read(self.scale), ops.read(self.bias), self.epsilon)
+
+
+class RmsNorm:
+    def __init__(self, scope: Scope, width: int, epsilon: float) -> None:
+        self.scale = scope.param("scale", (width,), constant(1))
+        self.epsilon = epsilon
+
+    def __call__(self, ops: Ops, x: Tensor) -> Tensor:
+        return ops.rms_norm(x, ops.read(self.scale), self.epsilon)
+
+
+class Attention:
+    """Multi-head attention in two halves, so that a decoder can keep what it has projected."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        width: int,
+        init: Init,
+        *,
+        heads: int,
+        head_width: int,
+        dropout: float,
+        bias: bool = True,
+        scaled: bool = True,
+    ) -> None:
+        self.query, self.key, self.value = (
+            Linear(scope / name, width, heads * head_width, init, bias=bias)
+            for name in ("query", "key", "value")
+        )
+        self.output = Linear(scope / "output", heads * head_width, width, init, bias=bias)
+        self.heads, self.dropout = heads, dropout
+        self.scale = head_width**-0.5 if scaled else 1.0
+
+    def remember(self, ops: Ops, x: Tensor, layout: Layout) -> Memory:
+        return ops.memory(self.key(ops, x), self.value(ops, x), layout, self.heads)
+
+    def __call__(
+        self,
+        ops: Ops,
+        x: Tensor,
+        layout: Layout,
+        memory: Memory,
+        *,
+        causal: bool = False,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        mixed = ops.attention(
+            self.query(ops, x),
+            layout,
+            memory,
+            scale=self.scale,
+            causal=causal,
+            bias=bias,
+            dropout=self.dropout,
+        )
+        return self.output(ops, mixed)
+
+
+def _open_forget_gate(_: np.random.Generator, shape: tuple[int, ...]) -> Weights:
+    return np.repeat(np.array([0, 1, 0, 0], np.float32), shape[0] // 4)
+
+
+class Lstm:
+    def __init__(self, scope: Scope, inputs: int, width: int, *, reverse: bool = False) -> None:
+        self.input_weight = scope.param("input_weight", (inputs, 4 * width), glorot)
+        self.hidden_weight = scope.param("hidden_weight", (width, 4 * width), glorot)
+        self.bias = scope.param("bias", (4 * width,), _open_forget_gate)
+        self.reverse = reverse
+
+    def __call__(
+        self, ops: Ops, x: Tensor, layout: Layout, initial: LstmState | None = None
+    ) -> tuple[Tensor, LstmState]:
+        weights = ops.read(self.input_weight), ops.read(self.hidden_weight), ops.read(self.bias)
+        return ops.recurrent(x, layout, weights, reverse=self.reverse, initial=initial)
+
+
+class BiLstm:
+    """Two LSTMs of half the width each, side by side."""
+
+    def __init__(self, scope: Scope, inputs: int, width: int) -> None:
+        self.forward = Lstm(scope / "forward", inputs, width // 2)
+        self.backward = Lstm(scope / "backward", inputs, width // 2, reverse=True)
+
+    def __call__(self, ops: Ops, x: Tensor, layout: Layout) -> tuple[Tensor, LstmState]:
+        ahead, ahead_last = self.forward(ops, x, layout)
+        behind, behind_last = self.backward(ops, x, layout)
+        last = LstmState(*(ops.concat(pair, 1) for pair in zip(ahead_last, behind_last, strict=True)))
+        return ops.concat([ahead, behind], 1), last

@@ -1,0 +1,179 @@
+"""Coarse operations. Each has a plain form here, which a back end may replace with a fused kernel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wenxin_x.networks.batch import Indices, Layout
+from wenxin_x.networks.primitives import Primitives, Tensor
+
+MASKED = -1e9  # added to a score that must not count; finite, so that gradients stay finite
+
+
+class Memory(NamedTuple):
+    """Keys and values, arranged for attention. Only the back end that made them looks inside."""
+
+    keys: Tensor
+    values: Tensor
+    layout: Layout
+    heads: int
+
+
+class LstmState(NamedTuple):
+    hidden: Tensor  # [rows, width]
+    cell: Tensor
+
+
+class Ops(Primitives):
+    # Set by the session for one training pass; None turns dropout off.
+    random: np.random.Generator | None = None
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        """[n, in] to [n, out]; weight is [in, out] on every back end."""
+        product = self.matmul(x, weight)
+        return product if bias is None else product + bias
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        if self.random is None or rate == 0:
+            return x
+        # Raw 16-bit draws cost a fraction of what the frameworks' CPU generators do.
+        size = int(np.prod(x.shape))
+        draws = self.random.bit_generator.random_raw(size // 4 + 1).view(np.uint16)[:size]
+        mask = (draws >= min(round(rate * 65536), 65535)).astype(np.float32)
+        mask *= np.float32(1 / (1 - rate))
+        return x * self.from_numpy(mask.reshape(x.shape))
+
+    def row_sums(self, x: Tensor) -> Tensor:
+        """[n, width] to [n, 1]."""
+        return self.matmul(x, self.from_numpy(np.ones((x.shape[1], 1))))
+
+    def pick(self, x: Tensor, rows: Indices, columns: Indices) -> Tensor:
+        """Return `x[rows, columns]`, with a last axis of one."""
+        return self.take(self.reshape(x, (-1, 1)), rows * x.shape[1] + columns)
+
+    def rms_norm(self, x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
+        inverse = self.apply("rsqrt", self.row_sums(x * x) * (1 / x.shape[1]) + epsilon)
+        return x * self.matmul(inverse, self.reshape(scale, (1, -1)))
+
+    def first_tokens(self, x: Tensor, layout: Layout) -> Tensor:
+        return self.take(x, layout.starts)
+
+    def max_pool(self, x: Tensor, layout: Layout) -> Tensor:
+        return self.largest(self.take(x, layout.grid))
+
+    def mean_pool(self, x: Tensor, layout: Layout) -> Tensor:
+        shares = self.from_numpy((layout.real / layout.lengths[:, None])[:, None, :])
+        return self.reshape(self.matmul(shares, self.take(x, layout.grid)), (layout.rows, -1))
+
+    def neighbours(self, x: Tensor, layout: Layout, size: int) -> Tensor:
+        """[cells, width] to [cells, size * width]: the tokens around each, and zeros past a row's ends."""
+        cells, width = x.shape
+        shifts = np.arange(size) - (size - 1) // 2
+        places = layout.positions[:, None] + shifts
+        inside = (places >= 0) & (places < layout.lengths[layout.cell_rows, None])
+        with_zeros = self.concat([x, self.from_numpy(np.zeros((1, width)))], 0)
+        sources = np.where(inside, np.arange(cells)[:, None] + shifts, cells)
+        return self.reshape(self.take(with_zeros, sources), (cells, size * width))
+
+    def memory(self, keys: Tensor, values: Tensor, layout: Layout, heads: int) -> Memory:
+        """Arrange [cells, heads * width] keys and values."""
+        return Memory(self._by_head(keys, layout, heads), self._by_head(values, layout, heads), layout, heads)
+
+    def extend_memory(self, past: Memory, new: Memory) -> Memory:
+        """Append a decoding step. Within each of the two, all rows are equally long."""
+        keys, values = self.concat([past.keys, new.keys], 2), self.concat([past.values, new.values], 2)
+        return Memory(keys, values, Layout(past.layout.lengths + new.layout.lengths), past.heads)
+
+    def select_memory(self, memory: Memory, rows: Indices) -> Memory:
+        """Keep, repeat or reorder rows."""
+        layout = Layout(memory.layout.lengths[rows])
+        longest, width = memory.keys.shape[2:]
+        first = (rows[:, None] * memory.heads + np.arange(memory.heads)) * longest
+        sources = first[:, :, None] + np.arange(layout.longest)
+        keys, values = (self.take(self.reshape(part, (-1, width)), sources) for part in memory[:2])
+        return Memory(keys, values, layout, memory.heads)
+
+    def attention(
+        self,
+        queries: Tensor,
+        layout: Layout,
+        memory: Memory,
+        *,
+        scale: float,
+        causal: bool = False,
+        bias: Tensor | None = None,
+        dropout: float = 0.0,
+    ) -> Tensor:
+        """[cells, heads * width] to the same shape. Each row attends to its own row of `memory`.
+
+        With `causal`, a query sees no key at a later position. `bias` is [heads, longest query row,
+        longest key row].
+        """
+        heads, keys = memory.heads, memory.layout
+        scores = self.matmul(self._by_head(queries * scale, layout, heads), memory.keys, transpose_right=True)
+        if bias is not None:
+            scores = scores + bias
+        if causal or not keys.real.all():
+            key = ("mask", heads, layout.longest, causal)
+            scores = scores + keys.derived(key, lambda: self._mask(keys, heads, layout.longest, causal))
+        mixed = self.matmul(self.dropout(self.softmax(scores), dropout), memory.values)
+
+        def sources() -> Indices:
+            by_head = layout.cell_rows[:, None] * heads + np.arange(heads)
+            return by_head * layout.longest + layout.positions[:, None]
+
+        merged = self.take(
+            self.reshape(mixed, (-1, mixed.shape[-1])), layout.derived(("merge", heads), sources)
+        )
+        return self.reshape(merged, (queries.shape[0], -1))
+
+    def _by_head(self, x: Tensor, layout: Layout, heads: int) -> Tensor:
+        """Return [rows, heads, longest, width]. One gather both pads and transposes."""
+        sources = layout.derived(
+            ("split", heads), lambda: layout.grid[:, None, :] * heads + np.arange(heads)[:, None]
+        )
+        return self.take(self.reshape(x, (-1, x.shape[1] // heads)), sources)
+
+    def _mask(self, keys: Layout, heads: int, queries: int, causal: bool) -> Tensor:
+        seen = keys.real[:, None, None, :]
+        if causal:
+            seen = seen & np.tri(queries, keys.longest, dtype=bool)
+        # Written out in full, because adding with broadcasting is slow on a CPU.
+        mask = np.empty((keys.rows, heads, queries, keys.longest), np.float32)
+        mask[...] = np.where(seen, np.float32(0), np.float32(MASKED))
+        return self.from_numpy(mask)
+
+    def recurrent(
+        self,
+        x: Tensor,
+        layout: Layout,
+        weights: tuple[Tensor, Tensor, Tensor],
+        *,
+        reverse: bool = False,
+        initial: LstmState | None = None,
+    ) -> tuple[Tensor, LstmState]:
+        """Run an LSTM along each row; return every output, [cells, width], and each row's last state.
+
+        `weights` are input [in, 4 * width], hidden [width, 4 * width] and bias, each with its gates in the
+        order input, forget, cell, output.
+        """
+        input_weight, hidden_weight, bias = weights
+        width = hidden_weight.shape[0]
+        order = layout.time_order(reverse=reverse)
+        if initial is None:
+            hidden = cell = self.from_numpy(np.zeros((layout.rows, width)))
+        else:
+            hidden, cell = (self.take(part, order.rows) for part in initial)
+        states = []
+        for gates in self.split(self.linear(self.take(x, order.cells), input_weight, bias), order.counts, 0):
+            if gates.shape[0] < hidden.shape[0]:
+                hidden, cell = (self.take(part, np.arange(gates.shape[0])) for part in (hidden, cell))
+            admit, keep, new, show = self.split(gates + self.matmul(hidden, hidden_weight), [width] * 4, 1)
+            cell = self.apply("sigmoid", keep) * cell + self.apply("sigmoid", admit) * self.apply("tanh", new)
+            hidden = self.apply("sigmoid", show) * self.apply("tanh", cell)
+            states.append((hidden, cell))
+        outputs, cells = (self.concat(parts, 0) for parts in zip(*states, strict=True))
+        step_of_cell = np.zeros(x.shape[0], np.int64)
+        step_of_cell[order.cells] = np.arange(len(order.cells))
+        last = step_of_cell[layout.starts if reverse else layout.starts + layout.lengths - 1]
+        return self.take(outputs, step_of_cell), LstmState(self.take(outputs, last), self.take(cells, last))
