@@ -34,7 +34,7 @@ class _Buffers:
 
     def read(self, items: NDArray[np.int64]) -> NDArray[Any]:
         if self._bits:
-            return (self._file.take(items >> 3) >> (items & 7) & 1).astype(bool)
+            return np.asarray(self._file.take(items >> 3) >> (items & 7) & 1, bool)
         return self._file.take(items)
 
 

@@ -1,0 +1,1 @@
+"""The parts of wenxin-x that import MindSpore."""
