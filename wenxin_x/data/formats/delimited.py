@@ -1,0 +1,160 @@
+"""TSV and CSV. A quote is an ordinary character in TSV, and follows RFC 4180 in CSV."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from operator import itemgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from wenxin_x.data.examples import Rejected
+from wenxin_x.data.formats.header import Head, find_shape, header_row, usual_width
+from wenxin_x.data.formats.layout import ROLES, Layout, Notes, Rows, shown
+from wenxin_x.data.formats.text import (
+    BLANK,
+    MAX_ROW_CHARACTERS,
+    first_lines,
+    format_suffix,
+    read_lines,
+    too_large,
+)
+
+_HEAD_ROWS = 200
+_Cells = Iterator[tuple[int, list[str] | csv.Error]]
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quoted: bool
+
+    def advice(self) -> str:
+        if self.quoted:
+            return f'put double quotes around a text that holds {self.delimiter!r}, and write " in it as "".'
+        separator = "tab" if self.delimiter == "\t" else repr(self.delimiter)
+        return f"put one {separator} between fields, and no {separator} or line break inside the text."
+
+
+def delimited_rows(path: Path, layout: Layout, notes: Notes) -> Rows:
+    file = str(path)
+    dialect = find_dialect(path, layout)
+    head = _head(_split(read_lines(path, layout.encoding), dialect, file))
+    if not head:
+        return
+    names, positions, header_line = find_shape(head, layout, file)
+    if title_rows := sum(line < header_line for line, _ in head):
+        notes["title lines above the header skipped"] += title_rows
+
+    width = len(names)
+    # Roles without a column read the None that is put after the last cell.
+    pick = itemgetter(*(positions.get(role, -1) for role in ROLES))
+    text_column = positions["text"]
+    header = names[text_column] if header_line else None
+    blank_is_input = width == 1 and layout.purpose == "predict"
+    for line, cells in _split(read_lines(path, layout.encoding), dialect, file):
+        if line <= header_line:
+            continue
+        if not isinstance(cells, list):
+            yield Rejected(file, line, f"the quotes are not balanced ({cells})", dialect.advice())
+            continue
+        if len(cells) != width or not cells[text_column].strip(BLANK):
+            if not "".join(cells).strip(BLANK):
+                if not blank_is_input:
+                    continue
+                cells = cells or [""]
+            elif len(cells) < width or "".join(cells[width:]).strip(BLANK):
+                expected = f"{width} column{'s' * (width > 1)} ({', '.join(names)})"
+                reason = f"expected {expected}, found {len(cells)}, starting {shown(cells[0])}"
+                yield Rejected(file, line, reason, dialect.advice(), "columns" in layout.known_faults)
+                continue
+        elif cells[text_column] == header and width > 1 and cells == names:
+            notes["repeated headers skipped"] += 1
+            continue
+        yield line, pick([*cells, None])
+
+
+def find_dialect(path: Path, layout: Layout) -> Dialect:
+    is_csv = layout.format == "csv" or (layout.format is None and format_suffix(path) == ".csv")
+    lines = first_lines(path, layout.encoding, _HEAD_ROWS)
+    # Tools that quote a TSV quote its header too; a file like that cannot mean its quotes as text.
+    quoted_tabs = Dialect("\t", quoted=True)
+    tabs = quoted_tabs if is_csv or _has_quoted_header(lines, layout) else Dialect("\t", quoted=False)
+    if layout.delimiter:
+        return (
+            tabs if layout.delimiter == "\t" else Dialect(layout.delimiter, is_csv or layout.format is None)
+        )
+
+    others = [Dialect(delimiter, quoted=True) for delimiter in ",;|"]
+    choices = [*others, tabs] if is_csv else [tabs, *others]
+    heads = {dialect: _head(_split(lines, dialect, str(path))) for dialect in choices}
+    for dialect, head in heads.items():
+        row = header_row(head, layout)
+        if row is not None:
+            single = len(head[row][1]) == 1
+            # A sentence such as "No, comment" is not a header unless the rows below agree with it.
+            if (single and usual_width(head) == 1) or (not single and _is_table(head[row:], 0.5)):
+                return dialect
+        if dialect == tabs and not is_csv and usual_width(head) > 1:
+            return tabs
+    if not is_csv:
+        return tabs
+    # With no header to go by, take the separator that cuts the most rows into the same number of cells.
+    return max(choices, key=lambda dialect: _agreeing_rows(heads[dialect]))
+
+
+def looks_like_table(path: Path, layout: Layout) -> bool:
+    """Whether a file of no telling name has columns, rather than one text a line."""
+    dialect = find_dialect(path, layout)
+    head = _head(_split(first_lines(path, layout.encoding, _HEAD_ROWS), dialect, str(path)))
+    if format_suffix(path) == ".tsv" and header_row(head, layout) is not None:
+        return True
+    return _is_table(head, 0.5)
+
+
+def _agreeing_rows(head: Head) -> int:
+    width = usual_width(head)
+    return sum(len(cells) == width for _, cells in head) if width > 1 else 0
+
+
+def _is_table(head: Head, share: float) -> bool:
+    return sum(len(cells) > 1 for _, cells in head) > share * len(head)
+
+
+def _has_quoted_header(lines: list[str], layout: Layout) -> bool:
+    cells = lines[0].split("\t") if lines else [""]
+    if not all(len(cell) >= 2 and cell[0] == cell[-1] == '"' for cell in cells):
+        return False
+    return header_row([(1, [cell[1:-1] for cell in cells])], layout) == 0
+
+
+def _head(rows: _Cells) -> Head:
+    filled = (
+        (line, cells) for line, cells in rows if isinstance(cells, list) and "".join(cells).strip(BLANK)
+    )
+    return list(islice(filled, _HEAD_ROWS))
+
+
+def _split(lines: Iterable[str], dialect: Dialect, file: str) -> _Cells:
+    if dialect.quoted:
+        return _split_quoted(lines, dialect.delimiter, file)
+    delimiter = dialect.delimiter
+    return enumerate((line.split(delimiter) for line in lines), 1)
+
+
+def _split_quoted(lines: Iterable[str], delimiter: str, file: str) -> _Cells:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, strict=True)
+    start = 1
+    while True:
+        try:
+            for cells in reader:
+                yield start, cells
+                start = reader.line_num + 1
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise too_large(file, start) from error
+            # An open quote swallows the lines after it. Each is reported, so that none goes uncounted.
+            yield start, error
+            for line in range(start + 1, reader.line_num + 1):
+                yield line, csv.Error(f"this line is inside the quote that opens on line {start}")
+            start = reader.line_num + 1

@@ -1,0 +1,121 @@
+"""Chooses the reader for a file, and joins it to the family's way of making examples."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+
+from wenxin_x.data.examples import Example, Rejected
+from wenxin_x.data.formats.delimited import delimited_rows, looks_like_table
+from wenxin_x.data.formats.layout import Layout, Notes, Rows
+from wenxin_x.data.formats.objects import mindrecord_records, parquet_records
+from wenxin_x.data.formats.questions import question_examples, squad_rows
+from wenxin_x.data.formats.records import document_prefix, json_records, record_rows
+from wenxin_x.data.formats.tagged import conll_examples, looks_like_columns, tagged_examples
+from wenxin_x.data.formats.text import format_suffix, read_blocks, read_lines
+from wenxin_x.data.formats.values import table_examples
+from wenxin_x.errors import DataError
+
+FORMATS = ("tsv", "csv", "json", "parquet", "mindrecord", "conll", "conllu", "lines")
+
+_BY_SUFFIX = {
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".parquet": "parquet",
+    ".mindrecord": "mindrecord",
+}
+_TAGGING_BY_SUFFIX = {
+    ".conllu": "conllu",
+    ".conll": "conll",
+    ".bmes": "conll",
+    ".bio": "conll",
+    ".iob": "conll",
+}
+_NOT_TEXT = {
+    **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), ("a spreadsheet", "save it as CSV UTF-8")),
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz"), ("an archive", "unpack it")),
+    **dict.fromkeys((".doc", ".docx", ".pdf"), ("a document", "save its text as UTF-8")),
+}
+
+
+def find_format(path: Path, layout: Layout) -> str:
+    if layout.format:
+        return layout.format
+    suffix = format_suffix(path)
+    if suffix in _NOT_TEXT:
+        kind, fix = _NOT_TEXT[suffix]
+        raise DataError(f"{path}: this is {kind}, not a data file that can be read.\nFix: {fix}.")
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    if suffix != ".tsv" and next(read_blocks(path, layout.encoding), "").lstrip().startswith('{"'):
+        return "json"
+    if layout.family == "tagging":
+        if suffix in _TAGGING_BY_SUFFIX:
+            return _TAGGING_BY_SUFFIX[suffix]
+        if looks_like_columns(path, layout):
+            return "conll"
+    asked_for_columns = layout.purpose == "predict" and layout.columns
+    if layout.needs_labels or layout.needs_pair or asked_for_columns or looks_like_table(path, layout):
+        return "tsv"
+    return "lines"
+
+
+def file_examples(path: Path, layout: Layout, notes: Notes) -> Iterator[Example | Rejected]:
+    file, kind = str(path), find_format(path, layout)
+    if kind in ("conll", "conllu"):
+        return conll_examples(path, layout, notes, conllu=kind == "conllu")
+    if kind in ("tsv", "csv"):
+        return row_examples(delimited_rows(path, layout, notes), layout, file, notes, decoded=True)
+    if kind == "lines":
+        rows = _plain_rows(path, layout)
+    elif kind == "json" and (articles := _squad_prefix(path, layout)) is not None:
+        rows = squad_rows(path, layout, articles)
+    elif kind == "json":
+        rows = record_rows(json_records(path, layout), layout, file)
+    else:
+        records = parquet_records(path) if kind == "parquet" else mindrecord_records(path)
+        rows = record_rows(enumerate(records, 1), layout, file)
+    return row_examples(rows, layout, file, notes)
+
+
+def row_examples(
+    rows: Rows, layout: Layout, file: str, notes: Notes, *, decoded: bool = False
+) -> Iterator[Example | Rejected]:
+    if layout.family == "tagging":
+        return tagged_examples(rows, layout, file)
+    if layout.family == "reading":
+        return question_examples(rows, layout, file, notes)
+    return table_examples(rows, layout, file, decoded=decoded)
+
+
+def parallel_examples(source: Path, target: Path, layout: Layout) -> Iterator[Example | Rejected]:
+    """Line n of `target` is what line n of `source` should become."""
+
+    def rows() -> Rows:
+        pairs = zip_longest(read_lines(source, layout.encoding), read_lines(target, layout.encoding))
+        for line, (text, reference) in enumerate(pairs, 1):
+            if not text and not reference:
+                continue
+            if text is None or reference is None:
+                short, long = (source, target) if text is None else (target, source)
+                raise DataError(
+                    f"{long}:{line}: {short.name} has ended, so the two files do not line up.\n"
+                    "Fix: give both files one line for each example, in the same order."
+                )
+            yield line, (text, None, None, reference, None, None)
+
+    return table_examples(rows(), layout, str(source), decoded=True)
+
+
+def _plain_rows(path: Path, layout: Layout) -> Rows:
+    for line, text in enumerate(read_lines(path, layout.encoding), 1):
+        if text or layout.purpose == "predict":
+            yield line, (text, None, None, None, None, None)
+
+
+def _squad_prefix(path: Path, layout: Layout) -> str | None:
+    """Where the articles are, if the file is nested as SQuAD is."""
+    if layout.family != "reading" or '"paragraphs"' not in next(read_blocks(path, layout.encoding), ""):
+        return None
+    return document_prefix(path, layout) or ""

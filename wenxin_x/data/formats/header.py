@@ -1,0 +1,167 @@
+"""Finds the header of a delimited file, or works out the columns of one that has none."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from wenxin_x.data.formats.layout import (
+    ROLES,
+    Layout,
+    column_number,
+    find_columns,
+    name_key,
+    shown,
+    usual_names,
+)
+from wenxin_x.errors import DataError
+
+logger = logging.getLogger("wenxin_x")
+
+Head = Sequence[tuple[int, list[str]]]  # the first rows that are not blank, with their line numbers
+
+_MAX_TITLE_ROWS = 10
+_NUMBERS = re.compile(r"\s*[-+]?(\d+|\d*[.,]\d[\d.,]*)([eE][-+]?\d+)?\s*")  # also "4,27", a list of ids
+
+
+class Shape(NamedTuple):
+    names: list[str]
+    positions: dict[str, int]  # by role
+    header_line: int = 0  # 0 where there is no header
+
+
+def find_shape(head: Head, layout: Layout, file: str) -> Shape:
+    row = None if layout.header is False else header_row(head, layout)
+    if row is None and layout.header:
+        row = 0
+    if row is None:
+        return _headerless_shape(head, layout, file)
+    line, names = head[row][0], _trimmed(head[row][1])
+    return Shape(names, find_columns(names, layout, f"{file}:{line}"), line)
+
+
+def header_row(head: Head, layout: Layout) -> int | None:
+    """The first row that names the columns; narrower rows above it are a title."""
+    known = {
+        name_key(name)
+        for role in ROLES
+        for name in (*layout.names_for(role), *usual_names(layout.family, role))
+        if column_number(name) is None
+    }
+    width, widest_above = usual_width(head), 0
+    for row, (_, cells) in enumerate(head[: _MAX_TITLE_ROWS + 1]):
+        filled = [cell for cell in cells if cell.strip()]
+        named = sum(name_key(cell) in known for cell in filled)
+        # "comment<tab>1" is an example whose text happens to be a usual column name.
+        alone = named == 1 and len(filled) > widest_above and not any(map(_NUMBERS.fullmatch, filled))
+        if named >= 2 or (alone and len(cells) >= min(width, 2)):
+            return row
+        widest_above = max(widest_above, len(filled))
+    return None
+
+
+def usual_width(head: Head) -> int:
+    counts = Counter(len(cells) for _, cells in head)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    """Spreadsheets pad every row out to the widest one."""
+    end = len(cells)
+    while end > 1 and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _headerless_shape(head: Head, layout: Layout, file: str) -> Shape:
+    width = usual_width(head)
+    rows = [cells for _, cells in head if len(cells) == width]
+    width = max(len(_trimmed(cells)) for cells in rows)
+    place = f"{file}:{head[0][0]}"
+
+    declared = [names for names in layout.column_names if len(names) == width]
+    numbered = any(column_number(column) for column in layout.columns.values())
+    if not declared and layout.needs_labels and not numbered:
+        declared = list(layout.column_names)  # the rows that do not fit are then reported one by one
+    if declared:
+        return Shape(list(declared[0]), find_columns(declared[0], layout, place))
+
+    names = [f"column {number}" for number in range(1, width + 1)]
+    if "text" in layout.columns and column_number(layout.columns["text"]) is None:
+        # A column was asked for by name, and no row has it: show what the first full row has.
+        return Shape(names, find_columns(rows[0], layout, place))
+    remembered = (column_number(layout.preferred.get(role)) for role in ("text", "text_pair"))
+    if numbered or 0 < max(number or 0 for number in remembered) <= width:
+        positions = find_columns(names, _with_remaining_column(layout, width), place)
+    else:
+        positions = _usual_order(rows, width, layout, place)
+        described = ", ".join(f"{role} in column {position + 1}" for role, position in positions.items())
+        logger.info("%s has no header; reading %s.", file, described)
+
+    if layout.header is None and "label" in positions and layout.family != "generation":
+        labels = [cells[positions["label"]] for cells in rows]
+        if _first_stands_out(labels, by_rarity=not numbered and layout.family != "tagging"):
+            if numbered:
+                return Shape(rows[0][:width], positions, next(n for n, cells in head if cells is rows[0]))
+            raise _unknown_columns(rows[0], place)
+    return Shape(names, positions)
+
+
+def _with_remaining_column(layout: Layout, width: int) -> Layout:
+    """Of two columns, naming one is enough."""
+    given = {role: column_number(layout.columns.get(role)) for role in ("text", "label")}
+    if width != 2 or layout.needs_pair or not (number := given["text"] or given["label"]):
+        return layout
+    return replace(layout, preferred={"text": 3 - number, "label": 3 - number})
+
+
+def _usual_order(rows: list[list[str]], width: int, layout: Layout, place: str) -> dict[str, int]:
+    """Texts in order, with the label before or after them."""
+    pair = layout.needs_pair or (layout.family == "regression" and width == 3)
+    if layout.purpose == "predict" and layout.family == "regression" and width == 2:
+        pair = not any(_numeric([cells[column] for cells in rows]) for column in (0, 1))
+    texts = ["text", "text_pair"] if pair else ["text"]
+    if width == len(texts) and not layout.needs_labels:
+        return {role: position for position, role in enumerate(texts)}
+    if width != len(texts) + 1 or (layout.family == "reading" and layout.needs_labels):
+        raise _unknown_columns(rows[0], place)
+
+    first, last = ([cells[column] for cells in rows] for column in (0, width - 1))
+    order = [*texts, "label"]
+    if layout.family not in ("generation", "tagging") and _label_likeness(first) > _label_likeness(last):
+        order = ["label", *texts]
+    elif layout.family == "pair" and len(last) >= 3 and not _label_likeness(last):
+        order = [*texts, "text_negative"]
+    return {role: position for position, role in enumerate(order)}
+
+
+def _numeric(values: list[str]) -> bool:
+    """True of a column of numbers, whatever its first row (a header, perhaps) and a few faults hold."""
+    filled = [value for value in values[len(values) > 1 :] if value.strip()]
+    return sum(bool(_NUMBERS.fullmatch(value)) for value in filled) > 0.8 * len(filled)
+
+
+def _label_likeness(values: list[str]) -> int:
+    repeats = len(set(values)) <= 0.75 * len(values)
+    return 2 * _numeric(values) + (repeats and max(map(len, values)) <= 40)
+
+
+def _first_stands_out(labels: list[str], *, by_rarity: bool) -> bool:
+    """Whether the first row's "label" is rather the name of the column."""
+    first, others = labels[0], labels[1:]
+    if not others or not first.strip() or first in others or _NUMBERS.fullmatch(first):
+        return False
+    counts = Counter(others)
+    return _numeric(labels) or (by_rarity and len(others) >= 6 and min(counts.values()) >= 2)
+
+
+def _unknown_columns(cells: list[str], place: str) -> DataError:
+    hint = " Columns are separated by tabs, or by commas in a .csv file." if len(cells) == 1 else ""
+    return DataError(
+        f"{place}: cannot tell which columns hold the text and the label. "
+        f"The first row has {len(cells)}: {', '.join(shown(cell) for cell in cells[:30])}.{hint}\n"
+        "Fix: name them with --text, --text-pair and --label; in a file with no header, give their "
+        "numbers, counting from 1."
+    )

@@ -1,0 +1,153 @@
+"""Tables whose rows are mappings: JSON, JSON lines, Parquet, MindRecord and Python objects."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from wenxin_x.data.examples import Rejected
+from wenxin_x.data.formats.layout import ROLES, Layout, Rows, find_columns, shown
+from wenxin_x.data.formats.text import (
+    BLANK,
+    BLOCK_BYTES,
+    MAX_ROW_CHARACTERS,
+    read_blocks,
+    read_lines,
+    too_large,
+)
+from wenxin_x.errors import DataError
+
+Records: TypeAlias = Iterable[tuple[int, Any] | Rejected]
+
+_HEAD_RECORDS = 20
+# Fractions stay as typed: the label 1.50 is not the label 1.5.
+_DECODER = json.JSONDecoder(parse_float=str, strict=False)
+
+
+def record_rows(records: Records, layout: Layout, file: str) -> Rows:
+    """Pick each role's field. The first records say which fields there are."""
+    stream = iter(records)
+    head = list(islice(stream, _HEAD_RECORDS))
+    mappings = [item[1] for item in head if not isinstance(item, Rejected) and isinstance(item[1], Mapping)]
+    names = list(dict.fromkeys(name for record in mappings for name in record))
+    found = find_columns([str(name) for name in names], layout, file) if mappings else {}
+    keys = [names[found[role]] if role in found else None for role in ROLES]
+    texts = [key for key in keys[:3] if key is not None]
+
+    for item in chain(head, stream):
+        if isinstance(item, Rejected):
+            yield item
+            continue
+        line, record = item
+        if isinstance(record, str) and not layout.needs_labels and not layout.needs_pair:
+            yield line, (record, *[None] * (len(ROLES) - 1))
+        elif not isinstance(record, dict | Mapping):
+            fix = 'write each example with named fields, such as {"text": "...", "label": "..."}.'
+            yield Rejected(file, line, f"expected named fields, found {shown(record)}", fix)
+        elif absent := [key for key in texts if key not in record]:
+            yield Rejected(
+                file, line, f"the field {absent[0]!r} is missing", "give every row the same fields."
+            )
+        else:
+            values = list(map(record.get, keys))
+            for role in (1, 2):  # a null second text is an empty one, not a missing column
+                if values[role] is None and keys[role] is not None:
+                    values[role] = ""
+            yield line, tuple(values)
+
+
+def json_records(path: Path, layout: Layout) -> Records:
+    """The records of JSON lines, of a JSON array, or of an object that wraps such an array."""
+    prefix = document_prefix(path, layout)
+    if prefix is None:
+        return json_lines(path, layout.encoding)
+    return enumerate(json_items(path, layout.encoding, prefix), 1)
+
+
+def json_lines(path: Path, encoding: str) -> Records:
+    for line, text in enumerate(read_lines(path, encoding), 1):
+        if not text.strip(BLANK):
+            continue
+        try:
+            yield line, _DECODER.decode(text.removeprefix("\ufeff"))  # joined files keep their marks
+        except (ValueError, RecursionError) as error:
+            cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            yield Rejected(
+                str(path), line, f"not valid JSON ({cause})", "write one JSON object on each line."
+            )
+
+
+def document_prefix(path: Path, layout: Layout) -> str | None:
+    """Where the records are, in ijson's notation; None for JSON lines, which are often named .json."""
+    start = next(read_blocks(path, layout.encoding), "").lstrip()
+    first, _, rest = start.partition("\n")
+    if rest.strip() and _parses(first):
+        return None
+    if start.startswith("["):
+        return "item"
+    if start.startswith("{") and (wrapper := _wrapper_key(path, layout)):
+        return f"{wrapper}.item"
+    return "" if first.strip() == "{" else None  # indented objects, one after another
+
+
+def json_items(path: Path, encoding: str, prefix: str) -> Iterator[Any]:
+    """Stream the values at `prefix`, so that a large file is never held whole."""
+    import ijson
+
+    feed, count = _Feed(path, encoding), 0
+    try:
+        for count, item in enumerate(ijson.items(feed, prefix, multiple_values=True), 1):
+            feed.start_record(count + 1)
+            yield item
+    except (ijson.JSONError, UnicodeError) as error:
+        detail = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        raise DataError(
+            f"{path}: not valid JSON after record {count} ({' '.join(detail.split('^')[0].split())}).\n"
+            "Fix: repair the file there; `python -m json.tool FILE` gives the line and column."
+        ) from error
+
+
+class _Feed:
+    """Gives ijson UTF-8 whatever the file's encoding, and stops a record that outgrows the limit."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        self._path = path
+        self._blocks = read_blocks(path, encoding)
+        self.start_record(1)
+
+    def start_record(self, number: int) -> None:
+        self._record, self._characters = number, 0
+
+    def read(self, size: int) -> bytes:
+        if size == 0:  # ijson probes the type this way
+            return b""
+        if self._characters > MAX_ROW_CHARACTERS + BLOCK_BYTES:
+            raise too_large(self._path, self._record)
+        block = next(self._blocks, "")
+        self._characters += len(block)
+        return block.encode()
+
+
+def _parses(text: str) -> bool:
+    try:
+        _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _wrapper_key(path: Path, layout: Layout) -> str | None:
+    """The key of {"data": [{...}, ...]}. A record's own list, such as its entities, is not one."""
+    import ijson
+
+    keys = ("data", "examples", "rows", "records", "items")
+    try:
+        for prefix, event, _ in ijson.parse(_Feed(path, layout.encoding)):
+            if event == "start_array" and prefix in keys:
+                return str(prefix)
+            if event == "end_map" and not prefix:
+                break
+    except (ijson.JSONError, UnicodeError):
+        pass  # reading the records reports it, with its place
+    return None

@@ -1,0 +1,153 @@
+"""One split's `Source`: its parts (files or objects), read in order, then passed through any hooks."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+from wenxin_x.data.examples import Example, Rejected
+from wenxin_x.data.formats.code import code_fingerprint
+from wenxin_x.data.formats.files import file_examples, find_format, parallel_examples, row_examples
+from wenxin_x.data.formats.layout import Layout, Notes
+from wenxin_x.data.formats.objects import object_name, object_records
+from wenxin_x.data.formats.records import record_rows
+from wenxin_x.data.formats.text import file_digest
+from wenxin_x.data.formats.values import RowFault, checked_text
+from wenxin_x.errors import DataError
+
+# Raise this whenever the same bytes would give different examples: it is part of every cache key.
+READER_VERSION = 1
+
+Items: TypeAlias = Iterator[Example | Rejected]
+
+
+class Part(Protocol):
+    def fingerprint(self, layout: Layout) -> Any: ...
+
+    def read(self, layout: Layout, notes: Notes) -> Items: ...
+
+
+@dataclass(frozen=True, slots=True)
+class FilePart:
+    path: Path
+
+    def fingerprint(self, layout: Layout) -> Any:
+        return [find_format(self.path, layout), file_digest(self.path)]
+
+    def read(self, layout: Layout, notes: Notes) -> Items:
+        return file_examples(self.path, layout, notes)
+
+
+@dataclass(frozen=True, slots=True)
+class ParallelPart:
+    source: Path
+    target: Path
+
+    def fingerprint(self, layout: Layout) -> Any:
+        return ["parallel", file_digest(self.source), file_digest(self.target)]
+
+    def read(self, layout: Layout, notes: Notes) -> Items:
+        return parallel_examples(self.source, self.target, layout)
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectPart:
+    data: Any
+    name: str = ""
+
+    def fingerprint(self, layout: Layout) -> Any:
+        # A generator's code does not show that the file or database behind it changed; its rows do.
+        digest = hashlib.sha256()
+        for item in self.read(layout, Counter()):
+            digest.update(repr(item._replace(file="")).encode(errors="backslashreplace"))
+        code = code_fingerprint(self.data, with_state=False) if callable(self.data) else None
+        return ["rows", digest.hexdigest(), code]
+
+    def read(self, layout: Layout, notes: Notes) -> Items:
+        name = self.name or object_name(self.data)
+        rows = record_rows(enumerate(object_records(self.data, layout), 1), layout, name)
+        return row_examples(rows, layout, name, notes)
+
+
+class CustomPart:
+    """Files read by a data set's own code."""
+
+    def __init__(self, paths: Sequence[Path], reader: Callable[[Layout, Notes], Items], code: object) -> None:
+        self._paths, self._reader, self._code = paths, reader, code_fingerprint(code)
+
+    def fingerprint(self, layout: Layout) -> Any:
+        return [self._code, *map(file_digest, self._paths)]
+
+    def read(self, layout: Layout, notes: Notes) -> Items:
+        return self._reader(layout, notes)
+
+
+class SplitSource:
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        layout: Layout,
+        *,
+        adjust: Callable[[Example], Example | Rejected] | None = None,
+        clean: Callable[[str], str] | None = None,
+        hook_code: object = None,
+    ) -> None:
+        self._parts, self._layout, self._adjust, self._clean = parts, layout, adjust, clean
+        # Taken once: a hook that counts its calls must not look like a source that changed.
+        self._hooks = code_fingerprint((hook_code, clean)) if adjust or clean else None
+        self.notes: Notes = Counter()
+
+    def fingerprint(self) -> Any:
+        return {
+            "reader": READER_VERSION,
+            "content": [part.fingerprint(self._layout) for part in self._parts],
+            "layout": repr(asdict(self._layout)),
+            "code": self._hooks,
+        }
+
+    def __iter__(self) -> Items:
+        self.notes.clear()
+        items: Items = chain.from_iterable(part.read(self._layout, self.notes) for part in self._parts)
+        if self._adjust or self._clean:
+            items = map(self._hooked, items)
+        if self._layout.group_references and self._layout.purpose != "train":
+            items = _grouped(items, self.notes)
+        return items
+
+    def _hooked(self, item: Example | Rejected) -> Example | Rejected:
+        if self._adjust and isinstance(item, Example):
+            item = self._adjust(item)
+        if self._clean is None or isinstance(item, Rejected):
+            return item
+        cleaned: dict[str, Any] = {}
+        for name in ("text", "text_pair", "text_negative"):
+            if (text := getattr(item, name)) is None:
+                continue
+            if not isinstance(result := self._clean(text), str):
+                raise DataError(
+                    f"{item.file}:{item.line}: the cleaning hook returned {type(result).__name__}, not text.\n"
+                    "Fix: make `clean` return a string."
+                )
+            try:
+                cleaned[name] = checked_text(result, "cleaned text", self._layout, item.file, item.line)
+            except RowFault as fault:
+                return fault.at(item.file, item.line)
+        return item._replace(**cleaned)
+
+
+def _grouped(items: Items, notes: Notes) -> Items:
+    """Make one example of all the rows with the same input, which may be anywhere in the file."""
+    groups: dict[str, Any] = {}
+    for item in items:
+        if isinstance(item, Rejected):
+            yield item
+        elif first := groups.get(item.text):
+            if isinstance(item.target, tuple):
+                groups[item.text] = first._replace(target=(*(first.target or ()), *item.target))
+            notes["rows joined to an earlier one with the same input"] += 1
+        else:
+            groups[item.text] = item
+    yield from groups.values()

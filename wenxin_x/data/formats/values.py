@@ -1,0 +1,164 @@
+"""Turns a table's rows into examples, for the families whose target is a label, a score or a text."""
+
+import ast
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from wenxin_x.data.examples import Example, Rejected, Target
+from wenxin_x.data.formats.layout import Layout, Rows, shown
+from wenxin_x.data.formats.text import MAX_ROW_CHARACTERS, too_large
+from wenxin_x.errors import WenxinXWarning
+
+_REMEMBERED_LABELS = 10_000
+
+
+class RowFault(Exception):
+    """Raised with a reason and a fix while one row is read; its reader turns it into a `Rejected`."""
+
+    def __init__(self, reason: str, fix: str, *, expected: bool = False) -> None:
+        super().__init__(reason)
+        self.reason, self.fix, self.expected = reason, fix, expected
+
+    def at(self, file: str, line: int) -> Rejected:
+        return Rejected(file, line, self.reason, self.fix, self.expected)
+
+
+def as_text(value: Any, what: str = "text") -> str:
+    """A cell as typed. Numbers are texts too; null and pandas' NaN are the empty text."""
+    if isinstance(value, str):
+        try:
+            value.encode()
+        except UnicodeEncodeError as error:
+            reason = f"the {what} holds half a surrogate pair, {value[error.start]!r}"
+            raise RowFault(reason, "remove it, or restore the character that was cut in two.") from None
+        return str(value)
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, list | tuple | dict | set | bytes):
+        raise RowFault(f"the {what} is {shown(value)}, not one value", f"give each row one {what}.")
+    return str(value)
+
+
+def as_list(value: Any) -> list[Any] | None:
+    """The items of a list, also of one that pandas wrote into a CSV cell; None for anything else."""
+    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+        try:
+            value = ast.literal_eval(value)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return None
+    return list(value) if isinstance(value, list | tuple) else None
+
+
+def as_id(value: Any) -> str | int | None:
+    return value if value is None or type(value) is int else as_text(value, "id")
+
+
+def checked_text(value: Any, what: str, layout: Layout, file: str, line: int) -> str:
+    """A text that a model will read. Only prediction accepts an empty one."""
+    text = as_text(value, what)
+    if len(text) > MAX_ROW_CHARACTERS:
+        raise too_large(file, line)
+    if (not text or text.isspace()) and layout.purpose != "predict":
+        raise RowFault(
+            f"the {what} is empty", "fill it in, or remove the row.", expected="empty" in layout.known_faults
+        )
+    return text
+
+
+def table_examples(rows: Rows, layout: Layout, file: str, *, decoded: bool) -> Iterator[Example | Rejected]:
+    """`decoded` promises that every cell is text straight from a decoder, and so needs no checking."""
+    read_target = _TARGET_READERS[layout.family]
+    known: dict[str, Target] = {}  # a few labels fill millions of rows
+    new = tuple.__new__  # skips the keyword handling of Example(), a third of the cost of a row
+    for row in rows:
+        if isinstance(row, Rejected):
+            yield row
+            continue
+        line, (text, pair, negative, label, key, _) = row
+        try:
+            if not decoded or not text or text.isspace():
+                text, key = checked_text(text, "text", layout, file, line), as_id(key)
+            if pair is not None and (not decoded or not pair or pair.isspace()):
+                pair = checked_text(pair, "second text", layout, file, line)
+            if negative is not None:
+                negative = checked_text(negative, "third text", layout, file, line)
+            target = known.get(label) if type(label) is str else None
+            if target is None and not (negative is not None and label is None):
+                target = _target(read_target, label, layout)
+                if type(label) is str and len(known) < _REMEMBERED_LABELS and len(label) < 100:
+                    known[label] = target
+                    _warn_of_spaces(target, layout, file, line)
+        except RowFault as fault:
+            yield fault.at(file, line)
+        else:
+            yield new(Example, (text, target, pair, file, line, key, None, negative))
+
+
+def _target(read: Callable[[Any, Layout], Target], value: Any, layout: Layout) -> Target:
+    try:
+        target = None if value is None else read(value, layout)
+    except RowFault:
+        if layout.purpose == "predict":  # a prediction does not depend on the label
+            return None
+        raise
+    if target is None and layout.needs_labels:
+        what = {"regression": "score", "generation": "target text"}.get(layout.family, "label")
+        fix = "fill it in, or remove the row."
+        raise RowFault(f"the {what} is empty", fix, expected="empty" in layout.known_faults)
+    return target
+
+
+def _warn_of_spaces(target: Target, layout: Layout, file: str, line: int) -> None:
+    if isinstance(target, str) and target != target.strip() and layout.purpose != "predict":
+        message = f"{file}:{line}: the label {target!r} is kept as typed, so it is not {target.strip()!r}."
+        warnings.warn(message, WenxinXWarning, stacklevel=2)
+
+
+def _label(value: Any, layout: Layout) -> str | None:
+    if isinstance(value, list | tuple):
+        raise RowFault(
+            f"the label is a list, {shown(value)}", "give each row one label, or use --task multilabel."
+        )
+    label = as_text(value, "label")
+    return layout.label_aliases.get(label, label) if label.strip() else None
+
+
+def _labels(value: Any, layout: Layout) -> tuple[str, ...]:
+    items = as_list(value)
+    if items is None:
+        # Spaces beside the separator belong to it: "joy, love".
+        items = [item.strip(" ") for item in as_text(value, "label").split(layout.label_separator)]
+    labels = (_label(as_text(item, "label"), layout) for item in items)
+    return tuple(dict.fromkeys(label for label in labels if label is not None))
+
+
+def _score(value: Any, layout: Layout) -> float | None:
+    text = as_text(value, "score")
+    if not text.strip():
+        return None
+    try:
+        score = math.nan if "_" in text else float(text)
+    except ValueError:
+        score = math.nan
+    if not math.isfinite(score):
+        fix = "write it like 1234.5: with a decimal point, and no thousands separator or unit."
+        raise RowFault(f"the score {shown(text)} is not a number", fix)
+    return score
+
+
+def _references(value: Any, layout: Layout) -> tuple[str, ...] | None:
+    texts = (as_text(item, "target text") for item in (value if isinstance(value, list | tuple) else [value]))
+    return tuple(text for text in texts if text.strip()) or None
+
+
+_TARGET_READERS: dict[str, Callable[[Any, Layout], Target]] = {
+    "classification": _label,
+    "pair": _label,
+    "multilabel": _labels,
+    "regression": _score,
+    "generation": _references,
+}

@@ -1,0 +1,25 @@
+"""GoEmotions."""
+
+from wenxin_x.dataset._recipes import numbered
+from wenxin_x.dataset.base import MultiLabelBaseDataset
+from wenxin_x.dataset.declaration import Defaults
+
+__all__ = ["GoEmotionsDataset"]
+
+
+class GoEmotionsDataset(MultiLabelBaseDataset):
+    """The emotions of Reddit comments: one or more of 27, or neutral."""
+
+    name = "goemotions"
+    credit = "Demszky et al., ACL 2020, and their raters (CC BY 4.0)"
+    files = {"train": "train.tsv", "dev": "dev.tsv", "test": "test.tsv"}
+    sizes = {"train": 43_410, "dev": 5426, "test": 5427}
+    column_names = ("text", "labels", "id")
+    label_meanings = numbered(
+        "admiration amusement anger annoyance approval caring confusion curiosity desire disappointment "
+        "disapproval disgust embarrassment excitement fear gratitude grief joy love nervousness optimism "
+        "pride realization relief remorse sadness surprise neutral"
+    )
+    labels = tuple(label_meanings)
+    metrics = ("macro_f1", "f1")
+    defaults = Defaults(max_length=64, batch_size=16, learning_rate=5e-5, epochs=4)

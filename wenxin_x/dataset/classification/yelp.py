@@ -1,0 +1,34 @@
+"""Yelp reviews, with five classes or two."""
+
+from wenxin_x.dataset.base import CLSBaseDataset
+from wenxin_x.dataset.declaration import Defaults
+
+__all__ = ["YelpFullDataset", "YelpPolarityDataset"]
+
+
+class YelpFullDataset(CLSBaseDataset):
+    """How many stars a review gave."""
+
+    name = "yelp_full"
+    credit = "Yelp Dataset Challenge; Zhang, Zhao and LeCun, NeurIPS 2015"
+    files = {"train": "train.csv", "test": "test.csv"}
+    sizes = {"train": 650_000, "test": 50_000}
+    column_names = ("label", "text")
+    label_meanings = {"1": "1 star", "2": "2 stars", "3": "3 stars", "4": "4 stars", "5": "5 stars"}
+    labels = tuple(label_meanings)
+    metrics = ("accuracy",)
+    defaults = Defaults(max_length=256)
+
+
+class YelpPolarityDataset(CLSBaseDataset):
+    """Whether a review is unfavourable or favourable."""
+
+    name = "yelp_polarity"
+    credit = "Yelp Dataset Challenge; Zhang, Zhao and LeCun, NeurIPS 2015"
+    files = {"train": "train.csv", "test": "test.csv"}
+    sizes = {"train": 560_000, "test": 38_000}
+    column_names = ("label", "text")
+    label_meanings = {"1": "negative", "2": "positive"}
+    labels = tuple(label_meanings)
+    metrics = ("accuracy",)
+    defaults = Defaults(max_length=256)

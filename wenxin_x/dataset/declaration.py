@@ -1,0 +1,329 @@
+"""The half of a data set class that says where its files are and how they are read."""
+
+import codecs
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from wenxin_x._suggest import unknown_name
+from wenxin_x.data.download import Download, fetch
+from wenxin_x.data.examples import Example, Rejected, Source
+from wenxin_x.data.formats.code import code_names
+from wenxin_x.data.formats.files import FORMATS
+from wenxin_x.data.formats.layout import Column, Fault, Layout, Purpose
+from wenxin_x.data.formats.objects import load_hub_splits, object_name
+from wenxin_x.data.formats.sources import CustomPart, FilePart, ObjectPart, ParallelPart, Part, SplitSource
+from wenxin_x.data.task import Defaults, Family, TaskInfo
+from wenxin_x.dataset.samples import sample_sources
+from wenxin_x.dataset.split_files import find_splits, folder_files, parallel_files, split_name, split_purpose
+from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
+
+__all__ = ["Declaration", "Defaults", "Download", "Example", "Rejected"]
+
+_COLUMN_ROLES = ("text", "text_pair", "text_negative", "label")
+
+
+class Declaration:
+    """Class attributes declare a data set; the constructor's arguments override them for one use."""
+
+    name: str = "dataset"
+    family: Family = "classification"
+    lang: str = "en"
+    credit: str = ""
+    # Each split's file names or glob patterns, tried in turn; "a + b" reads both as one split.
+    files: Mapping[str, str | Sequence[str]] = {}
+    downloads: Sequence[Download] = ()
+    sizes: Mapping[str, int] = {}  # examples in each official split
+
+    text: Column | None = None
+    text_pair: Column | None = None
+    text_negative: Column | None = None
+    label: Column | None = None
+    column_names: Sequence[str] | Sequence[Sequence[str]] = ()  # of files with no header
+    labels: tuple[str, ...] | None = None
+    label_meanings: Mapping[str, str] = {}
+    repair_answers: bool = False
+    group_references: bool = False  # evaluate on one example an input, with all its references
+    known_faults: tuple[Fault, ...] = ()  # kinds of bad row that are dropped and counted, not errors
+
+    metrics: tuple[str, ...] = ("accuracy",)
+    answer_scoring: Literal["auto", "squad", "cmrc2018", "dureader_robust"] = "auto"
+    defaults: Defaults = Defaults()
+    default_tokenizer: str = "spacy"
+
+    _sample: ClassVar[str | None] = None  # a generator of its own, whose labels are the declared ones
+
+    def __init__(
+        self,
+        paths: Any = None,
+        *,
+        lang: str | None = None,
+        dev: Any = None,
+        encoding: str | None = None,
+        text: Column | None = None,
+        text_pair: Column | None = None,
+        text_negative: Column | None = None,
+        label: Column | None = None,
+        labels: Iterable[object] | None = None,
+        format: str | None = None,
+        header: bool | None = None,
+        delimiter: str | None = None,
+        column_names: Sequence[str] | None = None,
+        label_separator: str = ",",
+        repair_answers: bool | None = None,
+        group_references: bool | None = None,
+        clean: Callable[[str], str] | None = None,
+    ) -> None:
+        self._paths, self._dev, self._clean = paths, dev, clean
+        self._given_labels = _checked_labels(labels)
+        self.lang = lang or self.lang
+        given = zip(_COLUMN_ROLES, (text, text_pair, text_negative, label), strict=True)
+        self._given_columns = {role: column for role, column in given if column is not None}
+        names: Any = column_names or self.column_names
+        widths = [names] if names and isinstance(names[0], str) else names
+        declared = self._declared_columns()
+        codes = self._given_labels or self.labels or ()
+        self._layout = Layout(
+            family=self.family,
+            columns={**declared, **self._given_columns},
+            column_names=tuple(map(tuple, widths)),
+            format=format,
+            encoding=checked_encoding(encoding),
+            header=header,
+            delimiter="\t" if delimiter == r"\t" else delimiter,
+            label_separator=label_separator,
+            # Copies on the hub name the labels that the original files number.
+            label_aliases={
+                word: code
+                for code, word in self.label_meanings.items()
+                if code in codes and word not in codes
+            },
+            chinese=self.lang == "zh",
+            repair_answers=self.repair_answers if repair_answers is None else repair_answers,
+            group_references=self.group_references if group_references is None else group_references,
+            known_faults=tuple(self.known_faults),
+        )
+        self._check_options()
+
+    def read(self, path: Path) -> Iterable[Example | Rejected]:
+        """Override this to parse a format of your own. Its code becomes part of the cache key."""
+        raise NotImplementedError
+
+    def adjust(self, example: Example) -> Example | Rejected:
+        """Override this to change or drop each example once read. Its code becomes part of the cache key."""
+        return example
+
+    def _declared_columns(self) -> dict[str, Column]:
+        return {role: getattr(self, role) for role in _COLUMN_ROLES if getattr(self, role) is not None}
+
+    def _check_options(self) -> None:
+        layout = self._layout
+        if layout.format is not None and layout.format not in FORMATS:
+            raise unknown_name("format", layout.format, FORMATS)
+        single = self.family in ("classification", "multilabel", "tagging", "generation")
+        faults = (
+            (layout.delimiter is not None and len(layout.delimiter) != 1, "delimiter must be one character", "pass one such as ';'"),
+            (not layout.label_separator, "label_separator is empty", "pass one such as '|'"),
+            (layout.format in ("conll", "conllu") and self.family != "tagging", f"{layout.format} files hold tags", "use --task tagging"),
+            (single and "text_pair" in self._given_columns, f"{self.family} reads one text, but a second was named", "use --task pair, or leave --text-pair out"),
+            (self.family != "pair" and "text_negative" in layout.columns, "only pairs have a text_negative", "use --task pair"),
+            (self._clean is not None and self.family in ("tagging", "reading"), "clean would move the text from under its offsets", "override adjust(), which can move both"),
+            (self._is_sample and self._dev is not None, "the generated sample has a dev split of its own", "give your training file with --data, or leave --dev out"),
+        )  # fmt: skip
+        for is_wrong, cause, fix in faults:
+            if is_wrong:
+                raise ConfigError(f"{self.name}: {cause}.\nFix: {fix}.")
+
+    @property
+    def _is_sample(self) -> bool:
+        return isinstance(self._paths, str) and self._paths == "sample"
+
+    def _sources(self) -> dict[str, Source]:
+        if self._is_sample:
+            return sample_sources(self._sample or self.family, self._layout, self._clean)
+        parts = self._split_parts(self._official_folder() if self._paths is None else self._paths)
+        if self._dev is not None:
+            parts = {split: found for split, found in parts.items() if not split.startswith("dev")}
+            parts["dev"] = self._one_split(self._dev, "dev")
+        order = sorted(parts, key=lambda split: ("train", "evaluate", "test").index(split_purpose(split)))
+        return {split: self._source(parts[split], self._layout_for(split_purpose(split))) for split in order}
+
+    def _layout_for(self, purpose: Purpose) -> Layout:
+        return replace(self._layout, purpose=purpose)
+
+    def _source(self, parts: Sequence[Part], layout: Layout) -> SplitSource:
+        adjust = self.adjust if self._overrides("adjust") else None
+        return SplitSource(parts, layout, adjust=adjust, clean=self._clean, hook_code=self._code_of("adjust"))
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Declaration, method)
+
+    def _code_of(self, method: str) -> object:
+        """A method, and whatever it reaches through `self`; the rest of the object is not its concern."""
+        code, waiting = {}, [method]
+        for name in waiting:
+            member = getattr(self, name)
+            code[name] = getattr(member, "__func__", member)
+            used = code_names(code[name])
+            waiting += [name for name in used if name not in waiting and self._is_own_member(name)]
+        return code
+
+    def _is_own_member(self, name: str) -> bool:
+        # A property of ours may build the data set, and the cache key cannot depend on that.
+        member = getattr(type(self), name, None)
+        return (
+            (name in vars(self) or member is not None)
+            and not isinstance(member, property)
+            and not name.startswith("__")
+        )
+
+    def _split_parts(self, data: Any) -> dict[str, list[Part]]:
+        if isinstance(data, str) and data.startswith("hf:"):
+            splits = load_hub_splits(data).items()
+            return {split_name(split): [ObjectPart(rows, f"{data}[{split}]")] for split, rows in splits}
+        if isinstance(data, Mapping):
+            return {split_name(str(split)): self._one_split(rows, str(split)) for split, rows in data.items()}
+        if isinstance(data, str | os.PathLike) and (folder := _existing(data)).is_dir():
+            declared = {split: _for_lang(names, self.lang) for split, names in self.files.items()}
+            found = find_splits(folder, declared, self._layout)
+            return {split: [self._file_part(path) for path in files] for split, files in found.items()}
+        return {"train": self._one_split(data, "train")}
+
+    def _one_split(self, data: Any, split: str) -> list[Part]:
+        if isinstance(data, str) and data.startswith("hf:"):
+            splits = self._split_parts(data)
+            if split_name(split) not in splits:
+                raise unknown_name(f"split of {data}", split, splits)
+            return splits[split_name(split)]
+        if isinstance(data, str | os.PathLike):
+            path = _existing(data)
+            return [
+                self._file_part(file)
+                for file in (folder_files(path, self._layout) if path.is_dir() else [path])
+            ]
+        if isinstance(data, list | tuple) and data and all(isinstance(item, os.PathLike) for item in data):
+            return [part for item in data for part in self._one_split(item, split)]
+        if isinstance(data, Iterator | Mapping) or not (callable(data) or isinstance(data, Iterable)):
+            raise ConfigError(
+                f"The {split} data is a {type(data).__name__}, which cannot be read more than once as rows.\n"
+                "Fix: pass a path, a list of rows, a DataFrame, a datasets.Dataset, or the generator function itself."
+            )
+        return [ObjectPart(data)]
+
+    def _file_part(self, path: Path) -> Part:
+        if self._overrides("read"):
+            return CustomPart([path], lambda *_: self._placed(path), self._code_of("read"))
+        pair = parallel_files(path, self._layout)
+        return ParallelPart(*pair) if pair else FilePart(path)
+
+    def _placed(self, path: Path) -> Iterator[Example | Rejected]:
+        for number, item in enumerate(self.read(path), 1):
+            yield item._replace(file=item.file or str(path), line=item.line or number)
+
+    def _mirror_folder(self) -> Path | None:
+        mirror = os.environ.get("WENXIN_X_DATA")
+        return Path(mirror).expanduser() / self.name if mirror else None
+
+    def _official_folder(self) -> Path:
+        if self.name == self.family:
+            raise ConfigError(
+                f"The task {self.name!r} reads your own files, and none were given.\n"
+                "Fix: pass --data PATH (paths= in Python), or --data sample for a generated sample."
+            )
+        mirror = self._mirror_folder()
+        if mirror is not None and mirror.is_dir():
+            return mirror
+        ways_out = (
+            f"pass a local copy with --data PATH, set WENXIN_X_DATA to a folder that holds {self.name}/, "
+            "or try the generated sample with --data sample."
+        )
+        missing = "" if mirror is None else f"WENXIN_X_DATA is set, but {mirror} is not a folder. "
+        if not self.downloads:
+            raise DataError(
+                f"{missing}{self.name} has no download with a published checksum.\nFix: {ways_out}"
+            )
+        if missing:
+            warnings.warn(f"{missing}Using the official download.", WenxinXWarning, stacklevel=2)
+        return fetch(self.name, self.downloads, ways_out)
+
+    def _task_info(self) -> TaskInfo:
+        chosen = {**self._declared_columns(), **self._given_columns}
+        columns = {role: str(name[0] if isinstance(name, tuple) else name) for role, name in chosen.items()}
+        if len(self._layout.column_names) == 1:
+            columns["column_names"] = "\t".join(self._layout.column_names[0])
+        borrowed = self._is_sample and self._sample is None  # the family's sample, with labels of its own
+        return TaskInfo(
+            name=self.name,
+            family=self.family,
+            metrics=tuple(self.metrics),
+            lang=self.lang,
+            defaults=self.defaults,
+            label_meanings={} if borrowed else dict(self.label_meanings),
+            answer_scoring="auto" if borrowed else self.answer_scoring,
+            columns=columns,
+            generated_sample=self._is_sample,
+        )
+
+    def _declared_labels(self) -> tuple[str, ...] | None:
+        if self._given_labels or (self._is_sample and self._sample is None):
+            return self._given_labels
+        if "label" in self._given_columns and self.family == "tagging":
+            return None  # another column has other tags
+        return _checked_labels(self.labels)
+
+    def _official_sizes(self) -> Mapping[str, int]:
+        return {} if self._is_sample else self.sizes
+
+    def _origin(self) -> str:
+        if self._is_sample:
+            return "generated sample"
+        if self._paths is None:
+            mirror = self._mirror_folder()
+            return str(mirror) if mirror is not None and mirror.is_dir() else "official download"
+        given = self._paths.values() if isinstance(self._paths, Mapping) else [self._paths]
+        return ", ".join(
+            str(data) if isinstance(data, str | os.PathLike) else object_name(data) for data in given
+        )
+
+
+def checked_encoding(name: str | None) -> str:
+    """One spelling for each encoding, so that "UTF8" and "utf-8" share a cache entry."""
+    try:
+        b"a".decode(name or "utf-8", "ignore")
+        return codecs.lookup(name or "utf-8").name.removesuffix("-sig")
+    except LookupError:
+        raise unknown_name(
+            "encoding", name, ("utf-8", "gbk", "gb18030", "big5", "utf-16", "cp1252")
+        ) from None
+
+
+def _checked_labels(labels: Iterable[object] | None) -> tuple[str, ...] | None:
+    if labels is None:
+        return None
+    names = tuple(labels.split(",")) if isinstance(labels, str) else tuple(map(str, labels))
+    if len(set(names)) != len(names) or not names:
+        raise ConfigError(
+            f"The label list {list(names)} is empty or repeats a label.\nFix: name each label once."
+        )
+    return names
+
+
+def _for_lang(patterns: str | Sequence[str], lang: str) -> list[str]:
+    return [name.replace("{lang}", lang) for name in ([patterns] if isinstance(patterns, str) else patterns)]
+
+
+def _existing(given: str | os.PathLike[str]) -> Path:
+    path = Path(given).expanduser()
+    if not path.exists() or given == "":
+        raise DataError(
+            f"{given}: there is no such file or folder.\n"
+            "Fix: check the path. --data also takes 'sample', or 'hf:ID' for a data set on the hub."
+        )
+    if not (path.is_file() or path.is_dir()):
+        raise DataError(
+            f"{given}: a pipe or device can be read only once.\nFix: save the data to a file first."
+        )
+    return path

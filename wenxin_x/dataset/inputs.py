@@ -1,0 +1,59 @@
+"""Reads a file to predict on, in whichever layout the task's own files have, or as plain lines."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from wenxin_x.data.examples import Example, Rejected
+from wenxin_x.data.formats.layout import Column
+from wenxin_x.data.formats.sources import FilePart, ParallelPart
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.dataset.registry import task_classes
+from wenxin_x.errors import DataError
+
+__all__ = ["read_inputs"]
+
+
+def read_inputs(
+    path: str | os.PathLike[str],
+    task: TaskInfo,
+    *,
+    text: Column | None = None,
+    text_pair: Column | None = None,
+    encoding: str | None = None,
+) -> Iterator[Example]:
+    """Stream one example for each input, in order, empty ones included. A malformed row is an error."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        cause = "this is a folder or a pipe, not a file" if file.exists() else "there is no such file"
+        raise DataError(f"{path}: {cause}.\nFix: give the path of one file of inputs.")
+    classes = task_classes()
+    kind = classes.get(task.name)
+    if kind is None or kind.family != task.family:
+        kind = classes[task.family]
+    dataset = kind(lang=task.lang, encoding=encoding, text=text, text_pair=text_pair)
+
+    # The columns that training read are only a preference: new inputs often come in a simpler file.
+    remembered = dict(task.columns)
+    names = remembered.pop("column_names", None)
+    layout = dataset._layout_for("predict")
+    layout = replace(
+        layout,
+        columns=dataset._given_columns,
+        preferred={**layout.preferred, **dataset._declared_columns(), **remembered},
+        column_names=(tuple(names.split("\t")),) if names else layout.column_names,
+        group_references=False,
+    )
+    part = dataset._file_part(file)
+    # One of two parallel files is plain lines, whatever lies beside it.
+    if isinstance(part, ParallelPart):
+        part, layout = FilePart(file), replace(layout, format="lines")
+    return _examples(iter(dataset._source([part], layout)))
+
+
+def _examples(items: Iterator[Example | Rejected]) -> Iterator[Example]:
+    for item in items:
+        if isinstance(item, Rejected):
+            raise DataError(f"{item.file}:{item.line}: {item.reason}.\nFix: {item.fix}")
+        yield item

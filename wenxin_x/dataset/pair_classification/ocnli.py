@@ -1,0 +1,28 @@
+"""Original Chinese Natural Language Inference."""
+
+from wenxin_x.dataset._recipes import CHINESE_MODEL
+from wenxin_x.dataset.base import PairCLSBaseDataset
+from wenxin_x.dataset.declaration import Defaults, Example, Rejected
+
+__all__ = ["OCNLIDataset"]
+
+
+class OCNLIDataset(PairCLSBaseDataset):
+    """Three-way entailment, written in Chinese."""
+
+    name = "ocnli"
+    lang = "zh"
+    credit = "Hu et al., Findings of EMNLP 2020"
+    files = {"train": ("train.50k.json", "train.json"), "dev": "dev.json", "test": "test.json"}
+    sizes = {"train": 50_486, "dev": 3000, "test": 3000}
+    labels = ("contradiction", "neutral", "entailment")
+    metrics = ("accuracy",)
+    defaults = Defaults(model=CHINESE_MODEL)
+    default_tokenizer = "cn-char"
+
+    def adjust(self, example: Example) -> Example | Rejected:
+        if example.target == "-":
+            return Rejected(
+                example.file, example.line, "its annotators did not agree on a label", expected=True
+            )
+        return example

@@ -1,0 +1,108 @@
+"""DuReader 2.0, whose free answers about several documents become spans of one passage."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from wenxin_x.data.examples import Answer
+from wenxin_x.data.formats.layout import Layout, Notes
+from wenxin_x.data.formats.records import json_lines
+from wenxin_x.data.formats.sources import CustomPart, Part
+from wenxin_x.data.formats.text import read_blocks
+from wenxin_x.data.formats.values import RowFault, as_id, as_text, checked_text
+from wenxin_x.dataset._recipes import CHINESE_MODEL
+from wenxin_x.dataset.base import ReadingBaseDataset
+from wenxin_x.dataset.declaration import Defaults, Download, Example, Rejected
+
+__all__ = ["DuReaderDataset"]
+
+
+class DuReaderDataset(ReadingBaseDataset):
+    """The passage is the selected documents. Training takes the span closest to an answer."""
+
+    name = "dureader"
+    lang = "zh"
+    credit = "He et al., MRQA 2018 (Baidu)"
+    files = {
+        "train": ("*.train.json", "trainset/*.train.json"),
+        "dev": ("*.dev.json", "devset/*.dev.json"),
+        "test": ("*.test.json", "testset/*.test.json"),
+    }
+    sizes = {"train": 271_574, "dev": 10_000}
+    downloads = (
+        Download(
+            "https://dataset-bj.cdn.bcebos.com/dureader/dureader_raw.zip", "dc7658b8cdf4f94b8714d130b7d15196"
+        ),
+    )
+    known_faults = ("empty",)
+    metrics = ("f1", "exact_match")
+    answer_scoring = "dureader_robust"
+    defaults = Defaults(model=CHINESE_MODEL, max_length=512, batch_size=12, learning_rate=3e-5, epochs=2)
+    default_tokenizer = "cn-char"
+
+    def _file_part(self, path: Path) -> Part:
+        if '"documents"' not in next(read_blocks(path, self._layout.encoding), ""):
+            return super()._file_part(path)
+        return CustomPart([path], partial(_questions, path), (_questions, _example, _closest_span))
+
+
+def _questions(path: Path, layout: Layout, notes: Notes) -> Iterator[Example | Rejected]:
+    for item in json_lines(path, layout.encoding):
+        if isinstance(item, Rejected):
+            yield item
+            continue
+        line, record = item
+        try:
+            yield _example(record, layout, notes, str(path), line)
+        except RowFault as fault:
+            yield fault.at(str(path), line)
+        except (LookupError, TypeError, AttributeError):
+            fix = 'give it a "question" and "documents", each with a list of "paragraphs".'
+            yield Rejected(str(path), line, "not in DuReader's layout", fix)
+
+
+def _example(record: Any, layout: Layout, notes: Notes, file: str, line: int) -> Example:
+    documents = [document for document in record["documents"] if document.get("is_selected")]
+    paragraphs = (text for document in documents or record["documents"] for text in document["paragraphs"])
+    passage = checked_text("\n".join(paragraphs), "passage", layout, file, line)
+    question = checked_text(record["question"], "question", layout, file, line)
+    texts = [text for text in map(as_text, record.get("answers", ())) if text.strip()]
+    if not texts and layout.needs_labels:
+        raise RowFault("the question has no answer", "", expected=True)
+
+    answers = sorted(
+        (Answer(text, passage.find(text)) for text in texts), key=lambda answer: answer.start < 0
+    )
+    if layout.purpose == "train" and answers[0].start < 0:
+        share, start, end = max(_closest_span(text, passage) for text in texts)
+        if share < 0.5:
+            raise RowFault("no span of the documents shares half of an answer", "", expected=True)
+        answers.insert(0, Answer(passage[start:end], start))
+        notes["answers replaced by the closest span"] += 1
+    return Example(passage, tuple(answers) or None, question, file, line, as_id(record.get("question_id")))
+
+
+def _closest_span(answer: str, passage: str) -> tuple[float, int, int]:
+    """Slide a window of the answer's length; return the best share of its character pairs, and where."""
+    wanted = Counter(pairwise(answer))
+    pairs, width = list(pairwise(passage)), len(answer) - 1
+    held: Counter[tuple[str, str]] = Counter()
+    shared = best = best_end = 0
+    for position, pair in enumerate(pairs):
+        held[pair] += 1
+        shared += held[pair] <= wanted[pair]
+        if position >= width:
+            left = pairs[position - width]
+            shared -= held[left] <= wanted[left]
+            held[left] -= 1
+        if shared > best:
+            best, best_end = shared, position
+    if not best:
+        return 0.0, 0, 0
+    start = next(
+        place for place in range(max(best_end - width + 1, 0), best_end + 1) if pairs[place] in wanted
+    )
+    return best / width, start, best_end + 2

@@ -1,0 +1,63 @@
+"""The tasks that can be named on the command line: the built-in sets, then the families."""
+
+from importlib import import_module
+from typing import Any
+
+from wenxin_x._suggest import unknown_name
+from wenxin_x.dataset import base
+
+__all__ = ["dataset_class", "list_tasks"]
+
+_PACKAGES = (
+    "classification",
+    "pair_classification",
+    "regression",
+    "tagging",
+    "reading_comprehension",
+    "generation",
+)
+_FAMILIES = (
+    base.CLSBaseDataset,
+    base.MultiLabelBaseDataset,
+    base.PairCLSBaseDataset,
+    base.RegressionBaseDataset,
+    base.TaggingBaseDataset,
+    base.ReadingBaseDataset,
+    base.GenerateBaseDataset,
+)
+
+
+def task_classes() -> dict[str, type[base.Dataset]]:
+    packages = [import_module(f"wenxin_x.dataset.{name}") for name in _PACKAGES]
+    offered = [getattr(package, name) for package in packages for name in package.__all__]
+    return {kind.name: kind for kind in (*offered, *_FAMILIES) if isinstance(kind, type)}
+
+
+def dataset_class(task: str) -> type[base.Dataset]:
+    """Return the class of a built-in set or a family. Case, hyphens and underscores do not matter."""
+    classes = task_classes()
+    for name, kind in classes.items():
+        if _spelling(name) == _spelling(task):
+            return kind
+    raise unknown_name("task", task, classes)
+
+
+def list_tasks() -> list[dict[str, Any]]:
+    """Describe each built-in set."""
+    return [
+        {
+            "name": name,
+            "family": kind.family,
+            "lang": kind.lang,
+            "metrics": list(kind.metrics),
+            "model": kind.defaults.model,
+            "downloads": bool(kind.downloads),
+            "credit": kind.credit,
+        }
+        for name, kind in task_classes().items()
+        if kind not in _FAMILIES
+    ]
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")

@@ -1,0 +1,145 @@
+"""Finds each split's files in a folder: by a data set's declared names, else by the usual words."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from wenxin_x.data.formats.layout import Layout, Purpose
+from wenxin_x.data.formats.text import format_suffix, plain_name
+from wenxin_x.errors import DataError
+
+_WORDS = {
+    "train": "train|training",
+    "dev": "dev|val|valid|validation|eval|testa",
+    "test": "test|testing|testb",
+}
+_PATTERNS = {kind: re.compile(rf"(?<![a-z])({words})(set|data)?(?![a-z])") for kind, words in _WORDS.items()}
+_CHINESE_WORDS = {"train": "训练", "dev": "验证", "test": "测试"}
+_SHARD = re.compile(r"-\d+-of-\d+")
+# MindRecord keeps an index beside each file; the rest are notes, code and editors' copies.
+_NOT_DATA = (".db", ".md", ".py", ".sh", ".log", ".bak", ".lock", ".ipynb", ".pdf", ".docx")
+_SOURCE_AND_TARGET = (("src", "tgt"), ("source", "target"), ("src", "trg"))
+
+
+def split_name(given: str) -> str:
+    """Other tools say "validation" for our "dev"."""
+    return re.sub(r"^(validation|valid|val)(?![a-z])", "dev", given)
+
+
+def split_purpose(split: str) -> Purpose:
+    return "train" if split == "train" else "evaluate" if split.startswith("dev") else "test"
+
+
+def find_splits(
+    folder: Path, declared: Mapping[str, str | Sequence[str]], layout: Layout
+) -> dict[str, list[Path]]:
+    """Return each split's files, in reading order."""
+    # Archives unpack into a folder of their own, so look a little way down.
+    for place in (
+        folder,
+        *_subfolders(folder),
+        *(inner for outer in _subfolders(folder) for inner in _subfolders(outer)),
+    ):
+        found = {
+            split: files
+            for split, patterns in declared.items()
+            if (files := _declared_files(place, patterns, layout))
+        }
+        if found:
+            break
+    else:
+        place = folder
+    taken = {path for files in found.values() for path in files}
+    for kind in _WORDS:
+        if not any(split.startswith(kind) for split in found) and (
+            files := _usual_files(place, kind, taken, layout)
+        ):
+            found[kind] = files
+    if not found and len(inner := _subfolders(folder)) == 1:
+        return find_splits(inner[0], {}, layout)
+    if not found:
+        names = ", ".join(path.name for path in _files(folder)[:10]) or "no files"
+        raise DataError(
+            f"{folder}: no file's name says train, dev or test; the folder holds {names}.\n"
+            "Fix: name the files like train.tsv and dev.tsv, or give one file with --data and another with --dev."
+        )
+    return found
+
+
+def parallel_files(path: Path, layout: Layout) -> tuple[Path, Path] | None:
+    """The source and target, if `path` is one of two line-aligned files such as train.en and train.de."""
+    if layout.family != "generation":
+        return None
+    name, packed = plain_name(path), path.name[len(plain_name(path)) :]
+    stem, _, ending = name.rpartition(".")
+    chosen = (layout.names_for("text")[0], layout.names_for("label")[0])
+    for endings in (chosen, *_SOURCE_AND_TARGET):
+        source, target = (path.with_name(f"{stem}.{end}{packed}".replace("/", "_")) for end in endings)
+        if ending in endings and source.is_file() and target.is_file():
+            return source, target
+    return None
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(
+        path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__"))
+    )
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.is_file()
+        and not path.name.lower().startswith((".", "~$", "readme", "license"))
+        and not path.name.endswith("~")
+        and format_suffix(path) not in _NOT_DATA
+    )
+
+
+def _declared_files(folder: Path, patterns: str | Sequence[str], layout: Layout) -> list[Path]:
+    """The first pattern that matches wins; "a + b" needs both, and reads one after the other."""
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        groups = [
+            sorted(folder.glob(part)) or sorted(folder.glob(f"{part}.gz")) for part in pattern.split(" + ")
+        ]
+        if all(groups):
+            return _without_targets([path for group in groups for path in group], layout)
+    return []
+
+
+def _without_targets(files: list[Path], layout: Layout) -> list[Path]:
+    """A source file stands for its parallel pair; files in other languages are left alone."""
+    # Likewise, the first shard of a MindRecord set is read together with the others.
+    files = [path for path in files if not re.search(r"\.mindrecord0*[1-9]\d*$", path.name)]
+    return sorted({pair[0] for path in files if (pair := parallel_files(path, layout))}) or files
+
+
+def _kinds(name: str) -> list[str]:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return [
+        kind for kind, pattern in _PATTERNS.items() if pattern.search(name) or _CHINESE_WORDS[kind] in name
+    ]
+
+
+def _usual_files(folder: Path, kind: str, taken: set[Path], layout: Layout) -> list[Path]:
+    files = [path for path in _files(folder) if kind in _kinds(path.name) and path not in taken]
+    files = _without_targets(files, layout)
+    candidates = files or [inner for inner in _subfolders(folder) if kind in _kinds(inner.name)]
+    shards = {_SHARD.sub("", path.name) for path in candidates}
+    if len(shards) > 1 or any(len(_kinds(path.name)) > 1 for path in candidates):
+        hint = " For line-aligned files, name their endings: --text en --label de."
+        raise DataError(
+            f"{folder}: cannot tell which is the {kind} split among {', '.join(p.name for p in candidates)}.\n"
+            "Fix: keep one file a split in the folder, or give the files with --data and --dev."
+            + hint
+            * (layout.family == "generation")
+        )
+    return files or [path for inner in candidates for path in folder_files(inner, layout)]
+
+
+def folder_files(folder: Path, layout: Layout) -> list[Path]:
+    """Every data file of a folder that is one split, in name order."""
+    if files := _without_targets(_files(folder), layout):
+        return files
+    raise DataError(f"{folder}: the folder holds no data file.\nFix: check the path.")

@@ -1,0 +1,20 @@
+"""CLUENER2020."""
+
+from wenxin_x.dataset._recipes import CHINESE_MODEL
+from wenxin_x.dataset.base import TaggingBaseDataset
+from wenxin_x.dataset.declaration import Defaults
+
+__all__ = ["CLUENERDataset"]
+
+
+class CLUENERDataset(TaggingBaseDataset):
+    """Ten kinds of entity in Chinese news. The spans become one BIO tag a character."""
+
+    name = "cluener"
+    lang = "zh"
+    credit = "Xu et al., CLUENER2020; text from THUCNews"
+    files = {"train": "train.json", "dev": "dev.json", "test": "test.json"}
+    sizes = {"train": 10_748, "dev": 1343, "test": 1345}
+    metrics = ("f1",)
+    defaults = Defaults(model=CHINESE_MODEL, max_length=64, learning_rate=5e-5)
+    default_tokenizer = "cn-char"

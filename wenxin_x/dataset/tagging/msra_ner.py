@@ -1,0 +1,27 @@
+"""MSRA's named entities, in ERNIE's and PaddleNLP's layouts or as columns."""
+
+from wenxin_x.dataset._recipes import CHINESE_MODEL
+from wenxin_x.dataset.base import TaggingBaseDataset
+from wenxin_x.dataset.declaration import Defaults, Download
+
+__all__ = ["MSRANERDataset"]
+
+
+class MSRANERDataset(TaggingBaseDataset):
+    """People, places and organisations in Chinese news."""
+
+    name = "msra_ner"
+    lang = "zh"
+    credit = "Microsoft Research Asia; Levow, SIGHAN 2006"
+    files = {"train": "train.tsv", "dev": "dev.tsv", "test": "test.tsv"}
+    sizes = {"train": 45_000, "test": 3442}
+    downloads = (
+        Download(
+            "https://paddlenlp.bj.bcebos.com/datasets/msra_ner.tar.gz",
+            {"train.tsv": "67d3c93a37daba60ef43c03271f119d7", "test.tsv": "2f27ae68b5f61d6553ffa28bb577c8a7"},
+        ),
+    )
+    column_names = (("words", "tags"), ("index", "words", "tags"))
+    metrics = ("f1",)
+    defaults = Defaults(model=CHINESE_MODEL, learning_rate=5e-5)
+    default_tokenizer = "cn-char"
