@@ -1,0 +1,120 @@
+"""The commands that need no framework: tasks, prepare and check."""
+
+from typing import Any
+
+from wenxin_x_cli.options import DataOptions
+from wenxin_x_cli.output import Outcome, command, table
+
+FAMILIES = {
+    "classification": "a text and a label",
+    "multilabel": "a text and any number of labels",
+    "pair": "two texts and a label",
+    "regression": "one or two texts and a number",
+    "tagging": "a tag for each word",
+    "reading": "a passage, a question and its answers",
+    "generation": "a source text and a target text",
+}
+BAR_WIDTH = 30
+LABELS_SHOWN = 20
+
+
+@command
+def tasks() -> Outcome:
+    """List the built-in tasks, and the families for your own files."""
+    from wenxin_x.dataset.registry import list_tasks
+
+    listed = list_tasks()
+    rows = [
+        [task["name"], task["family"], task["lang"], ", ".join(task["metrics"]), _data_of(task)]
+        for task in listed
+    ]
+    built_in = table(["task", "family", "lang", "metrics", "data"], rows)
+    own = table(["for your own files", "each example is"], list(FAMILIES.items()))
+    return Outcome({"tasks": listed, "families": list(FAMILIES)}, f"{built_in}\n\n{own}")
+
+
+def _data_of(task: dict[str, Any]) -> str:
+    return "downloads" if task["downloads"] else "needs --data"
+
+
+@command
+def prepare(data: DataOptions) -> Outcome:
+    """Tokenise a data set into the cache, unless it is there already."""
+    from wenxin_x.dataset.options import open_dataset
+
+    prepared = open_dataset(**data.given())._prepare()
+    summary = prepared.summary()
+    rows = [
+        [name, *(f"{count:,}" for count in (*counts.values(), summary["truncated"][name]))]
+        for name, counts in summary["splits"].items()
+    ]
+    lines = [
+        f"{prepared.task.name}: {'found in the cache' if prepared.hit else 'prepared'}, key {summary['key']}",
+        summary["path"],
+        "",
+        table(["split", "examples", "rows", "dropped", "truncated"], rows),
+    ]
+    if labels := prepared.labels:
+        more = ", ..." if len(labels) > LABELS_SHOWN else ""
+        lines.append(f"\n{len(labels)} labels: {', '.join(labels[:LABELS_SHOWN])}{more}")
+    return Outcome(summary, "\n".join(lines))
+
+
+@command
+def check(data: DataOptions) -> Outcome:
+    """Audit a data set before training: labels, lengths, duplicates, overlap and what gets lost."""
+    from wenxin_x.data.audit import audit
+    from wenxin_x.dataset.options import open_dataset
+
+    report = audit(open_dataset(**data.given())._prepare())
+    splits = report["splits"]
+    sections = [_counts(splits), _labels(splits), _histogram(splits), _findings(report["findings"])]
+    return Outcome(report, "\n\n".join(filter(None, sections)))
+
+
+def _counts(splits: dict[str, Any]) -> str:
+    def cell(split: dict[str, Any], name: str) -> str:
+        value = split.get(name)
+        if value is None:
+            return "-"
+        return f"{value:.2%}" if isinstance(value, float) else f"{value:,}"
+
+    names = dict.fromkeys(
+        name for split in splits.values() for name, value in split.items() if isinstance(value, int | float)
+    )
+    rows = [[name.replace("_", " "), *(cell(split, name) for split in splits.values())] for name in names]
+    return table(["", *splits], rows)
+
+
+def _labels(splits: dict[str, Any]) -> str:
+    counted = {name: split["labels"] for name, split in splits.items() if split.get("labels")}
+    labels = next(iter(counted.values()), ())
+    # Quoted where needed, since "good" and "good " are different labels.
+    rows = [
+        [label if label.isprintable() and label == label.strip() else repr(label)]
+        + [f"{counts[label]:,}" for counts in counted.values()]
+        for label in labels
+    ]
+    return table(["label", *counted], rows) if rows else ""
+
+
+def _histogram(splits: dict[str, Any]) -> str:
+    name, split = next(iter(splits.items()))
+    lengths = split["lengths"]
+    tallest = max(band["count"] for band in lengths["histogram"])
+    rows = [
+        [f"{band['from']}-{band['to']}", f"{band['count']:,}", "#" * -(-band["count"] * BAR_WIDTH // tallest)]
+        for band in lengths["histogram"]
+    ]
+    summary = ", ".join(f"{figure} {lengths[figure]:,}" for figure in ("median", "p95", "p99", "max"))
+    return f"Tokens in each {name} example, before any cut: {summary}\n" + table(
+        ["tokens", "examples", ""], rows
+    )
+
+
+def _findings(findings: list[dict[str, Any]]) -> str:
+    lines = [] if findings else ["Nothing to report."]
+    for finding in findings:
+        lines.append(f"{finding['split']}: {finding['count']:,} {finding['what']}")
+        lines += [f"  {place}" for place in finding["places"]]
+    return "\n".join(lines)

@@ -1,0 +1,164 @@
+"""`wenxin-x check`: what in prepared data would cost accuracy or flatter a score. One pass, in chunks."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain, islice, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wenxin_x.data import losses
+from wenxin_x.data.duplicates import Fingerprints
+from wenxin_x.data.encoders.labels import labels_of
+from wenxin_x.data.encoders.reading import located_answer
+from wenxin_x.data.examples import Example
+from wenxin_x.data.prepared import PreparedData, PreparedSplit
+from wenxin_x.data.preprocessor import truncated_examples
+from wenxin_x.data.rows import Encoded
+
+CHUNK_EXAMPLES = 1024
+PLACES_SHOWN = 3
+FINDINGS = {
+    "dropped": "rows were dropped",
+    "truncated": "examples lost tokens to truncation",
+    "duplicates": "examples repeat an earlier input",
+    "conflicting_labels": "inputs come with more than one target",
+    "overlap_with_train": "examples are also in train",
+    "lost_entities": "entities fit whole in no window",
+    "unreachable_answers": "answers fit no window, or are not in their passage",
+    "answers_without_offset": "answers have no usable offset, so they can be scored but not trained on",
+    "answers_inside_tokens": "answers start or end inside a token",
+}
+
+
+def audit(prepared: PreparedData) -> dict[str, Any]:
+    """Return figures for each split, and the findings, each with the first few places."""
+    splits: dict[str, Any] = {}
+    findings = []
+    train_inputs = None
+    for name, split in prepared.splits.items():  # train comes first
+        tally = _Tally(prepared, split)
+        inputs = tally.read(train_inputs)
+        train_inputs = inputs if name == "train" else train_inputs
+        splits[name] = tally.figures()
+        findings += [
+            {
+                "split": name,
+                "kind": kind,
+                "what": what,
+                "count": tally.counts[kind],
+                "places": tally.places[kind],
+            }
+            for kind, what in FINDINGS.items()
+            if tally.counts.get(kind)
+        ]
+    return {"key": prepared.entry.key, "splits": splits, "findings": findings}
+
+
+class _Tally:
+    def __init__(self, prepared: PreparedData, split: PreparedSplit) -> None:
+        self._split = split
+        self._family = prepared.task.family
+        self._preprocessor = prepared.preprocessor
+        self._labels = Counter(dict.fromkeys(prepared.labels if split.labelled else (), 0))
+        self._lengths: Counter[int] = Counter()
+        self._tokens = self._unknown_tokens = 0
+        self.counts = {"examples": split.num_examples, "rows": split.num_rows, "dropped": split.info.dropped}
+        dropped = islice(split.dropped(), PLACES_SHOWN)
+        self.places = {"dropped": [f"{row.file}:{row.line}: {row.reason}" for row in dropped]}
+
+    def read(self, train_inputs: NDArray[np.int64] | None) -> NDArray[np.int64]:
+        """Count everything, and return the split's sorted input hashes."""
+        fingerprints = Fingerprints(self._split.num_examples, self._family)
+        for encoded in self._split.chunks(CHUNK_EXAMPLES):
+            fingerprints.add(encoded.examples)
+            self._count_tokens(encoded)
+            if self._split.labelled:
+                self._count_targets(encoded)
+        duplicates, conflicts = fingerprints.repeats()
+        self._note_numbers("duplicates", duplicates)
+        if self._split.labelled and self._family != "generation":  # a source may have many good targets
+            self._note_numbers("conflicting_labels", conflicts)
+        if train_inputs is not None:
+            self._note_numbers("overlap_with_train", fingerprints.among(train_inputs))
+        return fingerprints.sorted_inputs()
+
+    def _note(self, kind: str, examples: list[Example], count: int | None = None) -> None:
+        self.counts[kind] = self.counts.get(kind, 0) + (len(examples) if count is None else count)
+        places = self.places.setdefault(kind, [])
+        for example in examples[: PLACES_SHOWN - len(places)]:
+            named = "" if example.id is None else f" (id {example.id})"
+            places.append(f"{example.file}:{example.line}{named}")
+
+    def _note_numbers(self, kind: str, numbers: NDArray[Any]) -> None:
+        shown = [self._split.examples(int(number), 1)[0] for number in numbers[:PLACES_SHOWN]]
+        self._note(kind, shown, len(numbers))
+
+    def _count_tokens(self, encoded: Encoded) -> None:
+        examples, rows = encoded
+        preprocessor = self._preprocessor
+        self._note("truncated", [examples[number] for number in truncated_examples(rows)])
+        # An example's length is its last window's, plus a step for each window before that.
+        windows = np.bincount(rows["example"])
+        lengths = rows["input_length"][np.cumsum(windows) - 1] + (windows - 1) * preprocessor.step
+        self._lengths.update(lengths.tolist())
+
+        tokenizer = preprocessor.tokenizer
+        joined = examples[0].text_pair is not None and not preprocessor.separate_pair
+        specials = (tokenizer.pair if joined else tokenizer.single).size
+        for column in rows.keys() & {"input_ids", "pair_ids", "negative_ids"}:
+            self._tokens += len(rows[column].values) - specials * len(rows[column])
+            self._unknown_tokens += int(np.count_nonzero(rows[column].values == tokenizer.unk_id))
+
+    def _count_targets(self, encoded: Encoded) -> None:
+        examples = encoded.examples
+        if self._labels:
+            self._labels.update(chain.from_iterable(map(labels_of, examples)))
+        if self._family == "tagging":
+            for example, entities, lost in losses.entities_and_losses(encoded):
+                self._note("entities", [], entities)
+                self._note("lost_entities", [example] if lost else [], lost)
+        if self._family == "reading":
+            unplaced = [example for example in examples if example.target and not located_answer(example)]
+            unreachable = losses.answers_in_no_window(encoded) + losses.answers_not_in_passage(unplaced)
+            self._note("unanswerable", [example for example in examples if not example.target])
+            self._note("unreachable_answers", unreachable)
+            self._note("answers_without_offset", unplaced)
+            self._note("answers_inside_tokens", losses.answers_inside_tokens(encoded))
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            **self.counts,
+            "truncated_share": self.counts["truncated"] / self.counts["examples"],
+            "unknown_token_rate": self._unknown_tokens / max(self._tokens, 1),
+            "labels": dict(self._labels),
+            "lengths": _describe_lengths(self._lengths),
+            "notes": self._split.info.notes,
+        }
+
+
+def _describe_lengths(counts: Counter[int]) -> dict[str, Any]:
+    lengths = sorted(counts)
+    running = np.cumsum([counts[length] for length in lengths])
+
+    def quantile(share: float) -> int:
+        return lengths[int(np.searchsorted(running, share * running[-1]))]
+
+    return {
+        "min": lengths[0],
+        "median": quantile(0.5),
+        "p95": quantile(0.95),
+        "p99": quantile(0.99),
+        "max": lengths[-1],
+        "histogram": [
+            {"from": low, "to": high, "count": sum(counts[n] for n in lengths if low <= n <= high)}
+            for low, high in _bands(lengths[0], lengths[-1])
+        ],
+    }
+
+
+def _bands(shortest: int, longest: int) -> Iterable[tuple[int, int]]:
+    """Bands end at powers of two, which are the lengths that people choose between."""
+    edges = [0, *(1 << power for power in range(3, 32))]
+    return [(low + 1, high) for low, high in pairwise(edges) if high >= shortest and low < longest]

@@ -1,0 +1,56 @@
+"""Repeated inputs, conflicting targets and overlap between splits, from 64-bit hashes alone."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wenxin_x.data.examples import Answer, Example
+from wenxin_x.data.task import Family
+
+
+def _target_key(example: Example, family: Family) -> Hashable:
+    target = example.target
+    if family == "reading":
+        return frozenset(answer.text for answer in cast(Sequence[Answer], target or ()))
+    if family == "multilabel":
+        return frozenset(cast(Sequence[str], target or ()))
+    # Python gives -1.0 and -2.0 one hash.
+    return repr(target) if family == "regression" else target
+
+
+class Fingerprints:
+    """Sixteen bytes for each example of a split. Hashes are comparable within one process."""
+
+    def __init__(self, size: int, family: Family) -> None:
+        self._family = family
+        self._inputs = np.empty(size, np.int64)
+        self._targets = np.empty(size, np.int64)
+        self._filled = 0
+
+    def add(self, examples: Sequence[Example]) -> None:
+        these = slice(self._filled, self._filled + len(examples))
+        self._inputs[these] = [hash((item.text, item.text_pair, item.text_negative)) for item in examples]
+        self._targets[these] = [hash(_target_key(item, self._family)) for item in examples]
+        self._filled = these.stop
+
+    def repeats(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the examples that repeat an input, and one example for each input with two targets."""
+        order = np.argsort(self._inputs, kind="stable")
+        same = _equals_previous(self._inputs[order])
+        clashes = order[1:][same & ~_equals_previous(self._targets[order])]
+        _, first_of_each = np.unique(self._inputs[clashes], return_index=True)
+        return np.sort(order[1:][same]), np.sort(clashes[first_of_each])
+
+    def sorted_inputs(self) -> NDArray[np.int64]:
+        return np.sort(self._inputs)
+
+    def among(self, sorted_inputs: NDArray[np.int64]) -> NDArray[Any]:
+        """Return the examples whose input is one of those."""
+        places = np.searchsorted(sorted_inputs, self._inputs)
+        return np.flatnonzero(sorted_inputs.take(places, mode="clip") == self._inputs)
+
+
+def _equals_previous(values: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return np.equal(values[1:], values[:-1])

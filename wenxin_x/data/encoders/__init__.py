@@ -1,0 +1,1 @@
+"""Turn a chunk of examples into model rows, a column at a time."""

@@ -1,0 +1,107 @@
+"""Finds or builds a data set's cache entry, then tells the user what became of the rows."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import PurePath
+
+from datasets_cache import Store
+from wenxin_x.data.build import build_entry, too_long_error
+from wenxin_x.data.examples import Source
+from wenxin_x.data.prepared import PreparedData, PreparedSplit
+from wenxin_x.data.screening import ROWS_SHOWN, bad_rows_error
+from wenxin_x.data.spec import DataSpec
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.data.tokenizers import Tokenizer
+from wenxin_x.errors import WenxinXWarning
+
+logger = logging.getLogger("wenxin_x")
+
+
+def prepare(
+    sources: Mapping[str, Source],
+    spec: DataSpec,
+    task: TaskInfo,
+    *,
+    origin: str,
+    official_sizes: Mapping[str, int],
+) -> PreparedData:
+    """A hit raises and reports all that a build would: nothing depends on what was cached before."""
+    fingerprints = {name: source.fingerprint() for name, source in sources.items()}
+    entry, hit = Store().get_or_build(
+        task.name,
+        spec.recipe(fingerprints),
+        lambda writer: build_entry(writer, sources, spec, task, fingerprints),
+        origin=origin,
+    )
+    prepared = PreparedData(
+        entry,
+        hit=hit,
+        task=task,
+        tokenizer=spec.tokenizer if isinstance(spec.tokenizer, Tokenizer) else None,
+        find_files=lambda name, stored: _current_files(sources[name], stored),
+    )
+    for split in prepared.splits.values():
+        if split.info.malformed and not spec.skip_bad_rows:
+            raise bad_rows_error(list(islice((row for row in split.dropped() if not row.expected), 1000)))
+        if split.info.first_truncated is not None and not spec.may_truncate:
+            raise too_long_error(split.examples(split.info.first_truncated, 1)[0], spec)
+    for split in prepared.splits.values():
+        _report_rows(split, task)
+    _report_splits(prepared, spec, sources, official_sizes)
+    return prepared
+
+
+def _current_files(source: Source, stored: Sequence[str]) -> Sequence[str]:
+    """The same bytes may have moved, or been renamed, since the entry was built."""
+    first = next(iter(source)).file
+    return [first] if len(stored) == 1 else [str(PurePath(first).with_name(name)) for name in stored]
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, WenxinXWarning, stacklevel=2)
+
+
+def _report_rows(split: PreparedSplit, task: TaskInfo) -> None:
+    info = split.info
+    if info.dropped:
+        shown = [f"\n  {row.file}:{row.line}: {row.reason}" for row in islice(split.dropped(), ROWS_SHOWN)]
+        rest = f"\n  and {info.dropped - len(shown):,} more" if info.dropped > len(shown) else ""
+        message = f"{split.name}: {info.dropped:,} of the rows read were dropped:{''.join(shown)}{rest}"
+        if info.malformed:
+            _warn(message)
+        else:
+            logger.info("%s", message)
+    for note, count in info.notes.items():
+        logger.info("%s: %s: %s.", split.name, note, f"{count:,}")
+    if info.truncated:
+        what = (
+            "questions were cut to fit beside the passage" if task.family == "reading" else "were truncated"
+        )
+        share = info.truncated / info.examples
+        logger.info("%s", f"{split.name}: {info.truncated:,} of {info.examples:,} ({share:.1%}) {what}.")
+
+
+def _report_splits(
+    prepared: PreparedData, spec: DataSpec, sources: Mapping[str, Source], official_sizes: Mapping[str, int]
+) -> None:
+    splits = prepared.splits
+    if spec.holds_out_dev(sources):
+        if "dev" in splits:
+            manner = {"reading": "whole passages", "generation": "at random"}.get(spec.family, "stratified")
+            _warn(
+                f"There is no dev file, so {splits['dev'].num_examples:,} training examples were held out as "
+                f"dev ({manner}, split_seed={spec.split_seed}). Name a dev file with --dev, or keep them all "
+                "in train with dev_fraction=0."
+            )
+        else:
+            _warn("There is no dev file, and train is too small to hold one out. Name one with --dev.")
+    for name, official in official_sizes.items():
+        parts = [split.info for split in splits.values() if split.info.source == name]
+        read = sum(info.examples + info.dropped for info in parts)
+        if parts and read != official:
+            _warn(
+                f"{prepared.task.name}: the {name} split has {read:,} rows, but the official one has "
+                f"{official:,}. Scores will not be comparable with published ones."
+            )

@@ -1,0 +1,196 @@
+"""Everything that turns examples into model rows. One object builds the cache and serves prediction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datasets_cache import Ragged
+from wenxin_x.data.encoders.labels import MANY_LABELS, label_ids
+from wenxin_x.data.encoders.reading import encode_reading
+from wenxin_x.data.encoders.tagging import encode_tagging, find_words
+from wenxin_x.data.encoders.texts import encode_joined, encode_single, target_template
+from wenxin_x.data.examples import Example
+from wenxin_x.data.rows import Column, Encoded, Rows
+from wenxin_x.data.task import Family
+from wenxin_x.data.tokenizers.base import Tokenizer, read_versioned, write_versioned
+from wenxin_x.data.tokenizers.loading import load_pretrained, load_saved
+from wenxin_x.errors import ConfigError
+
+PREPROCESSOR_FILE = "preprocessor.json"
+TARGET_FOLDER = "target_tokenizer"
+LONGEST_DEFAULT_STEP = 128
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Preprocessor:
+    """Besides the columns in `wenxin_x.data.rows`, each `x_ids` has an `x_length`: its uncut length."""
+
+    family: Family
+    tokenizer: Tokenizer
+    target_vocabulary: Tokenizer | None = None  # generation with a plain tokenizer
+    labels: tuple[str, ...] = ()
+    max_length: int | None = None
+    max_pair_length: int | None = None  # of a separate second text; None means max_length
+    max_target_length: int | None = None  # None means max_length
+    truncation: str = "longest_first"
+    doc_stride: int | None = None
+    prefix: str = ""
+    separate_pair: bool = False
+    character_words: bool = False  # tagging: the training data's words were single characters
+
+    def __post_init__(self) -> None:
+        joined = self.family == "reading" or (self.family == "pair" and not self.separate_pair)
+        self._check_room("max_length", self.max_length, texts=2 if joined else 1)
+        self._check_room("max_pair_length", self.max_pair_length, texts=1)
+        if self.family == "generation":
+            self._check_room("max_target_length", self.max_target_length or self.max_length, texts=0)
+        if self.doc_stride is not None and not 0 < self.doc_stride <= self._longest_step():
+            raise ConfigError(
+                f"doc_stride is {self.doc_stride}, but with max_length {self.max_length} a step of more than "
+                f"{self._longest_step()} tokens could leave some in no window.\n"
+                f"Fix: use a doc_stride from 1 to {self._longest_step()}, or raise max_length."
+            )
+
+    def _check_room(self, name: str, limit: int | None, *, texts: int) -> None:
+        templates = (target_template(self.target_tokenizer), self.tokenizer.single, self.tokenizer.pair)
+        least = templates[texts].size + max(texts, 1)
+        if limit is not None and limit < least:
+            raise ConfigError(
+                f"{name} is {limit}, which leaves no room for text beside {templates[texts].size} special "
+                f"tokens.\nFix: use {least} or more."
+            )
+
+    def _longest_step(self) -> int:
+        if self.max_length is None:
+            return np.iinfo(np.int32).max
+        if self.family != "reading":
+            return self.max_length - self.tokenizer.single.size
+        available = self.max_length - self.tokenizer.pair.size
+        return available - max(1, min(32, available // 3))  # the rest is the question's
+
+    @property
+    def step(self) -> int:
+        """Tokens from one window's start to the next."""
+        if self.doc_stride is not None or self.max_length is None:
+            return self.doc_stride or 1
+        usual = self.max_length // (3 if self.family == "reading" else 2)
+        return max(1, min(usual, LONGEST_DEFAULT_STEP, self._longest_step()))
+
+    @property
+    def target_tokenizer(self) -> Tokenizer:
+        return self.target_vocabulary or self.tokenizer
+
+    @cached_property
+    def _label_ids(self) -> dict[str, int]:
+        return {label: index for index, label in enumerate(self.labels)}
+
+    @classmethod
+    def for_pretrained(
+        cls,
+        family: Family,
+        tokenizer: str,
+        *,
+        labels: Sequence[str] = (),
+        max_length: int | None,
+        doc_stride: int | None = None,
+        prefix: str = "",
+        max_target_length: int | None = None,
+    ) -> "Preprocessor":
+        return cls(
+            family=family,
+            tokenizer=load_pretrained(tokenizer),
+            labels=tuple(labels),
+            max_length=max_length,
+            doc_stride=doc_stride,
+            prefix=prefix,
+            max_target_length=max_target_length,
+        )
+
+    def encode(self, examples: Sequence[Example], *, targets: bool = True) -> Encoded:
+        """Return the rows. They have target columns if `targets` is set and every example has a target."""
+        chunk = list(examples)
+        targets = targets and all(example.target is not None for example in chunk)
+        if self.family == "reading":
+            rows = encode_reading(self.tokenizer, chunk, self.max_length, self.step, targets=targets)
+        elif self.family == "tagging":
+            chunk = [self._with_words(example) for example in chunk]
+            tags = cast(Ragged, label_ids(chunk, self._label_ids, many=True)) if targets else None
+            rows = encode_tagging(self.tokenizer, chunk, tags, self.max_length, self.step)
+        else:
+            rows = {"example": np.arange(len(chunk), dtype=np.int64), **self._inputs(chunk)}
+            if targets:
+                rows |= self._targets(chunk)
+        return Encoded(chunk, rows)
+
+    def _with_words(self, example: Example) -> Example:
+        if example.words is not None:
+            return example
+        return example._replace(words=find_words(example.text, characters=self.character_words))
+
+    def _inputs(self, examples: list[Example]) -> dict[str, Column]:
+        paired = self.family == "pair" or any(example.text_pair is not None for example in examples)
+        if paired and not self.separate_pair:
+            self._check_room("max_length", self.max_length, texts=2)
+            return encode_joined(self.tokenizer, examples, self.max_length, self.truncation)
+        texts = [self.prefix + example.text for example in examples]
+        columns = encode_single(self.tokenizer, texts, self.max_length, "input")
+        limit = self.max_pair_length or self.max_length
+        if paired:
+            texts = [example.text_pair or "" for example in examples]
+            columns |= encode_single(self.tokenizer, texts, limit, "pair")
+        if paired and any(example.text_negative is not None for example in examples):
+            texts = [example.text_negative or "" for example in examples]
+            columns |= encode_single(self.tokenizer, texts, limit, "negative")
+        return columns
+
+    def _targets(self, examples: list[Example]) -> dict[str, Column]:
+        if self.family == "regression":
+            return {"label": np.array([example.target for example in examples], np.float32)}
+        if self.family != "generation":
+            return {"label": label_ids(examples, self._label_ids, many=self.family in MANY_LABELS)}
+        texts = [first_reference(example) for example in examples]
+        limit = self.max_target_length or self.max_length
+        tokenizer = self.target_tokenizer
+        return encode_single(tokenizer, texts, limit, "target", target_template(tokenizer))
+
+    def truncated(self, encoded: Encoded) -> int:
+        """Count the examples that lost tokens. Windows lose none, but a long question can."""
+        return len(truncated_examples(encoded.rows))
+
+    def save(self, folder: str | Path) -> None:
+        folder = Path(folder)
+        self.tokenizer.save(folder)
+        if self.target_vocabulary is not None:
+            self.target_vocabulary.save(folder / TARGET_FOLDER)
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        del settings["tokenizer"]
+        settings["target_vocabulary"] = self.target_vocabulary is not None
+        write_versioned(folder / PREPROCESSOR_FILE, settings)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Preprocessor":
+        folder = Path(folder)
+        settings = read_versioned(folder / PREPROCESSOR_FILE)
+        settings["labels"] = tuple(settings["labels"])
+        has_own = settings["target_vocabulary"]
+        settings["target_vocabulary"] = load_saved(folder / TARGET_FOLDER) if has_own else None
+        return cls(tokenizer=load_saved(folder), **settings)
+
+
+def first_reference(example: Example) -> str:
+    references = cast(str | Sequence[str], example.target or "")
+    return references if isinstance(references, str) else references[0]
+
+
+def truncated_examples(rows: Rows) -> NDArray[Any]:
+    """Return the numbers of the examples that lost tokens, rising."""
+    lost = np.zeros(len(rows["example"]), bool)
+    for name in ("input", "pair", "negative", "target"):
+        if f"{name}_length" in rows:
+            lost |= rows[f"{name}_length"] > rows[f"{name}_ids"].lengths
+    return np.unique(rows["example"][lost])

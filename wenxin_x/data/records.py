@@ -1,0 +1,106 @@
+"""The original examples and the dropped rows, as Arrow columns and back."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from datasets_cache import Ragged
+from wenxin_x.data.encoders.labels import ONE_LABEL
+from wenxin_x.data.examples import Answer, Example, Rejected, Target
+from wenxin_x.data.task import Family
+
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def _strings(values: Sequence[str | None]) -> pa.Array:
+    """`pa.array` would import pandas, which takes longer than building a small set."""
+    missing = values.count(None)
+    if missing == len(values):
+        return pa.nulls(len(values), pa.string())
+    encoded = [value.encode() if value else b"" for value in values]
+    offsets = np.zeros(len(values) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, encoded), np.int32, len(values)), out=offsets[1:])
+    present = np.packbits([value is not None for value in values], bitorder="little") if missing else None
+    buffers = [None if part is None else pa.py_buffer(part) for part in (present, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+
+
+def _json_strings(values: Sequence[Any]) -> pa.Array:
+    if values.count(None) == len(values):
+        return _strings(values)
+    return _strings([None if value is None else _to_json(value) for value in values])
+
+
+def _file_numbers(names: Iterable[str], files: dict[str, int]) -> Any:
+    """Paths are no part of the key, so rows hold only a number; `files` grows as new ones appear."""
+    names = list(names)
+    for name in dict.fromkeys(names):
+        files.setdefault(name, len(files))
+    return np.fromiter(map(files.__getitem__, names), np.int32, len(names))
+
+
+def example_columns(examples: Sequence[Example], family: Family, files: dict[str, int]) -> dict[str, Any]:
+    text, target, text_pair, file, line, ids, words, text_negative = zip(*examples, strict=True)
+    columns = {
+        "text": _strings(text),
+        "text_pair": _strings(text_pair),
+        "text_negative": _strings(text_negative),
+        "target": _strings(target) if family in ONE_LABEL else _json_strings(target),
+        "id": _json_strings(ids),
+        "file": _file_numbers(file, files),
+        "line": np.array(line, np.int64),
+    }
+    if family == "tagging":
+        columns["words"] = Ragged.from_lists([list(chain.from_iterable(spans)) for spans in words])
+    return columns
+
+
+def restore_examples(table: pa.Table, family: Family, files: Sequence[str]) -> list[Example]:
+    columns = table.to_pydict()
+    words: list[Any] = [None] * len(table)
+    if family == "tagging":
+        words = [tuple(zip(edges[::2], edges[1::2], strict=True)) for edges in columns["words"]]
+    return list(
+        map(
+            Example,
+            columns["text"],
+            columns["target"] if family in ONE_LABEL else [_target(t, family) for t in columns["target"]],
+            columns["text_pair"],
+            [files[number] for number in columns["file"]],
+            columns["line"],
+            [stored and json.loads(stored) for stored in columns["id"]],
+            words,
+            columns["text_negative"],
+        )
+    )
+
+
+def _target(stored: str | None, family: Family) -> Target:
+    value: Any = stored and json.loads(stored)
+    if not isinstance(value, list):
+        return value  # type: ignore[no-any-return]
+    return tuple(Answer(*answer) for answer in value) if family == "reading" else tuple(value)
+
+
+def dropped_columns(rows: Sequence[Rejected], files: dict[str, int]) -> dict[str, Any]:
+    def printable(text: str) -> str:  # a reason may quote the very character that cannot be stored
+        return text.encode(errors="backslashreplace").decode()
+
+    return {
+        "file": _file_numbers((row.file for row in rows), files),
+        "line": np.array([row.line for row in rows], np.int64),
+        "reason": _strings([printable(row.reason) for row in rows]),
+        "fix": _strings([printable(row.fix) for row in rows]),
+        "expected": np.array([row.expected for row in rows], np.int8),
+    }
+
+
+def restore_dropped(table: pa.Table, files: Sequence[str]) -> list[Rejected]:
+    return [
+        Rejected(files[row["file"]], row["line"], row["reason"], row["fix"], bool(row["expected"]))
+        for row in table.to_pylist()
+    ]

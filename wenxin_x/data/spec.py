@@ -1,0 +1,97 @@
+"""The settings that change what a cache entry stores. Read-time choices are in `batching`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from wenxin_x.data.encoders.labels import MANY_LABELS, ONE_LABEL
+from wenxin_x.data.split_info import LAYOUT_VERSION
+from wenxin_x.data.task import Family
+from wenxin_x.data.tokenizers.base import Tokenizer, digest_of
+from wenxin_x.data.tokenizers.plain import PlainTokenizer, Splitter
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VocabularyRules:
+    """How a vocabulary is counted from the training text."""
+
+    max_size: int | None = None
+    min_freq: int = 1
+    padding: str = "<pad>"
+    unknown: str = "<unk>"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DataSpec:
+    family: Family
+    tokenizer: Tokenizer | Splitter  # a bare Splitter still needs its vocabulary
+    vocabulary_rules: VocabularyRules = VocabularyRules()
+    labels: tuple[str, ...] | None = None  # None: those found in train
+    max_length: int | None = None
+    max_pair_length: int | None = None
+    max_target_length: int | None = None
+    truncation: str = "longest_first"
+    may_truncate: bool = True  # if not, a row that is too long is an error
+    doc_stride: int | None = None
+    prefix: str = ""
+    separate_pair: bool = False
+    skip_bad_rows: bool = False
+    dev_fraction: float = 0.1
+    split_seed: int = 0
+
+    @property
+    def splitter(self) -> Splitter | None:
+        """The plain tokenizer's rule; None for a pretrained tokenizer."""
+        if isinstance(self.tokenizer, PlainTokenizer):
+            return self.tokenizer.splitter
+        return self.tokenizer if isinstance(self.tokenizer, Splitter) else None
+
+    @property
+    def has_labels(self) -> bool:
+        return self.family in ONE_LABEL + MANY_LABELS
+
+    @property
+    def counts_inputs(self) -> bool:
+        return isinstance(self.tokenizer, Splitter)
+
+    @property
+    def counts_targets(self) -> bool:
+        return self.family == "generation" and self.splitter is not None
+
+    def holds_out_dev(self, splits: Mapping[str, object]) -> bool:
+        has_dev = any(name.startswith("dev") for name in splits)
+        return self.dev_fraction > 0 and "train" in splits and not has_dev
+
+    def recipe(self, fingerprints: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the cache key's content. A setting that has no effect here is left out.
+
+        So are `skip_bad_rows` and `may_truncate`: they only decide whether what an entry records is an error.
+        """
+        recipe: dict[str, Any] = {f"{name} source": value for name, value in fingerprints.items()}
+        tokenizer = self.tokenizer
+        recipe |= {
+            "layout_version": LAYOUT_VERSION,
+            "family": self.family,
+            "tokenizer": ", ".join(tokenizer.rules())
+            if isinstance(tokenizer, Splitter)
+            else tokenizer.digest,
+            "max_length": self.max_length,
+        }
+        if self.counts_inputs or self.counts_targets:
+            rules = self.vocabulary_rules
+            recipe |= {"max_size": rules.max_size, "min_freq": rules.min_freq}
+            recipe["special tokens"] = [rules.padding, rules.unknown]
+        if self.has_labels:
+            recipe["labels"] = self.labels and digest_of(self.labels)
+        if self.family in ("pair", "regression"):
+            separate = self.separate_pair or self.splitter is not None
+            recipe["separate_pair"] = separate
+            recipe["max_pair_length"] = self.max_pair_length or self.max_length
+            recipe["truncation"] = None if separate or self.max_length is None else self.truncation
+        if self.family in ("tagging", "reading"):
+            recipe["doc_stride"] = self.doc_stride
+        if self.family == "generation":
+            recipe |= {"prefix": self.prefix, "max_target_length": self.max_target_length or self.max_length}
+        if self.holds_out_dev(fingerprints):
+            recipe |= {"dev_fraction": self.dev_fraction, "split_seed": self.split_seed}
+        return recipe

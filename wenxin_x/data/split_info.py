@@ -1,0 +1,21 @@
+"""What an entry records about each split."""
+
+from dataclasses import dataclass, field
+
+# Raise it with any change to the stored tables, or to the values that readers and encoders give.
+LAYOUT_VERSION = 1
+
+
+@dataclass(slots=True, kw_only=True)
+class SplitInfo:
+    source: str  # the split it was read from: "train" for a dev split that was held out
+    examples: int = 0
+    rows: int = 0
+    dropped: int = 0
+    malformed: int = 0  # dropped rows other than a built-in set's known ones
+    truncated: int = 0
+    first_truncated: int | None = None  # an example's number
+    labelled: bool = False
+    longest: dict[str, int] = field(default_factory=dict)  # the longest row of each id column
+    files: list[str] = field(default_factory=list)  # without their folders, which may move
+    notes: dict[str, int] = field(default_factory=dict)  # the reader's counts, such as repairs

@@ -1,0 +1,95 @@
+"""Finds tokenizers. Importing Transformers takes seconds, so each is converted once and kept."""
+
+import hashlib
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from datasets_cache import Store
+from wenxin_x.data.tokenizers.base import (
+    FORMAT_VERSION,
+    SETTINGS_FILE,
+    Tokenizer,
+    digest_of,
+    read_versioned,
+)
+from wenxin_x.data.tokenizers.plain import PlainTokenizer
+from wenxin_x.data.tokenizers.pretrained import PretrainedTokenizer, restore
+from wenxin_x.errors import ConfigError
+
+CONVERTED_FOLDER = ".tokenizers"
+# Vocabularies, merge lists, SentencePiece models and configs; never weights.
+TOKENIZER_SUFFIXES = {".json", ".txt", ".model", ".spm", ".codes", ".bpe", ".tiktoken", ".tokenizer"}
+
+
+def load_saved(folder: Path) -> Tokenizer:
+    """Read what `Tokenizer.save` wrote."""
+    settings = read_versioned(folder / SETTINGS_FILE)
+    if "splitter" in settings:
+        return PlainTokenizer.from_settings(settings)
+    try:
+        files = {Path(name).name: (folder / name).read_bytes() for name in settings.pop("files")}
+    except OSError as error:
+        raise ConfigError(
+            f"{folder}: a tokenizer file cannot be read ({error}).\nFix: copy the whole folder again."
+        ) from error
+    return restore(settings.pop("name"), settings, files)
+
+
+def load_pretrained(name_or_folder: str | Path) -> Tokenizer:
+    """Return the tokenizer of a hub model, a model folder, or a run's `model/` folder."""
+    name = str(name_or_folder)
+    if (Path(name).expanduser() / SETTINGS_FILE).is_file():
+        return load_saved(Path(name).expanduser())
+    if (kept := _converted_folder(name)) is not None:
+        with suppress(ConfigError, KeyError):  # absent or damaged: convert again
+            tokenizer = load_saved(kept)
+            if (kept / tokenizer.digest).exists():
+                tokenizer.name = name
+                return tokenizer
+
+    from wenxin_x.data.tokenizers.conversion import convert
+
+    converted = convert(name)
+    if (kept := _converted_folder(name)) is not None:  # a download may have added files
+        with suppress(OSError):  # a read-only cache only costs the conversion next time
+            _keep(converted, kept)
+    return converted
+
+
+def _keep(tokenizer: PretrainedTokenizer, folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
+        written = Path(staging, "tokenizer")
+        tokenizer.save(written)
+        (written / tokenizer.digest).touch()  # its name is the checksum
+        shutil.rmtree(folder, ignore_errors=True)
+        written.rename(folder)
+
+
+def _converted_folder(name: str) -> Path | None:
+    """Name the converted copy after the original's files, without touching the network."""
+    from importlib.metadata import version
+
+    folder = _local_folder(name)
+    if folder is None:
+        return None
+    files = {
+        path.name: hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in folder.iterdir()
+        if path.suffix in TOKENIZER_SUFFIXES and path.is_file()
+    }
+    return Store().root / CONVERTED_FOLDER / digest_of([FORMAT_VERSION, version("transformers"), files])[:32]
+
+
+def _local_folder(name: str) -> Path | None:
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    from huggingface_hub import try_to_load_from_cache
+
+    for filename in ("config.json", "tokenizer_config.json"):
+        with suppress(ValueError):  # not a valid hub id; conversion reports it
+            if isinstance(found := try_to_load_from_cache(name, filename), str):
+                return Path(found).parent
+    return None

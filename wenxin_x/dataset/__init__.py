@@ -1,0 +1,23 @@
+"""Data set classes. The bases are here; the built-in sets are in one package for each family."""
+
+from wenxin_x.dataset.base import (
+    CLSBaseDataset,
+    Dataset,
+    GenerateBaseDataset,
+    MultiLabelBaseDataset,
+    PairCLSBaseDataset,
+    ReadingBaseDataset,
+    RegressionBaseDataset,
+    TaggingBaseDataset,
+)
+
+__all__ = [
+    "CLSBaseDataset",
+    "Dataset",
+    "GenerateBaseDataset",
+    "MultiLabelBaseDataset",
+    "PairCLSBaseDataset",
+    "ReadingBaseDataset",
+    "RegressionBaseDataset",
+    "TaggingBaseDataset",
+]

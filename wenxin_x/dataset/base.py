@@ -1,0 +1,232 @@
+"""`Dataset`, and a base for each task family. Used directly, a family's base reads a user's own files."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, get_args
+
+from wenxin_x._suggest import unknown_name
+from wenxin_x.data.arguments import ArgumentError, check_count
+from wenxin_x.data.batching import BatchedSplit, Batching, Splits
+from wenxin_x.data.language import CHINESE_MODEL, is_chinese
+from wenxin_x.data.prepared import PreparedData
+from wenxin_x.data.task import Defaults, Family, TaskInfo
+from wenxin_x.dataset.cached import FromCache
+from wenxin_x.dataset.declaration import Declaration
+from wenxin_x.dataset.settings import Settings
+
+if TYPE_CHECKING:
+    from wenxin_x.data.vocabulary import Vocabulary
+
+__all__ = [
+    "CLSBaseDataset",
+    "Dataset",
+    "GenerateBaseDataset",
+    "MultiLabelBaseDataset",
+    "PairCLSBaseDataset",
+    "ReadingBaseDataset",
+    "RegressionBaseDataset",
+    "TaggingBaseDataset",
+]
+
+
+class Dataset(Declaration):
+    """A data set, and how to tokenise and batch it. Making one reads nothing; calling it gives the batches.
+
+    docs/datasets.md describes every argument. Further keywords say how to read the files.
+    """
+
+    from_cache = FromCache()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A set that gives no name must not share the cache's name for plain files of its family.
+        if "name" not in vars(cls) and cls.name in (Declaration.name, *get_args(Family)):
+            cls.name = cls.__name__.lower().removesuffix("dataset") or cls.name
+
+    def __init__(
+        self,
+        paths: Any = None,
+        tokenizer: str | PathLike[str] | None = None,
+        lang: str | None = None,
+        max_size: int | None = None,
+        min_freq: int | None = None,
+        padding: str = "<pad>",
+        unknown: str = "<unk>",
+        *,
+        path: Any = None,
+        vocab: "Vocabulary | str | PathLike[str] | Sequence[str] | Mapping[str, int] | None" = None,
+        max_length: int | None = None,
+        max_pair_length: int | None = None,
+        max_target_length: int | None = None,
+        truncation_strategy: bool | str = False,
+        buckets: Sequence[int] | None = None,
+        doc_stride: int | None = None,
+        prefix: str = "",
+        separate_pair: bool = False,
+        skip_bad_rows: bool = False,
+        dev_fraction: float = 0.1,
+        split_seed: int = 0,
+        columns_list: Sequence[str] | None = None,
+        test_columns_list: Sequence[str] | None = None,
+        batch_size: int = 8,
+        repeat_dataset: int = 1,
+        pad_to_batch: bool = False,
+        shuffle: bool | None = None,
+        seed: int = 0,
+        stream: bool = False,
+        num_parallel_workers: int | None = None,
+        **reading: Any,
+    ) -> None:
+        _refuse_unknown(reading)
+        if path is not None and paths is not None:
+            raise ArgumentError("Both paths and path were given, and they mean the same.\nFix: give one.")
+        if num_parallel_workers is not None:
+            check_count("num_parallel_workers", num_parallel_workers)
+        super().__init__(path if paths is None else paths, lang=lang, **reading)
+        self._batching = Batching(
+            columns_list=columns_list,
+            test_columns_list=test_columns_list,
+            batch_size=batch_size,
+            repeat_dataset=repeat_dataset,
+            buckets=buckets,
+            pad_to_batch=pad_to_batch,
+            shuffle=shuffle,
+            seed=seed,
+        )
+        self._settings = Settings(
+            family=self.family,
+            tokenizer=tokenizer,
+            vocab=vocab,
+            max_size=max_size,
+            min_freq=min_freq,
+            padding=padding,
+            unknown=unknown,
+            max_length=max_length,
+            max_pair_length=max_pair_length,
+            max_target_length=max_target_length,
+            truncation_strategy=truncation_strategy,
+            buckets=buckets,
+            doc_stride=doc_stride,
+            prefix=prefix,
+            separate_pair=separate_pair,
+            skip_bad_rows=skip_bad_rows,
+            dev_fraction=dev_fraction,
+            split_seed=split_seed,
+            stream=stream,
+        )
+        self._splits: Splits | None = None
+        self._lang_given = lang is not None
+
+    def __call__(self) -> Splits:
+        """Prepare the data, unless the cache has it already, and return each split's batches."""
+        self._splits = Splits(self._prepare(), self._batching)
+        return self._splits
+
+    def __getitem__(self, split: str) -> BatchedSplit:
+        return self.datasets[split]
+
+    @property
+    def datasets(self) -> Splits:
+        """What the latest call returned; the data is prepared now if there was none."""
+        return self._splits or self()
+
+    @property
+    def vocab(self) -> "Vocabulary | None":
+        """The plain tokenizer's vocabulary; None with a pretrained tokenizer."""
+        return getattr(self.datasets._prepared.preprocessor.tokenizer, "vocabulary", None)
+
+    @property
+    def label_nums(self) -> int:
+        """The number of labels or tags; 0 in a family that has none."""
+        return len(self.datasets.labels)
+
+    @cached_property
+    def _is_own_chinese(self) -> bool:
+        """Plain files declare no language, so their text decides the defaults."""
+        if self.name != self.family:
+            return False
+        return self.lang == "zh" if self._lang_given else is_chinese(next(iter(self._sources().values())))
+
+    def _task_info(self) -> TaskInfo:
+        task = super()._task_info()
+        if not self._is_own_chinese:
+            return task
+        model = task.defaults.model if self.family == "generation" else CHINESE_MODEL
+        return replace(task, lang="zh", defaults=replace(task.defaults, model=model))
+
+    def _prepare(self) -> PreparedData:
+        # Imported here, so that `from_cache` does not pay for the building code.
+        from wenxin_x.data.preparation import prepare
+
+        sources = self._sources()
+        task = self._task_info()
+        plain = "cn-char" if self._is_own_chinese else self.default_tokenizer
+        spec = self._settings.to_spec(task, self._declared_labels(), plain)
+        return prepare(sources, spec, task, origin=self._origin(), official_sizes=self._official_sizes())
+
+
+def _refuse_unknown(keywords: Mapping[str, Any]) -> None:
+    if keywords:
+        valid = {
+            name: None
+            for owner in (Dataset, Declaration)
+            for name, parameter in inspect.signature(owner).parameters.items()
+            if parameter.kind is not parameter.VAR_KEYWORD
+        }
+        for name in keywords:
+            if name not in valid:
+                raise ArgumentError(str(unknown_name("argument", name, valid)))
+
+
+class CLSBaseDataset(Dataset):
+    """One text, one label."""
+
+    name = family = "classification"
+    metrics: tuple[str, ...] = ("accuracy", "macro_f1")
+
+
+class MultiLabelBaseDataset(Dataset):
+    """One text, any number of labels."""
+
+    name = family = "multilabel"
+    metrics: tuple[str, ...] = ("macro_f1", "f1")
+
+
+class PairCLSBaseDataset(Dataset):
+    """Two texts, one label."""
+
+    name = family = "pair"
+    metrics: tuple[str, ...] = ("accuracy", "macro_f1")
+
+
+class RegressionBaseDataset(Dataset):
+    """One or two texts, and a number."""
+
+    name = family = "regression"
+    metrics: tuple[str, ...] = ("pearson", "spearman")
+
+
+class TaggingBaseDataset(Dataset):
+    """A tag for each word."""
+
+    name = family = "tagging"
+    metrics: tuple[str, ...] = ("f1",)
+
+
+class ReadingBaseDataset(Dataset):
+    """A question, and its answer's place in a passage."""
+
+    name = family = "reading"
+    metrics: tuple[str, ...] = ("f1", "exact_match")
+    defaults = Defaults(max_length=384, batch_size=12, learning_rate=3e-5, epochs=2)
+
+
+class GenerateBaseDataset(Dataset):
+    """A source text, and the text to write from it."""
+
+    name = family = "generation"
+    metrics: tuple[str, ...] = ("bleu", "rouge_l")
+    defaults = Defaults(model="google-t5/t5-small", batch_size=16, learning_rate=3e-4)
