@@ -1,6 +1,9 @@
 """What the built-in sets' declarations share."""
 
-CHINESE_MODEL = "nghuyong/ernie-3.0-base-zh"
+from wenxin_x.data.language import CHINESE_MODEL
+
+__all__ = ["CHINESE_MODEL", "GENERATION_MODEL", "numbered"]
+
 GENERATION_MODEL = "google-t5/t5-small"
 
 

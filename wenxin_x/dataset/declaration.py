@@ -1,6 +1,5 @@
 """The half of a data set class that says where its files are and how they are read."""
 
-import codecs
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,12 +10,12 @@ from typing import Any, ClassVar, Literal
 from wenxin_x._suggest import unknown_name
 from wenxin_x.data.download import Download, fetch
 from wenxin_x.data.examples import Example, Rejected, Source
-from wenxin_x.data.formats.code import code_names
-from wenxin_x.data.formats.files import FORMATS
+from wenxin_x.data.formats.code import method_code
 from wenxin_x.data.formats.layout import Column, Fault, Layout, Purpose
 from wenxin_x.data.formats.objects import load_hub_splits, object_name
 from wenxin_x.data.formats.sources import CustomPart, FilePart, ObjectPart, ParallelPart, Part, SplitSource
 from wenxin_x.data.task import Defaults, Family, TaskInfo
+from wenxin_x.dataset.checks import check_options, checked_encoding, checked_labels, existing_path
 from wenxin_x.dataset.samples import sample_sources
 from wenxin_x.dataset.split_files import find_splits, folder_files, parallel_files, split_name, split_purpose
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
@@ -78,7 +77,7 @@ class Declaration:
         clean: Callable[[str], str] | None = None,
     ) -> None:
         self._paths, self._dev, self._clean = paths, dev, clean
-        self._given_labels = _checked_labels(labels)
+        self._given_labels = checked_labels(labels)
         self.lang = lang or self.lang
         given = zip(_COLUMN_ROLES, (text, text_pair, text_negative, label), strict=True)
         self._given_columns = {role: column for role, column in given if column is not None}
@@ -106,7 +105,12 @@ class Declaration:
             group_references=self.group_references if group_references is None else group_references,
             known_faults=tuple(self.known_faults),
         )
-        self._check_options()
+        check_options(self.name, self._layout, given=self._given_columns, cleans=clean is not None)
+        if self._is_sample and dev is not None:
+            raise ConfigError(
+                "The generated sample has a dev split of its own.\n"
+                "Fix: give your training file with --data, or leave --dev out."
+            )
 
     def read(self, path: Path) -> Iterable[Example | Rejected]:
         """Override this to parse a format of your own. Its code becomes part of the cache key."""
@@ -118,24 +122,6 @@ class Declaration:
 
     def _declared_columns(self) -> dict[str, Column]:
         return {role: getattr(self, role) for role in _COLUMN_ROLES if getattr(self, role) is not None}
-
-    def _check_options(self) -> None:
-        layout = self._layout
-        if layout.format is not None and layout.format not in FORMATS:
-            raise unknown_name("format", layout.format, FORMATS)
-        single = self.family in ("classification", "multilabel", "tagging", "generation")
-        faults = (
-            (layout.delimiter is not None and len(layout.delimiter) != 1, "delimiter must be one character", "pass one such as ';'"),
-            (not layout.label_separator, "label_separator is empty", "pass one such as '|'"),
-            (layout.format in ("conll", "conllu") and self.family != "tagging", f"{layout.format} files hold tags", "use --task tagging"),
-            (single and "text_pair" in self._given_columns, f"{self.family} reads one text, but a second was named", "use --task pair, or leave --text-pair out"),
-            (self.family != "pair" and "text_negative" in layout.columns, "only pairs have a text_negative", "use --task pair"),
-            (self._clean is not None and self.family in ("tagging", "reading"), "clean would move the text from under its offsets", "override adjust(), which can move both"),
-            (self._is_sample and self._dev is not None, "the generated sample has a dev split of its own", "give your training file with --data, or leave --dev out"),
-        )  # fmt: skip
-        for is_wrong, cause, fix in faults:
-            if is_wrong:
-                raise ConfigError(f"{self.name}: {cause}.\nFix: {fix}.")
 
     @property
     def _is_sample(self) -> bool:
@@ -156,29 +142,12 @@ class Declaration:
 
     def _source(self, parts: Sequence[Part], layout: Layout) -> SplitSource:
         adjust = self.adjust if self._overrides("adjust") else None
-        return SplitSource(parts, layout, adjust=adjust, clean=self._clean, hook_code=self._code_of("adjust"))
+        return SplitSource(
+            parts, layout, adjust=adjust, clean=self._clean, hook_code=method_code(self, "adjust")
+        )
 
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Declaration, method)
-
-    def _code_of(self, method: str) -> object:
-        """A method, and whatever it reaches through `self`; the rest of the object is not its concern."""
-        code, waiting = {}, [method]
-        for name in waiting:
-            member = getattr(self, name)
-            code[name] = getattr(member, "__func__", member)
-            used = code_names(code[name])
-            waiting += [name for name in used if name not in waiting and self._is_own_member(name)]
-        return code
-
-    def _is_own_member(self, name: str) -> bool:
-        # A property of ours may build the data set, and the cache key cannot depend on that.
-        member = getattr(type(self), name, None)
-        return (
-            (name in vars(self) or member is not None)
-            and not isinstance(member, property)
-            and not name.startswith("__")
-        )
 
     def _split_parts(self, data: Any) -> dict[str, list[Part]]:
         if isinstance(data, str) and data.startswith("hf:"):
@@ -186,8 +155,14 @@ class Declaration:
             return {split_name(split): [ObjectPart(rows, f"{data}[{split}]")] for split, rows in splits}
         if isinstance(data, Mapping):
             return {split_name(str(split)): self._one_split(rows, str(split)) for split, rows in data.items()}
-        if isinstance(data, str | os.PathLike) and (folder := _existing(data)).is_dir():
-            declared = {split: _for_lang(names, self.lang) for split, names in self.files.items()}
+        if isinstance(data, str | os.PathLike) and (folder := existing_path(data)).is_dir():
+            declared = {
+                split: [
+                    name.replace("{lang}", self.lang)
+                    for name in ([names] if isinstance(names, str) else names)
+                ]
+                for split, names in self.files.items()
+            }
             found = find_splits(folder, declared, self._layout)
             return {split: [self._file_part(path) for path in files] for split, files in found.items()}
         return {"train": self._one_split(data, "train")}
@@ -199,7 +174,7 @@ class Declaration:
                 raise unknown_name(f"split of {data}", split, splits)
             return splits[split_name(split)]
         if isinstance(data, str | os.PathLike):
-            path = _existing(data)
+            path = existing_path(data)
             return [
                 self._file_part(file)
                 for file in (folder_files(path, self._layout) if path.is_dir() else [path])
@@ -209,13 +184,14 @@ class Declaration:
         if isinstance(data, Iterator | Mapping) or not (callable(data) or isinstance(data, Iterable)):
             raise ConfigError(
                 f"The {split} data is a {type(data).__name__}, which cannot be read more than once as rows.\n"
-                "Fix: pass a path, a list of rows, a DataFrame, a datasets.Dataset, or the generator function itself."
+                "Fix: pass a path, a list of rows, a DataFrame, a datasets.Dataset, "
+                "or the generator function itself."
             )
         return [ObjectPart(data)]
 
     def _file_part(self, path: Path) -> Part:
         if self._overrides("read"):
-            return CustomPart([path], lambda *_: self._placed(path), self._code_of("read"))
+            return CustomPart([path], lambda *_: self._placed(path), method_code(self, "read"))
         pair = parallel_files(path, self._layout)
         return ParallelPart(*pair) if pair else FilePart(path)
 
@@ -272,7 +248,7 @@ class Declaration:
             return self._given_labels
         if "label" in self._given_columns and self.family == "tagging":
             return None  # another column has other tags
-        return _checked_labels(self.labels)
+        return checked_labels(self.labels)
 
     def _official_sizes(self) -> Mapping[str, int]:
         return {} if self._is_sample else self.sizes
@@ -287,43 +263,3 @@ class Declaration:
         return ", ".join(
             str(data) if isinstance(data, str | os.PathLike) else object_name(data) for data in given
         )
-
-
-def checked_encoding(name: str | None) -> str:
-    """One spelling for each encoding, so that "UTF8" and "utf-8" share a cache entry."""
-    try:
-        b"a".decode(name or "utf-8", "ignore")
-        return codecs.lookup(name or "utf-8").name.removesuffix("-sig")
-    except LookupError:
-        raise unknown_name(
-            "encoding", name, ("utf-8", "gbk", "gb18030", "big5", "utf-16", "cp1252")
-        ) from None
-
-
-def _checked_labels(labels: Iterable[object] | None) -> tuple[str, ...] | None:
-    if labels is None:
-        return None
-    names = tuple(labels.split(",")) if isinstance(labels, str) else tuple(map(str, labels))
-    if len(set(names)) != len(names) or not names:
-        raise ConfigError(
-            f"The label list {list(names)} is empty or repeats a label.\nFix: name each label once."
-        )
-    return names
-
-
-def _for_lang(patterns: str | Sequence[str], lang: str) -> list[str]:
-    return [name.replace("{lang}", lang) for name in ([patterns] if isinstance(patterns, str) else patterns)]
-
-
-def _existing(given: str | os.PathLike[str]) -> Path:
-    path = Path(given).expanduser()
-    if not path.exists() or given == "":
-        raise DataError(
-            f"{given}: there is no such file or folder.\n"
-            "Fix: check the path. --data also takes 'sample', or 'hf:ID' for a data set on the hub."
-        )
-    if not (path.is_file() or path.is_dir()):
-        raise DataError(
-            f"{given}: a pipe or device can be read only once.\nFix: save the data to a file first."
-        )
-    return path

@@ -30,7 +30,7 @@ _FAMILIES = (
 def task_classes() -> dict[str, type[base.Dataset]]:
     packages = [import_module(f"wenxin_x.dataset.{name}") for name in _PACKAGES]
     offered = [getattr(package, name) for package in packages for name in package.__all__]
-    return {kind.name: kind for kind in (*offered, *_FAMILIES) if isinstance(kind, type)}
+    return {kind.name: kind for kind in (*offered, *_FAMILIES)}
 
 
 def dataset_class(task: str) -> type[base.Dataset]:

@@ -30,9 +30,7 @@ def split_purpose(split: str) -> Purpose:
     return "train" if split == "train" else "evaluate" if split.startswith("dev") else "test"
 
 
-def find_splits(
-    folder: Path, declared: Mapping[str, str | Sequence[str]], layout: Layout
-) -> dict[str, list[Path]]:
+def find_splits(folder: Path, declared: Mapping[str, Sequence[str]], layout: Layout) -> dict[str, list[Path]]:
     """Return each split's files, in reading order."""
     # Archives unpack into a folder of their own, so look a little way down.
     for place in (
@@ -61,7 +59,7 @@ def find_splits(
         names = ", ".join(path.name for path in _files(folder)[:10]) or "no files"
         raise DataError(
             f"{folder}: no file's name says train, dev or test; the folder holds {names}.\n"
-            "Fix: name the files like train.tsv and dev.tsv, or give one file with --data and another with --dev."
+            "Fix: name the files like train.tsv and dev.tsv, or give them with --data and --dev."
         )
     return found
 
@@ -97,9 +95,9 @@ def _files(folder: Path) -> list[Path]:
     )
 
 
-def _declared_files(folder: Path, patterns: str | Sequence[str], layout: Layout) -> list[Path]:
+def _declared_files(folder: Path, patterns: Sequence[str], layout: Layout) -> list[Path]:
     """The first pattern that matches wins; "a + b" needs both, and reads one after the other."""
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+    for pattern in patterns:
         groups = [
             sorted(folder.glob(part)) or sorted(folder.glob(f"{part}.gz")) for part in pattern.split(" + ")
         ]
@@ -128,9 +126,10 @@ def _usual_files(folder: Path, kind: str, taken: set[Path], layout: Layout) -> l
     candidates = files or [inner for inner in _subfolders(folder) if kind in _kinds(inner.name)]
     shards = {_SHARD.sub("", path.name) for path in candidates}
     if len(shards) > 1 or any(len(_kinds(path.name)) > 1 for path in candidates):
+        names = ", ".join(path.name for path in candidates)
         hint = " For line-aligned files, name their endings: --text en --label de."
         raise DataError(
-            f"{folder}: cannot tell which is the {kind} split among {', '.join(p.name for p in candidates)}.\n"
+            f"{folder}: cannot tell which is the {kind} split among {names}.\n"
             "Fix: keep one file a split in the folder, or give the files with --data and --dev."
             + hint
             * (layout.family == "generation")

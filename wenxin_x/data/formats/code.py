@@ -1,7 +1,8 @@
-"""Fingerprints a user's function by what it does, so that editing it rebuilds the cache and moving it does not."""
+"""Fingerprints a user's function by its code: editing it rebuilds the cache, and moving it does not."""
 
 import functools
 import hashlib
+import inspect
 import pickle
 import re
 import sys
@@ -17,6 +18,20 @@ def code_fingerprint(function: object, *, with_state: bool = True) -> str:
     """Hash the bytecode and constants; `with_state` adds the helpers, globals and closures that it uses."""
     target = getattr(function, "__code__", type(function).__qualname__) if not with_state else function
     return hashlib.sha256(repr(_describe(target, {})).encode(errors="backslashreplace")).hexdigest()
+
+
+def method_code(owner: object, method: str) -> dict[str, object]:
+    """A method, and the members that it reaches through `self`; the rest of the object is not its concern."""
+    code: dict[str, object] = {}
+    waiting = [method]
+    for name in waiting:
+        member = inspect.getattr_static(owner, name)  # evaluating a property might build the data set
+        code[name] = member
+        for used in _code_names(getattr(member, "fget", getattr(member, "__func__", member))):
+            is_member = inspect.getattr_static(owner, used, None) is not None
+            if is_member and used not in waiting and not used.startswith("__"):
+                waiting.append(used)
+    return code
 
 
 def _describe(value: Any, seen: dict[int, object]) -> Any:
@@ -63,7 +78,7 @@ def _describe_function(function: FunctionType, seen: dict[int, object]) -> Any:
             cells.append(cell.cell_contents)
     used: list[object] = []
     if not _is_installed(function.__module__):
-        names = code_names(function)
+        names = _code_names(function)
         used = [function.__globals__[name] for name in names if name in function.__globals__]
         own_modules = [
             item
@@ -113,7 +128,7 @@ def _is_installed(module_name: str | None) -> bool:
     return file is not None and any(Path(file).is_relative_to(folder) for folder in libraries)
 
 
-def code_names(function: object) -> list[str]:
+def _code_names(function: object) -> list[str]:
     """The globals and attributes that a function mentions."""
     code = getattr(function, "__code__", None)
     return sorted(set(_names(code))) if isinstance(code, CodeType) else []

@@ -2,10 +2,10 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, repeat
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.header import Head, find_shape, header_row, usual_width
@@ -69,7 +69,9 @@ def delimited_rows(path: Path, layout: Layout, notes: Notes) -> Rows:
         elif cells[text_column] == header and width > 1 and cells == names:
             notes["repeated headers skipped"] += 1
             continue
-        yield line, pick([*cells, None])
+        row: list[Any] = cells
+        row.append(None)
+        yield line, pick(row)
 
 
 def find_dialect(path: Path, layout: Layout) -> Dialect:
@@ -86,16 +88,16 @@ def find_dialect(path: Path, layout: Layout) -> Dialect:
     others = [Dialect(delimiter, quoted=True) for delimiter in ",;|"]
     choices = [*others, tabs] if is_csv else [tabs, *others]
     heads = {dialect: _head(_split(lines, dialect, str(path))) for dialect in choices}
+    headers = {dialect: header_row(head, layout) for dialect, head in heads.items()}
     for dialect, head in heads.items():
-        row = header_row(head, layout)
-        if row is not None:
-            single = len(head[row][1]) == 1
-            # A sentence such as "No, comment" is not a header unless the rows below agree with it.
-            if (single and usual_width(head) == 1) or (not single and _is_table(head[row:], 0.5)):
-                return dialect
+        row = headers[dialect]
+        # A sentence such as "No, comment" is not a header unless the rows below agree with it.
+        if row is not None and len(head[row][1]) > 1 and _is_table(head[row:]):
+            return dialect
         if dialect == tabs and not is_csv and usual_width(head) > 1:
             return tabs
-    if not is_csv:
+    one_column = headers[tabs] == 0 and not layout.needs_labels  # its commas are then text
+    if not is_csv or one_column:
         return tabs
     # With no header to go by, take the separator that cuts the most rows into the same number of cells.
     return max(choices, key=lambda dialect: _agreeing_rows(heads[dialect]))
@@ -107,7 +109,7 @@ def looks_like_table(path: Path, layout: Layout) -> bool:
     head = _head(_split(first_lines(path, layout.encoding, _HEAD_ROWS), dialect, str(path)))
     if format_suffix(path) == ".tsv" and header_row(head, layout) is not None:
         return True
-    return _is_table(head, 0.5)
+    return _is_table(head)
 
 
 def _agreeing_rows(head: Head) -> int:
@@ -115,8 +117,8 @@ def _agreeing_rows(head: Head) -> int:
     return sum(len(cells) == width for _, cells in head) if width > 1 else 0
 
 
-def _is_table(head: Head, share: float) -> bool:
-    return sum(len(cells) > 1 for _, cells in head) > share * len(head)
+def _is_table(head: Head) -> bool:
+    return 2 * sum(len(cells) > 1 for _, cells in head) > len(head)
 
 
 def _has_quoted_header(lines: list[str], layout: Layout) -> bool:
@@ -136,8 +138,7 @@ def _head(rows: _Cells) -> Head:
 def _split(lines: Iterable[str], dialect: Dialect, file: str) -> _Cells:
     if dialect.quoted:
         return _split_quoted(lines, dialect.delimiter, file)
-    delimiter = dialect.delimiter
-    return enumerate((line.split(delimiter) for line in lines), 1)
+    return enumerate(map(str.split, lines, repeat(dialect.delimiter)), 1)
 
 
 def _split_quoted(lines: Iterable[str], delimiter: str, file: str) -> _Cells:

@@ -83,7 +83,7 @@ def row_examples(
     rows: Rows, layout: Layout, file: str, notes: Notes, *, decoded: bool = False
 ) -> Iterator[Example | Rejected]:
     if layout.family == "tagging":
-        return tagged_examples(rows, layout, file)
+        return tagged_examples(rows, layout, file, notes)
     if layout.family == "reading":
         return question_examples(rows, layout, file, notes)
     return table_examples(rows, layout, file, decoded=decoded)

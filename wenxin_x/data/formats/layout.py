@@ -12,7 +12,7 @@ from wenxin_x.errors import DataError
 
 Column: TypeAlias = str | int | tuple[str, ...]  # a name, a number from 1, or names to try in turn
 Purpose: TypeAlias = Literal["train", "evaluate", "test", "predict"]
-Fault: TypeAlias = Literal["empty", "columns", "answers"]
+Fault: TypeAlias = Literal["empty", "columns", "answers", "overlaps"]
 Notes: TypeAlias = Counter[str]
 # A line number, and one value for each of ROLES: None where the table has no such column.
 Rows: TypeAlias = Iterator[tuple[int, tuple[Any, ...]] | Rejected]
@@ -86,7 +86,9 @@ class Layout:
         """The columns that could play `role`, best first."""
         if role in self.columns:
             return _alternatives(self.columns[role])
-        return (*_alternatives(self.preferred.get(role, ())), *usual_names(self.family, role))
+        names = (*_alternatives(self.preferred.get(role, ())), *usual_names(self.family, role))
+        # A number remembered from a file with no header says less than a name in this one.
+        return tuple(sorted(names, key=lambda name: column_number(name) is not None))
 
 
 def usual_names(family: Family, role: str) -> tuple[str, ...]:

@@ -128,8 +128,8 @@ class SplitSource:
                 continue
             if not isinstance(result := self._clean(text), str):
                 raise DataError(
-                    f"{item.file}:{item.line}: the cleaning hook returned {type(result).__name__}, not text.\n"
-                    "Fix: make `clean` return a string."
+                    f"{item.file}:{item.line}: `clean` returned {type(result).__name__}, not text.\n"
+                    "Fix: make it return a string."
                 )
             try:
                 cleaned[name] = checked_text(result, "cleaned text", self._layout, item.file, item.line)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -135,7 +136,7 @@ def _column(role: str, default: int, names: Sequence[str], width: int, layout: L
     raise missing_column(role, names or [str(number + 1) for number in range(width)], layout, file)
 
 
-def tagged_examples(rows: Rows, layout: Layout, file: str) -> Iterator[Example | Rejected]:
+def tagged_examples(rows: Rows, layout: Layout, file: str, notes: Notes) -> Iterator[Example | Rejected]:
     """Rows of words and tags (lists, or joined by spaces or \\x02), or of a text and its spans."""
     for row in rows:
         if isinstance(row, Rejected):
@@ -143,7 +144,7 @@ def tagged_examples(rows: Rows, layout: Layout, file: str) -> Iterator[Example |
             continue
         line, (text, _, _, label, key, _) = row
         try:
-            text, places, tags = _tagged(text, label, layout)
+            text, places, tags = _tagged(text, label, layout, notes)
             checked_text(text, "text", layout, file, line)
             if tags is None and layout.needs_labels:
                 raise RowFault("the tags are missing", "give one tag for each word, or remove the row.")
@@ -153,7 +154,7 @@ def tagged_examples(rows: Rows, layout: Layout, file: str) -> Iterator[Example |
 
 
 def _tagged(
-    text: Any, label: Any, layout: Layout
+    text: Any, label: Any, layout: Layout, notes: Notes
 ) -> tuple[str, tuple[tuple[int, int], ...] | None, tuple[str, ...] | None]:
     words = _items(text)
     items = label if isinstance(label, Mapping) else _items(label)
@@ -168,7 +169,7 @@ def _tagged(
         text = as_text(text)
         if layout.purpose == "predict":
             return text, None, None
-        return text, *_tags_from_spans(text, _spans(items, text), layout)
+        return text, *_tags_from_spans(text, _apart(_spans(items, text), text, layout, notes), layout)
 
     tags = None if items is None else tuple(as_text(item, "tag") for item in items)
     if words is not None:
@@ -215,12 +216,25 @@ def _spans(items: Any, text: str) -> list[_Span]:
             ]
         for start, end, kind, mention in found:
             if not 0 <= start < end <= len(text) or mention not in (None, text[start:end]) or kind is None:
-                reason = f"the span [{start}, {end}) holds {shown(text[start:end])}, not a {shown(mention or kind)}"
+                reason = f"the span [{start}, {end}) of {shown(mention or kind)} does not fit the text"
                 raise RowFault(reason, "count characters from 0, and give the span a label.")
         return sorted({(start, end, as_text(kind, "label")) for start, end, kind, _ in found})
     except (TypeError, ValueError, LookupError, AttributeError):
         fix = 'write them as [{"start": 0, "end": 2, "label": "LOC"}].'
         raise RowFault(f"cannot read the spans {shown(items)}", fix) from None
+
+
+def _apart(spans: list[_Span], text: str, layout: Layout, notes: Notes) -> list[_Span]:
+    """One tag a word cannot express entities that overlap."""
+    kept: list[_Span] = []
+    for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if not kept or start >= kept[-1][1]:
+            kept.append((start, end, kind))
+        elif "overlaps" in layout.known_faults:
+            notes["entities inside another left out"] += 1
+        else:
+            raise RowFault(f"the entity {shown(text[start:end])} overlaps another", "keep one of them.")
+    return kept
 
 
 def _tags_from_spans(
@@ -230,14 +244,11 @@ def _tags_from_spans(
         places = _characters(text)
     else:  # a span's edge also ends a word
         edges = sorted({0, len(text), *(edge for start, end, _ in spans for edge in (start, end))})
-        pieces = zip(edges, edges[1:], strict=False)
+        pieces = pairwise(edges)
         places = tuple(word.span() for start, end in pieces for word in _WORD.finditer(text, start, end))
-    tags, word, covered = ["O"] * len(places), 0, 0
+    tags, word = ["O"] * len(places), 0
     for start, end, kind in spans:
-        if start < covered:
-            reason = f"the entity {shown(text[start:end])} overlaps another, which tags cannot express"
-            raise RowFault(reason, "keep one of them.")
-        covered, mark = end, "B"
+        mark = "B"
         while word < len(places) and places[word][0] < end:
             if places[word][0] >= start:
                 tags[word], mark = f"{mark}-{kind}", "I"

@@ -98,5 +98,6 @@ def _line_batches(path: Path, encoding: str) -> Iterator[list[str]]:
 def _unreadable(path: Path, error: Exception) -> DataError:
     cause = getattr(error, "strerror", None) or error
     return DataError(
-        f"{path}: cannot be read ({cause}).\nFix: check the path and its permissions, and that the file is whole."
+        f"{path}: cannot be read ({cause}).\n"
+        "Fix: check the path and its permissions, and that the file is whole."
     )

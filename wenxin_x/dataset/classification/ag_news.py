@@ -1,4 +1,5 @@
 """AG's corpus of news articles."""
+# ruff: noqa: RUF012
 
 from dataclasses import replace
 

@@ -1,4 +1,7 @@
 """The Corpus of Linguistic Acceptability, in GLUE's layout and in its makers' own."""
+# ruff: noqa: RUF012
+
+from collections.abc import Sequence
 
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
@@ -21,7 +24,7 @@ class CoLADataset(CLSBaseDataset):
         "test": "test.tsv",
     }
     sizes = {"train": 8551, "dev": 1043, "test": 1063}
-    downloads = (
+    downloads: Sequence[Download] = (
         Download(
             "https://dl.fbaipublicfiles.com/glue/data/CoLA.zip",
             "f212fcd832b8f7b435fb991f101abf89f96b933ab400603bf198960dfc32cbff",
@@ -47,7 +50,7 @@ class CoLAPublicDataset(CoLADataset):
         "dev_out_of_domain": ("raw/out_of_domain_dev.tsv", "out_of_domain_dev.tsv"),
     }
     sizes = {"train": 8551, "dev": 527, "dev_out_of_domain": 516}
-    downloads = ()  # type: ignore[assignment]  # its makers publish no checksum
+    downloads = ()  # its makers publish no checksum
 
 
 Coladataset = CoLADataset  # as MindText's user guide spells it

@@ -1,4 +1,5 @@
 """IFLYTEK, from CLUE or FewCLUE."""
+# ruff: noqa: RUF012
 
 from wenxin_x.dataset._recipes import CHINESE_MODEL
 from wenxin_x.dataset.base import CLSBaseDataset

@@ -1,4 +1,5 @@
 """Multi30k, as line-aligned files."""
+# ruff: noqa: RUF012
 
 from wenxin_x.dataset._recipes import GENERATION_MODEL
 from wenxin_x.dataset.base import GenerateBaseDataset

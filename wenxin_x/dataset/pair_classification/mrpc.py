@@ -1,4 +1,5 @@
 """The Microsoft Research Paraphrase Corpus, in GLUE's layout and in Microsoft's."""
+# ruff: noqa: RUF012
 
 from collections.abc import Iterator
 from functools import partial

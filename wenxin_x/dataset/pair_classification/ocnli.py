@@ -1,4 +1,5 @@
 """Original Chinese Natural Language Inference."""
+# ruff: noqa: RUF012
 
 from wenxin_x.dataset._recipes import CHINESE_MODEL
 from wenxin_x.dataset.base import PairCLSBaseDataset

@@ -1,4 +1,5 @@
 """Quora Question Pairs."""
+# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Download

@@ -1,4 +1,5 @@
 """The Winograd Schema Challenge, as GLUE recast it."""
+# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download

@@ -1,4 +1,5 @@
 """CMRC 2018, in its SQuAD-style files."""
+# ruff: noqa: RUF012
 
 from wenxin_x.dataset._recipes import CHINESE_MODEL
 from wenxin_x.dataset.base import ReadingBaseDataset

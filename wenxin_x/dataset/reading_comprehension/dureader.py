@@ -1,4 +1,5 @@
 """DuReader 2.0, whose free answers about several documents become spans of one passage."""
+# ruff: noqa: RUF012
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,5 @@
 """XQuAD."""
+# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import ReadingBaseDataset
 from wenxin_x.dataset.declaration import Defaults

@@ -1,4 +1,5 @@
 """CLUENER2020."""
+# ruff: noqa: RUF012
 
 from wenxin_x.dataset._recipes import CHINESE_MODEL
 from wenxin_x.dataset.base import TaggingBaseDataset
@@ -15,6 +16,7 @@ class CLUENERDataset(TaggingBaseDataset):
     credit = "Xu et al., CLUENER2020; text from THUCNews"
     files = {"train": "train.json", "dev": "dev.json", "test": "test.json"}
     sizes = {"train": 10_748, "dev": 1343, "test": 1345}
+    known_faults = ("overlaps",)
     metrics = ("f1",)
     defaults = Defaults(model=CHINESE_MODEL, max_length=64, learning_rate=5e-5)
     default_tokenizer = "cn-char"

@@ -1,4 +1,5 @@
 """MSRA's named entities, in ERNIE's and PaddleNLP's layouts or as columns."""
+# ruff: noqa: RUF012
 
 from wenxin_x.dataset._recipes import CHINESE_MODEL
 from wenxin_x.dataset.base import TaggingBaseDataset

@@ -1,0 +1,74 @@
+"""Refuses reading options that cannot work, before any file is read."""
+
+import codecs
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from wenxin_x._suggest import unknown_name
+from wenxin_x.data.formats.files import FORMATS
+from wenxin_x.data.formats.layout import Layout
+from wenxin_x.errors import ConfigError, DataError
+
+
+def check_options(name: str, layout: Layout, *, given: Collection[str], cleans: bool) -> None:
+    """`given` are the roles whose columns the user named."""
+
+    def refuse(cause: str, fix: str) -> ConfigError:
+        return ConfigError(f"{name}: {cause}.\nFix: {fix}.")
+
+    family = layout.family
+    if layout.format is not None and layout.format not in FORMATS:
+        raise unknown_name("format", layout.format, FORMATS)
+    if layout.format in ("conll", "conllu") and family != "tagging":
+        raise refuse(f"{layout.format} files hold tags", "use --task tagging")
+    if layout.delimiter is not None and (len(layout.delimiter) != 1 or layout.delimiter in '"\r\n'):
+        raise refuse(f"{layout.delimiter!r} cannot be a delimiter", "pass one character, such as ';'")
+    if not layout.label_separator:
+        raise refuse("label_separator is empty", "pass one such as '|'")
+    if "text_pair" in given and family not in ("pair", "regression", "reading"):
+        raise refuse(f"{family} reads one text, not two", "use --task pair, or leave --text-pair out")
+    if "text_negative" in layout.columns and family != "pair":
+        raise refuse("only pairs have a text_negative", "use --task pair")
+    if layout.group_references and family != "generation":
+        raise refuse("only generation has references to group", "leave group_references out")
+    if cleans and family in ("tagging", "reading"):
+        raise refuse("clean would move the text from under its offsets", "override adjust(), and move both")
+    if len(set(layout.columns.values())) < len(layout.columns):
+        raise refuse("one column is named twice", "give the text and the label a column each")
+
+
+def checked_encoding(name: str | None) -> str:
+    """One spelling for each encoding, so that "UTF8" and "utf-8" share a cache entry."""
+    try:
+        b"a".decode(name or "utf-8", "ignore")
+        return codecs.lookup(name or "utf-8").name.removesuffix("-sig")
+    except LookupError:
+        raise unknown_name(
+            "encoding", name, ("utf-8", "gbk", "gb18030", "big5", "utf-16", "cp1252")
+        ) from None
+
+
+def checked_labels(labels: Iterable[object] | None) -> tuple[str, ...] | None:
+    if labels is None:
+        return None
+    names = tuple(labels.split(",")) if isinstance(labels, str) else tuple(map(str, labels))
+    if len(set(names)) != len(names) or not names:
+        raise ConfigError(
+            f"The label list {list(names)} is empty or repeats a label.\nFix: name each label once."
+        )
+    return names
+
+
+def existing_path(given: str | os.PathLike[str]) -> Path:
+    path = Path(given).expanduser()
+    if not path.exists() or given == "":
+        raise DataError(
+            f"{given}: there is no such file or folder.\n"
+            "Fix: check the path. --data also takes 'sample', or 'hf:ID' for a data set on the hub."
+        )
+    if not (path.is_file() or path.is_dir()):
+        raise DataError(
+            f"{given}: a pipe or device can be read only once.\nFix: save the data to a file first."
+        )
+    return path
