@@ -78,7 +78,7 @@ def _read_header(path: Path) -> tuple[int, np.dtype, tuple[int, ...]]:
             version, levels, _, descriptor_size = _HEADER.unpack(file.read(_HEADER.size))
             if version or levels or not 0 < descriptor_size < 1024:
                 raise ValueError
-            # The descriptor is a protobuf of varints only: (tag, value) for the type, then for each dimension.
+            # The descriptor is a protobuf of varints: (tag, value) for the type and for each dimension.
             _, type_code, *dimensions = _varints(file.read(descriptor_size))
             dtype, shape = np.dtype(_DTYPES[type_code]), tuple(dimensions[1::2])
         except (struct.error, ValueError, KeyError):

@@ -111,7 +111,7 @@ def _from_paddlenlp(stored: dict[str, Any], path: Path) -> dict[str, Any]:
         model_type = "bert"
     for key, used in (("pool_act", "tanh"), ("task_id", 0)):
         if config.get(key, used) != used:
-            message = f"{path}: {key} is {config[key]!r}, but {used!r} is used; outputs will differ from PaddleNLP's."
+            message = f"{path}: {key} is {config[key]!r}, but {used!r} is used, unlike in PaddleNLP."
             warnings.warn(message, WenxinXWarning, stacklevel=3)
     return config | {"model_type": model_type}
 
