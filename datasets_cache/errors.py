@@ -18,7 +18,7 @@ class DamagedEntryError(CacheError):
     def __str__(self) -> str:
         return (
             f"{self.path}: this cache entry is damaged ({self.damage}).\n"
-            "Fix: prepare the data again, which rebuilds it, or run `wenxin-x cache prune --damaged`."
+            "Fix: run `wenxin-x cache prune --damaged`, then prepare the data again."
         )
 
 

@@ -15,7 +15,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from datasets_cache import Entry, Ragged
+from datasets_cache import Entry, Ragged, Store
+from datasets_cache.errors import DamagedEntryError
+from datasets_cache.maintenance import list_entries
 from wenxin_x.errors import ConfigError, DataError, WenxinXError
 
 if TYPE_CHECKING:
@@ -96,8 +98,9 @@ def export_rows(data: "PreparedData", split: str) -> Iterator[dict[str, Any]]:
     for start in range(0, size, _CHUNK):
         count = min(_CHUNK, size - start)
         columns = dict(data.splits[split].take(np.arange(start, start + count)))
-        ids = columns["input_ids"]
-        columns["attention_mask"] = Ragged(np.ones_like(ids.values), ids.offsets)
+        if "pair_ids" not in columns:
+            ids = columns["input_ids"]
+            columns["attention_mask"] = Ragged(np.ones_like(ids.values), ids.offsets)
         # MindRecord cannot hold an empty array, and an example may have none of the labels.
         if isinstance(labels := columns.get("label"), Ragged):
             columns["label"] = np.zeros((count, len(data.labels)), np.int32)
@@ -134,13 +137,16 @@ def export_mindrecord(entry: Entry, output: str | os.PathLike[str]) -> dict[str,
         raise ConfigError(
             f"{folder} exists, and an export never overwrites.\nFix: name a new or empty folder."
         )
+    # An export leaves the checksums behind, so this is the last chance to notice damage.
+    if problems := list_entries(Store(), [str(entry.path)], checksums=True)[0].problems:
+        raise DamagedEntryError(entry.path, "; ".join(problems))
     data = PreparedData.open(entry)
     description = {
         "version": 1,
         "name": entry.name,
         "key": entry.key,
         "labels": list(data.labels),
-        "pad_id": data.preprocessor.tokenizer.pad_id,
+        "padding": {name: data.padding[name] for name in ("side", "pad_id", "pad_type_id", "target_pad_id")},
         "splits": {
             split: {
                 "file": file,
