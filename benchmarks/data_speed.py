@@ -4,7 +4,7 @@
 
 Every side runs in its own process, on the same files and tokenizer, and must yield the same tokens.
 Building and batching are timed after a warm-up, so imports do not count; the first batch is timed from
-the start of a new process. Each figure is the median of --repeats.
+the start of a new process. Each figure is the median of --repeats, but `map` on all cores is tried once.
 """
 
 import argparse
@@ -118,7 +118,7 @@ def hf_arrow_batches(split):
 def hf(repeats):
     tokenizer, reset = load_tokenizer(), partial(shutil.rmtree, "hf")
     hf_build(tokenizer, WARM_UP)
-    in_parallel = median_seconds(partial(hf_build, tokenizer, FILES, os.cpu_count()), repeats, reset)
+    in_parallel = median_seconds(partial(hf_build, tokenizer, FILES, os.cpu_count()), 1, reset)
     alone = median_seconds(partial(hf_build, tokenizer, FILES), repeats, reset)
     # With an unused tokenizer, as in the new process that must find this result.
     train = hf_build(load_tokenizer(), FILES)["train"]
