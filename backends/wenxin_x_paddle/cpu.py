@@ -66,6 +66,7 @@ class CpuOps(PaddleOps):
         return self.reshape(self.pick(self.reshape(x, (-1, width)), winners, np.arange(width)), (rows, width))
 
 
+@paddle.no_grad()  # type: ignore[untyped-decorator]
 def clip_in_place(gradients: Sequence[paddle.Tensor], limit: float) -> None:
     """Clip by global norm without copying the gradients, as Paddle's own clipping would."""
     flat = (gradient.reshape([-1]) for gradient in gradients)

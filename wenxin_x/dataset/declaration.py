@@ -127,10 +127,11 @@ class Declaration:
     def _is_sample(self) -> bool:
         return isinstance(self._paths, str) and self._paths == "sample"
 
-    def _sources(self) -> dict[str, Source]:
+    def _sources(self, lone_split: str = "train") -> dict[str, Source]:
+        """`lone_split` names the split that one file, or one Python object, stands for."""
         if self._is_sample:
             return sample_sources(self._sample or self.family, self._layout, self._clean)
-        parts = self._split_parts(self._official_folder() if self._paths is None else self._paths)
+        parts = self._split_parts(self._official_folder() if self._paths is None else self._paths, lone_split)
         if self._dev is not None:
             parts = {split: found for split, found in parts.items() if not split.startswith("dev")}
             parts["dev"] = self._one_split(self._dev, "dev")
@@ -149,7 +150,7 @@ class Declaration:
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Declaration, method)
 
-    def _split_parts(self, data: Any) -> dict[str, list[Part]]:
+    def _split_parts(self, data: Any, lone_split: str = "train") -> dict[str, list[Part]]:
         if isinstance(data, str) and data.startswith("hf:"):
             splits = load_hub_splits(data).items()
             return {split_name(split): [ObjectPart(rows, f"{data}[{split}]")] for split, rows in splits}
@@ -165,7 +166,7 @@ class Declaration:
             }
             found = find_splits(folder, declared, self._layout)
             return {split: [self._file_part(path) for path in files] for split, files in found.items()}
-        return {"train": self._one_split(data, "train")}
+        return {lone_split: self._one_split(data, lone_split)}
 
     def _one_split(self, data: Any, split: str) -> list[Part]:
         if isinstance(data, str) and data.startswith("hf:"):

@@ -1,0 +1,58 @@
+"""Scores a predictor on labelled examples."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from wenxin_x.data.preprocessor import truncated_examples
+from wenxin_x.data.rows import Encoded
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.errors import DataError
+from wenxin_x.inference.predictor import Predictor
+from wenxin_x.metrics.scorers import make_scorer
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evaluation:
+    """A model's scores on one split. `data` names the split, and `notes` say how it was scored."""
+
+    examples: int
+    metrics: dict[str, float]
+    data: str
+    notes: list[str]
+    dropped: int = 0  # rows of the split that gave no example
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def describe_split(task: TaskInfo, split: str) -> str:
+    return (
+        f"the {split} split of {'a generated sample (not real data)' if task.generated_sample else task.name}"
+    )
+
+
+def evaluate_chunks(
+    predictor: Predictor, task: TaskInfo, chunks: Iterable[Encoded], *, data: str, dropped: int = 0
+) -> Evaluation:
+    scorer = make_scorer(task, predictor.preprocessor.labels)
+    examples = cut = 0
+    loss = weight = 0.0
+    for chunk in chunks:
+        if unlabelled := next((example for example in chunk.examples if example.target is None), None):
+            raise DataError(
+                f"{unlabelled.file}:{unlabelled.line}: this example has no label, so {data} cannot be scored.\n"
+                "Fix: choose a labelled split, or use `wenxin-x predict`."
+            )
+        result = predictor.run(chunk, with_loss=True)
+        for example, prediction in zip(chunk.examples, result.predictions, strict=True):
+            scorer.add(example, prediction)
+        examples, cut = examples + len(chunk.examples), cut + len(truncated_examples(chunk.rows))
+        loss, weight = loss + result.loss, weight + result.loss_weight
+    if not examples:
+        raise DataError(f"There is no example in {data}.\nFix: choose another split or file.")
+    metrics = scorer.result() | ({"loss": loss / weight} if weight else {})
+    notes = scorer.notes() + (
+        [f"{cut:,} of {examples:,} examples were cut to the length limit."] if cut else []
+    )
+    return Evaluation(examples=examples, metrics=metrics, data=data, notes=notes, dropped=dropped)

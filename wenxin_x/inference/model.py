@@ -1,0 +1,217 @@
+"""A trained model, live on one back end."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from wenxin_x._checks import check_whole_numbers
+from wenxin_x._files import published
+from wenxin_x.backend import open_backend
+from wenxin_x.data.encoders.labels import labels_of
+from wenxin_x.data.examples import Example
+from wenxin_x.data.preprocessor import truncated_examples
+from wenxin_x.dataset.inputs import read_inputs
+from wenxin_x.errors import ConfigError, DataError
+from wenxin_x.inference.evaluation import Evaluation, evaluate_chunks
+from wenxin_x.inference.labels import rename_labels
+from wenxin_x.inference.predictor import Decoding, Predictor, in_chunks
+from wenxin_x.inference.splits import LabelledSplit, find_split
+from wenxin_x.models.fit import check_fit, longest_row
+from wenxin_x.models.folder import SavedModel
+from wenxin_x.models.load import open_trained
+from wenxin_x.models.sources import HEADS
+from wenxin_x.networks.assemble import build_network
+
+
+class Model:
+    """Made by `wenxin_x.load`."""
+
+    def __init__(self, saved: SavedModel, predictor: Predictor) -> None:
+        self._saved, self._predictor = saved, predictor
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels or tags; none in a family that has none."""
+        return self._saved.preprocessor.labels
+
+    def predict(self, inputs: Iterable[str | tuple[str, str] | Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """Return one prediction for each input, in order.
+
+        An input is a text, a pair of texts, or a mapping with `text` and `text_pair` (for reading:
+        `context` and `question`) and, if wanted, an `id`. For reading, a pair is (context, question).
+        """
+        if isinstance(inputs, str | Mapping):
+            raise DataError("predict takes a list of inputs.\nFix: put a single input in a list.")
+        return list(self._stream(_example(item, number) for number, item in enumerate(inputs, 1)))
+
+    def predict_file(
+        self,
+        input: str | os.PathLike[str],
+        output: str | os.PathLike[str],
+        *,
+        text: str | None = None,
+        text_pair: str | None = None,
+        encoding: str | None = None,
+        overwrite: bool = False,
+    ) -> dict[str, int]:
+        """Write one JSON line for each input, and return the counts `examples`, `empty` and `truncated`.
+
+        Memory stays flat, and `output` appears only once it is complete.
+        """
+        source, target = Path(input).expanduser(), Path(output).expanduser()
+        _check_output(source, target, overwrite=overwrite)
+        task = self._saved.task
+        if text_pair and task.family == "classification" and self._saved.data_key is None:
+            task = replace(task, name="pair", family="pair")  # a foreign checkpoint does not say which it is
+        examples = read_inputs(source, task, text=text, text_pair=text_pair, encoding=encoding)
+        counts = dict.fromkeys(("examples", "empty", "truncated"), 0)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with (
+            published(target.resolve()) as partial,
+            partial.open("w", encoding="utf-8", newline="\n") as lines,
+        ):
+            for prediction in self._stream(examples):
+                lines.write(json.dumps(prediction, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
+                counts["examples"] += 1
+                counts["empty"] += "empty" in prediction
+                counts["truncated"] += "truncated" in prediction
+        return counts
+
+    def evaluate(
+        self,
+        data: Any = None,
+        *,
+        task: str | None = None,
+        split: str | None = None,
+        label_map: Mapping[str, str] | None = None,
+        **data_options: Any,
+    ) -> Evaluation:
+        """Score the model. `data`, `task` and `data_options` are as in `train`; by default, the run's own data.
+
+        `split` defaults to dev, and a lone file is scored whole. `label_map` gives the data's label for
+        any of the model's whose name differs.
+        """
+        found = find_split(self._saved, data, task, split, data_options)
+        if HEADS[found.task.family] != HEADS[self._saved.task.family]:
+            raise ConfigError(
+                f"This model does {self._saved.task.family}, but {found.task.name} is {found.task.family}.\n"
+                "Fix: choose data of the model's family."
+            )
+        preprocessor = replace(self._saved.preprocessor, labels=self._labels_in(found, label_map or {}))
+        chunks = (preprocessor.encode(chunk) for chunk in in_chunks(map(self._checked, found.read())))
+        predictor = replace(self._predictor, preprocessor=preprocessor)
+        return evaluate_chunks(predictor, found.task, chunks, data=found.description, dropped=found.dropped)
+
+    def _labels_in(self, split: LabelledSplit, label_map: Mapping[str, str]) -> tuple[str, ...]:
+        used: dict[str, str] = {}
+        for example in split.read() if self.labels else ():
+            for label in labels_of(example):
+                used.setdefault(label, f"{example.file}:{example.line}")
+        return rename_labels(self.labels, used, meanings=split.task.label_meanings, label_map=label_map)
+
+    def _checked(self, example: Example) -> Example:
+        family, paired = self._saved.task.family, example.text_pair is not None
+        needs_pair = family in ("pair", "reading") or self._saved.network.towers
+        foreign = self._saved.data_key is None and family in ("classification", "multilabel")
+        if paired != needs_pair and (needs_pair or not (foreign or family == "regression")):
+            raise DataError(
+                f"{example.file}:{example.line}: this model reads {'two texts' if needs_pair else 'one text'}, "
+                f"but the input has {'two' if paired else 'one'}.\nFix: give inputs like those it was trained on."
+            )
+        return example
+
+    def _stream(self, examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
+        for chunk in in_chunks(map(self._checked, examples)):
+            encoded = self._saved.preprocessor.encode(chunk, targets=False)
+            cut = set(truncated_examples(encoded.rows).tolist())
+            predictions = self._predictor.run(encoded).predictions
+            for number, (example, prediction) in enumerate(zip(chunk, predictions, strict=True)):
+                if not example.text.strip() or (
+                    example.text_pair is not None and not example.text_pair.strip()
+                ):
+                    prediction["empty"] = True
+                if number in cut:
+                    prediction["truncated"] = True
+                yield prediction if example.id is None else {"id": example.id, **prediction}
+
+
+# JSON allows these raw, but many readers would break the line at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def _example(item: Any, number: int) -> Example:
+    text, pair, identifier = item, None, None
+    if isinstance(item, Mapping):
+        text, pair = item.get("text", item.get("context")), item.get("text_pair", item.get("question"))
+        identifier = item.get("id")
+    elif isinstance(item, tuple | list) and len(item) == 2:
+        text, pair = item
+    if not isinstance(text, str) or not isinstance(pair, str | None):
+        raise DataError(
+            f"Input {number} is {item!r:.80}, which holds no text.\n"
+            "Fix: give a string, a pair of strings, or a mapping with text and text_pair (or context and question)."
+        )
+    return Example(text, text_pair=pair, file="<inputs>", line=number, id=identifier)
+
+
+def _check_output(source: Path, target: Path, *, overwrite: bool) -> None:
+    if not target.exists():
+        return
+    if source.exists() and source.samefile(target):
+        raise ConfigError(
+            f"{target} is the input file; writing to it would lose it.\nFix: choose another --output."
+        )
+    if not target.is_file():
+        raise ConfigError(f"{target} is a folder or a device.\nFix: give --output the name of a new file.")
+    if not overwrite:
+        raise ConfigError(f"{target} already exists.\nFix: choose another --output, or add --overwrite.")
+
+
+def load(
+    model: str | os.PathLike[str],
+    *,
+    backend: str = "paddle",
+    device: str = "auto",
+    batch_size: int = 128,
+    max_length: int | None = None,
+    doc_stride: int | None = None,
+    prefix: str | None = None,
+    beams: int = 1,
+    max_new_tokens: int | None = None,
+    max_answer_tokens: int = 30,
+    no_answer: bool | None = None,
+) -> Model:
+    """Load a run folder, its model folder, or a fine-tuned Hugging Face folder or id.
+
+    Options left as None keep the values that the model was trained with.
+    """
+    name = os.fspath(model)
+    saved = open_trained(name)
+    given: dict[str, Any] = {"max_length": max_length, "doc_stride": doc_stride, "prefix": prefix}
+    preprocessor = replace(
+        saved.preprocessor, **{key: value for key, value in given.items() if value is not None}
+    )
+    check_whole_numbers(preprocessor, "max_length")
+    if preprocessor.max_length is None:
+        preprocessor = replace(preprocessor, max_length=longest_row(saved.network.body))
+    check_fit(name, saved.network.body, preprocessor, preprocessor.max_length or 0)
+    decoding = Decoding(
+        batch_size=batch_size,
+        beams=beams,
+        max_new_tokens=max_new_tokens,
+        max_answer_tokens=max_answer_tokens,
+        no_answer=saved.no_answer if no_answer is None else no_answer,
+    )
+    network = build_network(saved.network)
+    session = open_backend(backend, device).session(network.params, saved.weights)
+    predictor = Predictor(
+        network=network,
+        head=saved.network.head,
+        session=session,
+        preprocessor=preprocessor,
+        decoding=decoding,
+    )
+    return Model(replace(saved, preprocessor=preprocessor, weights={}), predictor)

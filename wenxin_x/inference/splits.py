@@ -1,0 +1,100 @@
+"""Finds the labelled examples that a model is to be scored on."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from datasets_cache import Store
+from wenxin_x._suggest import unknown_name
+from wenxin_x.data.batching import Splits
+from wenxin_x.data.examples import Example
+from wenxin_x.data.prepared import PreparedData
+from wenxin_x.data.screening import screened_chunks
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.dataset.base import Dataset
+from wenxin_x.dataset.given import as_dataset
+from wenxin_x.dataset.registry import task_classes
+from wenxin_x.errors import ConfigError
+from wenxin_x.inference.evaluation import describe_split
+from wenxin_x.inference.predictor import CHUNK_EXAMPLES
+from wenxin_x.models.folder import SavedModel
+
+Split = TypeVar("Split")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledSplit:
+    task: TaskInfo
+    description: str
+    read: Callable[[], Iterator[Example]]  # may be called again
+    dropped: int
+
+
+def find_split(
+    model: SavedModel, data: Any, task: str | None, split: str | None, options: Mapping[str, Any]
+) -> LabelledSplit:
+    if data is None and task is None and not options:
+        return _from_cache(_training_data(model), split)
+    if task is None and not isinstance(data, Dataset | Splits):
+        # New files for the model's own task are most likely laid out as its training files were.
+        task = model.task.name if model.task.name in task_classes() else model.task.family
+        if task == model.task.family and data != "sample":
+            roles = ("text", "text_pair", "label")
+            options = {
+                **{role: name for role, name in model.task.columns.items() if role in roles},
+                **options,
+            }
+    dataset = as_dataset(data, task, None, options)
+    return (
+        _from_cache(dataset._prepared, split) if isinstance(dataset, Splits) else _from_files(dataset, split)
+    )
+
+
+def _training_data(model: SavedModel) -> PreparedData:
+    entries = Store().find(model.data_key) if model.data_key else []
+    if not entries:
+        cause = (
+            f"its cache entry {model.data_key} is not here" if model.data_key else "it was trained elsewhere"
+        )
+        raise ConfigError(
+            f"This model's own data is unknown: {cause}.\nFix: name data with --task and --data."
+        )
+    return PreparedData.open(entries[0])
+
+
+def _choose(splits: Mapping[str, Split], wanted: str | None) -> tuple[str, Split]:
+    if wanted is None and len(splits) == 1:
+        return next(iter(splits.items()))
+    name = wanted or "dev"
+    if name == "dev":
+        name = next((each for each in splits if each.startswith("dev")), name)
+    if name not in splits:
+        raise unknown_name("split", name, splits)
+    return name, splits[name]
+
+
+def _from_cache(data: PreparedData, wanted: str | None) -> LabelledSplit:
+    name, split = _choose(data.splits, wanted)
+
+    def read() -> Iterator[Example]:
+        for start in range(0, split.num_examples, CHUNK_EXAMPLES):
+            yield from split.examples(start, CHUNK_EXAMPLES)
+
+    return LabelledSplit(
+        task=data.task, description=describe_split(data.task, name), read=read, dropped=split.info.dropped
+    )
+
+
+def _from_files(dataset: Dataset, wanted: str | None) -> LabelledSplit:
+    # A lone file is scored whole, by an evaluation split's rules; nothing is held out of it.
+    sources = dataset._sources(lone_split=wanted or "dev")
+    name, source = _choose(sources, wanted)
+    task = dataset._task_info()
+    chunks = partial(screened_chunks, source, skip_bad_rows=dataset._settings.skip_bad_rows, labels=None)
+    return LabelledSplit(
+        task=task,
+        description=dataset._origin() if len(sources) == 1 else describe_split(task, name),
+        read=lambda: (example for chunk in chunks() for example in chunk.examples),
+        dropped=sum(len(chunk.dropped) for chunk in chunks()),
+    )

@@ -1,0 +1,149 @@
+"""`wenxin_x.train`: resolves and checks everything, and only then writes a run folder."""
+
+import logging
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from wenxin_x._suggest import unknown_name
+from wenxin_x.backend import Backend, open_backend
+from wenxin_x.data.batching import Splits
+from wenxin_x.data.prepared import PreparedData
+from wenxin_x.dataset.given import as_dataset
+from wenxin_x.errors import ConfigError
+from wenxin_x.metrics.scorers import available_metrics
+from wenxin_x.models.presets import PRESETS
+from wenxin_x.training.blueprint import Blueprint, draw_up
+from wenxin_x.training.loop import Trainer, dev_split, start_session
+from wenxin_x.training.run_folder import Run, RunFolder, check_available
+from wenxin_x.training.settings import Settings
+
+logger = logging.getLogger("wenxin_x")
+
+
+def train(
+    data: Any = None,
+    *,
+    task: str | None = None,
+    model: str | os.PathLike[str] | None = None,
+    backend: str = "paddle",
+    device: str = "auto",
+    output: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    epochs: int | None = None,
+    max_steps: int | None = None,
+    batch_size: int | None = None,
+    accumulate: int | None = None,
+    learning_rate: float | None = None,
+    warmup: float | None = None,
+    weight_decay: float | None = None,
+    dropout: float | None = None,
+    seed: int | None = None,
+    metric: str | None = None,
+    eval_every: int | None = None,
+    patience: int | None = None,
+    save_every: int | None = None,
+    class_weights: Literal["balanced"] | Mapping[str, float] | None = None,
+    crf: bool = False,
+    progress: bool = True,
+    **data_options: Any,
+) -> Run:
+    """Train, evaluate on the dev split, and keep the best model in a run folder.
+
+    `data` is a data set object or the result of `from_cache`. With `task`, it is instead whatever that
+    data set reads (a path, "sample", a DataFrame, ...), and `data_options` go to the data set. Settings
+    left as None come from the task's recipe.
+    """
+    path = None if output is None else Path(output).expanduser()
+    model = None if model is None else os.fspath(model)
+    check_available(path, resume=resume)
+    dataset = as_dataset(data, task, model, data_options)
+    framework = open_backend(backend, device)
+    prepared = dataset._prepared if isinstance(dataset, Splits) else dataset._prepare()
+    settings = resolve_settings(
+        prepared,
+        model,
+        epochs=epochs,
+        max_steps=max_steps,
+        batch_size=batch_size,
+        accumulate=accumulate,
+        learning_rate=learning_rate,
+        warmup=warmup,
+        weight_decay=weight_decay,
+        dropout=dropout,
+        seed=seed,
+        metric=metric,
+        eval_every=eval_every,
+        patience=patience,
+        save_every=save_every,
+        class_weights=class_weights,
+        crf=crf,
+    )
+    blueprint = draw_up(prepared, settings)
+    description = _describe(prepared, settings, blueprint, backend, framework)
+    # Before the folder exists, so that weights which fail to load leave nothing behind.
+    fresh = None if resume else start_session(blueprint, framework, settings, None)
+    with RunFolder.claim(path, prepared.task.name, description, resume=resume) as folder:
+        if finished := folder.finished():
+            logger.info("%s has already finished.", folder.path)
+            return finished
+        session, position = fresh or start_session(blueprint, framework, settings, folder)
+        logger.info(
+            "Training on %s %s (%s), into %s", backend, framework.version, framework.device, folder.path
+        )
+        return Trainer(prepared, settings, blueprint, session, folder).run(position, progress=progress)
+
+
+def resolve_settings(data: PreparedData, model: str | None, **given: Any) -> Settings:
+    """Fill what the user left as None from the task's recipe, or from a from-scratch model's."""
+    train_split = data.splits.get("train")
+    if train_split is None or not train_split.labelled or not train_split.num_rows:
+        raise ConfigError(
+            f"{data.task.name} has no labelled train split here; its splits are {', '.join(data.splits)}.\n"
+            "Fix: give --data a labelled file, or a folder that holds a train file."
+        )
+    defaults = data.task.defaults
+    model = model or defaults.model
+    recipe = PRESETS.get(model) or defaults
+    usual = {
+        "epochs": recipe.epochs,
+        "learning_rate": recipe.learning_rate,
+        "batch_size": defaults.batch_size,
+        "metric": data.task.metrics[0],
+    }
+    settings = Settings(
+        model=model, **usual | {name: value for name, value in given.items() if value is not None}
+    )
+    metrics = available_metrics(data.task, data.labels)
+    if data.task.family != "reading":
+        metrics += ("loss",)
+    if settings.metric not in metrics:
+        raise unknown_name("metric", settings.metric, metrics)
+    if settings.patience and not dev_split(data):
+        raise ConfigError(
+            "Early stopping needs a labelled dev split.\nFix: give --dev, or leave out --patience."
+        )
+    return settings
+
+
+def _describe(
+    data: PreparedData, settings: Settings, blueprint: Blueprint, name: str, backend: Backend
+) -> dict[str, Any]:
+    return {
+        "task": data.task.name,
+        "generated_sample": data.task.generated_sample,
+        "settings": asdict(settings),
+        "backend": name,
+        "device": backend.device,
+        "data": {"key": data.entry.key, "hit": data.hit, "splits": data.summary()["splits"]},
+        "weights": {"new": blueprint.weights.new, "unused": blueprint.weights.unused},
+        "versions": {
+            "wenxin-x": version("wenxin-x"),
+            "python": platform.python_version(),
+            name: backend.version,
+        },
+    }

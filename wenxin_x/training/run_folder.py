@@ -1,0 +1,142 @@
+"""A run folder, and the claim that one process has on it."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from wenxin_x._files import read_json, remove_leftovers, write_json
+from wenxin_x.errors import ConfigError
+
+FORMAT_VERSION = 1
+_LOCK = ".lock"
+# These decide when things are saved or how a batch is cut, so a resumed run may change them.
+_FREE_SETTINGS = ("save_every", "accumulate")
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A finished run. `metrics` is the content of its metrics.json."""
+
+    path: Path
+    metrics: dict[str, Any]
+
+
+def check_available(path: Path | None, *, resume: bool) -> None:
+    """Refuse a folder that this run may not write to. It changes nothing, so it can come before slow work."""
+    if path is None:
+        if resume:
+            raise ConfigError(
+                "--resume needs to know which run to continue.\nFix: name its folder with --output."
+            )
+        return
+    if (path / _LOCK).exists():
+        with _locked(path):
+            pass
+    _check_contents(path, resume=resume)
+
+
+def _check_contents(path: Path, *, resume: bool) -> None:
+    if (path / "run.json").exists():
+        if not resume:
+            raise ConfigError(
+                f"{path} already holds a run.\nFix: choose another --output, or add --resume to continue it."
+            )
+    elif resume:
+        raise ConfigError(f"{path} holds no run to resume.\nFix: check --output, or leave out --resume.")
+    elif path.exists() and (not path.is_dir() or any(child.name != _LOCK for child in path.iterdir())):
+        raise ConfigError(
+            f"{path} exists and is not an empty folder.\nFix: choose a new folder for --output."
+        )
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    try:
+        claim = FileLock(path / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise ConfigError(
+            f"{path} is held by another run that is still going.\nFix: choose another --output, or wait for it."
+        ) from None
+    with claim:
+        yield
+
+
+def _new_numbered_folder(task: str) -> Path:
+    stem = re.sub(r"[^\w.-]", "_", task)
+    for number in itertools.count(1):
+        path = Path("runs", f"{stem}-{number}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        return path
+    raise AssertionError("the count is endless")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self.model, self.checkpoints = path, path / "model", path / "checkpoints"
+        self._steps = path / "steps.jsonl"
+
+    @classmethod
+    @contextmanager
+    def claim(
+        cls, path: Path | None, task: str, description: Mapping[str, Any], *, resume: bool
+    ) -> Iterator["RunFolder"]:
+        """Hold the folder, and record `description` in it or check that a resumed run's is the same."""
+        path = path or _new_numbered_folder(task)
+        path.mkdir(parents=True, exist_ok=True)
+        with _locked(path):
+            _check_contents(path, resume=resume)
+            if resume:
+                _check_unchanged(
+                    path, read_json(path / "run.json", newest_version=FORMAT_VERSION), description
+                )
+                remove_leftovers(path)
+            else:
+                write_json(path / "run.json", {"format_version": FORMAT_VERSION, **description})
+            yield cls(path)
+
+    def keep_steps(self, count: int) -> None:
+        """Cut the log back to where a checkpoint stands."""
+        with self._steps.open("a+b") as log:
+            log.seek(0)
+            log.truncate(sum(map(len, itertools.islice(log, count))))
+
+    def log_step(self, step: int, loss: float, learning_rate: float) -> None:
+        with self._steps.open("a", encoding="utf-8") as log:
+            log.write(json.dumps({"step": step, "loss": loss, "learning_rate": learning_rate}) + "\n")
+
+    def finished(self) -> Run | None:
+        path = self.path / "metrics.json"
+        return Run(self.path, read_json(path, newest_version=FORMAT_VERSION)) if path.exists() else None
+
+    def finish(self, metrics: Mapping[str, Any]) -> Run:
+        content = {"format_version": FORMAT_VERSION, **metrics}
+        write_json(self.path / "metrics.json", content)
+        return Run(self.path, content)
+
+
+def _check_unchanged(path: Path, stored: Mapping[str, Any], description: Mapping[str, Any]) -> None:
+    settings = json.loads(json.dumps(description["settings"]))
+    changes = [
+        f"{name} was {before!r} and is now {settings[name]!r}"
+        for name, before in stored["settings"].items()
+        if name not in _FREE_SETTINGS and before != settings[name]
+    ]
+    if stored["data"]["key"] != description["data"]["key"]:
+        changes.append(
+            f"the data or its preprocessing changed (the run used cache entry {stored['data']['key']})"
+        )
+    if changes:
+        raise ConfigError(
+            f"{path} cannot be resumed: {'; '.join(changes)}.\n"
+            "Fix: repeat the run's own data and settings (see its run.json), or start a new run."
+        )
