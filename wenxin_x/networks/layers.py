@@ -14,36 +14,40 @@ class Linear:
     ) -> None:
         self.weight = scope.param("weight", (inputs, outputs), init)
         self.bias = scope.param("bias", (outputs,), constant(0)) if bias else None
+        self.name = scope.name
 
     def __call__(self, ops: Ops, x: Tensor) -> Tensor:
-        return ops.linear(x, ops.read(self.weight), ops.read(self.bias) if self.bias else None)
+        bias = ops.read(self.bias) if self.bias else None
+        return ops.observe(self.name, ops.linear(x, ops.read(self.weight), bias))
 
 
 class Embedding:
     def __init__(self, scope: Scope, size: int, width: int, init: Init) -> None:
         self.table = scope.param("table", (size, width), init)
+        self.name = scope.name
 
     def __call__(self, ops: Ops, ids: Indices) -> Tensor:
-        return ops.take(ops.read(self.table), ids)
+        return ops.observe(self.name, ops.take(ops.read(self.table), ids))
 
 
 class LayerNorm:
     def __init__(self, scope: Scope, width: int, epsilon: float) -> None:
         self.scale = scope.param("scale", (width,), constant(1))
         self.bias = scope.param("bias", (width,), constant(0))
-        self.epsilon = epsilon
+        self.name, self.epsilon = scope.name, epsilon
 
     def __call__(self, ops: Ops, x: Tensor) -> Tensor:
-        return ops.layer_norm(x, ops.read(self.scale), ops.read(self.bias), self.epsilon)
+        normed = ops.layer_norm(x, ops.read(self.scale), ops.read(self.bias), self.epsilon)
+        return ops.observe(self.name, normed)
 
 
 class RmsNorm:
     def __init__(self, scope: Scope, width: int, epsilon: float) -> None:
         self.scale = scope.param("scale", (width,), constant(1))
-        self.epsilon = epsilon
+        self.name, self.epsilon = scope.name, epsilon
 
     def __call__(self, ops: Ops, x: Tensor) -> Tensor:
-        return ops.rms_norm(x, ops.read(self.scale), self.epsilon)
+        return ops.observe(self.name, ops.rms_norm(x, ops.read(self.scale), self.epsilon))
 
 
 class Attention:
@@ -66,7 +70,7 @@ class Attention:
             for name in ("query", "key", "value")
         )
         self.output = Linear(scope / "output", heads * head_width, width, init, bias=bias)
-        self.heads, self.dropout = heads, dropout
+        self.heads, self.dropout, self.mix_name = heads, dropout, (scope / "mix").name
         self.scale = head_width**-0.5 if scaled else 1.0
 
     def remember(self, ops: Ops, x: Tensor, layout: Layout) -> Memory:
@@ -91,7 +95,7 @@ class Attention:
             bias=bias,
             dropout=self.dropout,
         )
-        return self.output(ops, mixed)
+        return self.output(ops, ops.observe(self.mix_name, mixed))
 
 
 def _open_forget_gate(_: np.random.Generator, shape: tuple[int, ...]) -> Weights:
@@ -103,13 +107,14 @@ class Lstm:
         self.input_weight = scope.param("input_weight", (inputs, 4 * width), glorot)
         self.hidden_weight = scope.param("hidden_weight", (width, 4 * width), glorot)
         self.bias = scope.param("bias", (4 * width,), _open_forget_gate)
-        self.reverse = reverse
+        self.name, self.reverse = scope.name, reverse
 
     def __call__(
         self, ops: Ops, x: Tensor, layout: Layout, initial: LstmState | None = None
     ) -> tuple[Tensor, LstmState]:
         weights = ops.read(self.input_weight), ops.read(self.hidden_weight), ops.read(self.bias)
-        return ops.recurrent(x, layout, weights, reverse=self.reverse, initial=initial)
+        outputs, last = ops.recurrent(x, layout, weights, reverse=self.reverse, initial=initial)
+        return ops.observe(self.name, outputs), last
 
 
 class BiLstm:

@@ -1,5 +1,6 @@
 """Coarse operations. Each has a plain form here, which a back end may replace with a fused kernel."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,14 @@ class LstmState(NamedTuple):
 class Ops(Primitives):
     # Set by the session for one training pass; None turns dropout off.
     random: np.random.Generator | None = None
+    # Set for one pass by a comparison, which records each layer's output.
+    watcher: Callable[[str, Tensor], None] | None = None
+
+    def observe(self, name: str, x: Tensor) -> Tensor:
+        """Show a layer's output to the watcher, if there is one, and return it unchanged."""
+        if self.watcher is not None:
+            self.watcher(name, x)
+        return x
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         """[n, in] to [n, out]; weight is [in, out] on every back end."""

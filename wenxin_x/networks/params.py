@@ -52,6 +52,10 @@ class Scope:
     def __truediv__(self, name: str | int) -> "Scope":
         return Scope(f"{self.prefix}{name}.", self.params)
 
+    @property
+    def name(self) -> str:
+        return self.prefix.removesuffix(".")
+
     def param(self, name: str, shape: tuple[int, ...], init: Init, *, rate_scale: float = 1.0) -> Param:
         self.params.append(Param(self.prefix + name, shape, init, rate_scale))
         return self.params[-1]

@@ -33,7 +33,7 @@ class LstmSeq2Seq(Generator[LstmState]):
     ) -> tuple[Tensor, LstmState]:
         words = ops.read(self.words)
         x, past = self.lstm(ops, ops.dropout(ops.take(words, tokens.ids), self.dropout), tokens.layout, past)
-        context = ops.attention(x, tokens.layout, source[0], scale=1.0)
+        context = ops.observe("decoder.mix", ops.attention(x, tokens.layout, source[0], scale=1.0))
         x = ops.dropout(ops.apply("tanh", self.combine(ops, ops.concat([x, context], 1))), self.dropout)
         return ops.matmul(x, words, transpose_right=True), past
 

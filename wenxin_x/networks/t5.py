@@ -21,7 +21,7 @@ class _PositionBias:
 
     def __init__(self, scope: Scope, config: T5Config, *, both_ways: bool) -> None:
         self.table = scope.param("table", (config.buckets, config.heads), normal(config.width**-0.5))
-        self.config, self.both_ways = config, both_ways
+        self.name, self.config, self.both_ways = scope.name, config, both_ways
 
     def __call__(self, ops: Ops, queries: int, keys: int) -> Tensor:
         """Return [heads, queries, keys], where the queries are the last of the keys."""
@@ -33,7 +33,7 @@ class _PositionBias:
         far = np.minimum(exact + (reach * (buckets - exact)).astype(np.int64), buckets - 1)
         bucket = np.where(distance < exact, distance, far) + (buckets * (ahead > 0) if self.both_ways else 0)
         bias = ops.pick(ops.read(self.table), bucket, np.arange(self.config.heads)[:, None, None])
-        return ops.reshape(bias, (self.config.heads, queries, keys))
+        return ops.observe(self.name, ops.reshape(bias, (self.config.heads, queries, keys)))
 
 
 class _FeedForward:
@@ -44,11 +44,11 @@ class _FeedForward:
             Linear(scope / "gate", config.width, config.inner_width, bias=False) if config.gated else None
         )
         self.contract = Linear(scope / "contract", config.inner_width, config.width, bias=False)
-        self.config = config
+        self.config, self.activation_name = config, (scope / "activation").name
 
     def __call__(self, ops: Ops, x: Tensor) -> Tensor:
         normed = self.norm(ops, x)
-        inner = ops.apply(self.config.activation, self.expand(ops, normed))
+        inner = ops.observe(self.activation_name, ops.apply(self.config.activation, self.expand(ops, normed)))
         if self.gate:
             inner = inner * self.gate(ops, normed)
         return x + ops.dropout(

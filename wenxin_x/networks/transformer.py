@@ -48,7 +48,7 @@ class _Block:
         self.expand = Linear(scope / "expand", config.width, config.inner_width, init)
         self.contract = Linear(scope / "contract", config.inner_width, config.width, init)
         self.output_norm = LayerNorm(scope / "output_norm", config.width, config.epsilon)
-        self.config = config
+        self.config, self.activation_name = config, (scope / "activation").name
 
     def __call__(self, ops: Ops, x: Tensor, layout: Layout, *, first_only: bool = False) -> Tensor:
         memory = self.attention.remember(ops, x, layout)
@@ -56,7 +56,7 @@ class _Block:
             x, layout = ops.first_tokens(x, layout), Layout.uniform(layout.rows)
         rate = self.config.dropout
         x = self.attention_norm(ops, x + ops.dropout(self.attention(ops, x, layout, memory), rate))
-        inner = ops.apply(self.config.activation, self.expand(ops, x))
+        inner = ops.observe(self.activation_name, ops.apply(self.config.activation, self.expand(ops, x)))
         return self.output_norm(ops, x + ops.dropout(self.contract(ops, inner), rate))
 
 

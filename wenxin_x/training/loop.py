@@ -3,9 +3,10 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -38,7 +39,8 @@ def dev_split(data: PreparedData) -> str | None:
 
 def share_of_loss(network: Network, batch: Batch, weight: float, ops: Ops) -> Tensor:
     """Dividing by the whole step's weight makes the parts of a step add up to its true mean."""
-    return network.loss(ops, network.logits(ops, batch), batch) * (1 / (weight or 1))
+    logits = ops.observe("logits", network.logits(ops, batch))
+    return network.loss(ops, logits, batch) * (1 / (weight or 1))
 
 
 class Trainer:
@@ -101,9 +103,7 @@ class Trainer:
         batches = [Batch(self.train_split.take(part)) for part in parts]
         weight = sum(map(self.network.loss_weight, batches))
         shares = [
-            self.session.backward(
-                partial(share_of_loss, self.network, batch, weight), self.schedule.dropout(step, part)
-            )
+            self._backward(step, part, batch, partial(share_of_loss, self.network, batch, weight))
             for part, batch in enumerate(batches)
         ]
         loss, rate = sum(map(float, shares)), self.schedule.learning_rate(step)  # waits for the device
@@ -112,7 +112,7 @@ class Trainer:
                 f"The loss became {loss} at step {step}. What {self.folder.path} saved before is intact.\n"
                 f"Fix: start a new run with a --learning-rate below {self.settings.learning_rate:g}."
             )
-        self.session.update(rate)
+        self._update(step, rate)
         self.folder.log_step(step, loss, rate)
         position.step = step
         # A long text is several rows, and each counts as its share of an example.
@@ -120,19 +120,29 @@ class Trainer:
         position.seconds += time.perf_counter() - started
         return loss
 
+    # A comparison overrides the step and the next three methods, to record what passes through them.
+
+    def _backward(self, step: int, part: int, batch: Batch, loss: Callable[[Ops], Tensor]) -> SupportsFloat:
+        return self.session.backward(loss, self.schedule.dropout(step, part))
+
+    def _update(self, step: int, rate: float) -> None:
+        self.session.update(rate)
+
+    def _predictor(self) -> Predictor:
+        return Predictor(
+            network=self.network,
+            head=self.model.network.head,
+            session=self.session,
+            preprocessor=self.data.preprocessor,
+            decoding=Decoding(no_answer=self.model.no_answer),
+        )
+
     def _evaluate(self, position: Position) -> None:
         result: dict[str, Any] = {"step": position.step}
         if self.dev_name:
-            predictor = Predictor(
-                network=self.network,
-                head=self.model.network.head,
-                session=self.session,
-                preprocessor=self.data.preprocessor,
-                decoding=Decoding(no_answer=self.model.no_answer),
-            )
             chunks = self.data.splits[self.dev_name].chunks(CHUNK_EXAMPLES)
             name = describe_split(self.data.task, self.dev_name)
-            result |= evaluate_chunks(predictor, self.data.task, chunks, data=name).to_json()
+            result |= evaluate_chunks(self._predictor(), self.data.task, chunks, data=name).to_json()
             position.evaluations.append({"step": position.step, "metrics": result["metrics"]})
             shown = dict.fromkeys([self.settings.metric, *self.data.task.metrics, "loss"])
             scores = ", ".join(
