@@ -1,1 +1,14 @@
-"""The parts of wenxin-x that import MindSpore."""
+"""The MindSpore back end. Importing this package does not import MindSpore."""
+
+from wenxin_x.backend import Backend
+
+__all__ = ["open_backend"]
+
+
+def open_backend(device: str) -> Backend:
+    from wenxin_x_mindspore.startup import start_mindspore
+
+    chosen = start_mindspore(device)
+    from wenxin_x_mindspore.session import MindSporeBackend
+
+    return MindSporeBackend(chosen)

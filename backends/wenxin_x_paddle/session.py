@@ -6,28 +6,22 @@ from typing import SupportsFloat
 import numpy as np
 import paddle
 
-from wenxin_x._suggest import unknown_name
+from wenxin_x._host import choose_device, keep_freed_memory
 from wenxin_x.backend import AdamW, OptimizerState, Result, Session
-from wenxin_x.errors import ConfigError
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
 from wenxin_x_paddle.cpu import CpuOps, clip_in_place
 from wenxin_x_paddle.ops import PaddleOps
-from wenxin_x_paddle.startup import keep_freed_memory
+
+
+def _has_gpu() -> bool:
+    return bool(paddle.device.is_compiled_with_cuda() and paddle.device.cuda.device_count())
 
 
 class PaddleBackend:
     def __init__(self, device: str) -> None:
-        if device not in ("auto", "cpu", "gpu"):
-            raise unknown_name("device", device, ("auto", "cpu", "gpu"))
-        has_gpu = paddle.device.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
-        if device == "gpu" and not has_gpu:
-            raise ConfigError(
-                "The device is gpu, but this Paddle finds no GPU.\n"
-                "Fix: install Paddle's GPU build on a machine with a card, or use --device cpu."
-            )
-        self.device = "gpu" if has_gpu and device != "cpu" else "cpu"
+        self.device = choose_device("Paddle", device, {"gpu": _has_gpu})
         self.version: str = paddle.__version__
 
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:

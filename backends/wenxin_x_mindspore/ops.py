@@ -1,0 +1,83 @@
+"""The plain operations, for any device."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from mindspore import Tensor, ops
+from numpy.typing import NDArray
+
+from wenxin_x.networks.batch import Indices
+from wenxin_x.networks.ops import Ops
+from wenxin_x.networks.params import Param, Weights
+from wenxin_x.networks.primitives import Function
+
+_FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
+    "abs": ops.abs,
+    "exp": ops.exp,
+    "gelu": ops.gelu,
+    "gelu_tanh": ops.GeLU(),
+    "log": ops.log,
+    "relu": ops.relu,
+    "rsqrt": ops.rsqrt,
+    "sigmoid": ops.sigmoid,
+    "softplus": ops.softplus,
+    "tanh": ops.tanh,
+}
+_PRODUCTS = {
+    (batched, transposed): (ops.BatchMatMul if batched else ops.MatMul)(transpose_b=transposed)
+    for batched in (False, True)
+    for transposed in (False, True)
+}
+_SOFTMAX, _LOG_SOFTMAX, _WINNERS = ops.Softmax(), ops.LogSoftmax(), ops.ArgMaxWithValue(1)
+
+
+class MindSporeOps(Ops):
+    def __init__(self, parameters: Mapping[str, Tensor]) -> None:
+        self._parameters = parameters
+
+    def read(self, param: Param) -> Tensor:
+        return self._parameters[param.name]
+
+    def from_numpy(self, array: NDArray[Any]) -> Tensor:
+        return Tensor(np.ascontiguousarray(array, np.float32))
+
+    def to_numpy(self, x: Tensor) -> Weights:
+        return np.array(x.asnumpy(), np.float32)
+
+    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        return ops.reshape(x, tuple(map(int, shape)))
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return ops.cat(list(parts), axis)
+
+    def split(self, x: Tensor, sizes: Sequence[int], axis: int) -> Sequence[Tensor]:
+        return list(ops.split(x, list(sizes), axis))
+
+    def take(self, x: Tensor, indices: Indices) -> Tensor:
+        return ops.gather(x, Tensor(np.ascontiguousarray(indices, np.int32)), 0)
+
+    def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
+        return _PRODUCTS[left.ndim > 2, transpose_right](left, right)
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        product = self.matmul(x, weight)
+        return product if bias is None else ops.bias_add(product, bias)
+
+    def apply(self, function: Function, x: Tensor) -> Tensor:
+        return _FUNCTIONS[function](x)
+
+    def softmax(self, x: Tensor) -> Tensor:
+        return _SOFTMAX(x)
+
+    def total(self, x: Tensor) -> Tensor:
+        return x.sum()
+
+    def largest(self, x: Tensor) -> Tensor:
+        return _WINNERS(x)[1]
+
+    def layer_norm(self, x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
+        return ops.LayerNorm(1, 1, epsilon)(x, scale, bias)[0]
+
+    def cross_entropy(self, logits: Tensor, targets: Indices) -> Tensor:
+        return -self.pick(_LOG_SOFTMAX(logits), np.arange(len(targets)), targets)

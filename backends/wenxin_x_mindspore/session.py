@@ -1,0 +1,104 @@
+"""Weights, gradients and the optimiser step in MindSpore."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import SupportsFloat
+
+import mindspore
+import numpy as np
+from mindspore import Parameter, ops
+
+from wenxin_x._host import keep_freed_memory
+from wenxin_x.backend import AdamW, OptimizerState, Result, Session
+from wenxin_x.networks.ops import Ops
+from wenxin_x.networks.params import Param, Weights
+from wenxin_x.networks.primitives import Tensor
+from wenxin_x_mindspore.ops import MindSporeOps
+
+_ADAM_STEP = ops.AdamWeightDecay()
+
+
+@dataclass(frozen=True)
+class MindSporeBackend:
+    device: str
+    version: str = mindspore.__version__
+
+    def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
+        return MindSporeSession(params, weights, self.device)
+
+
+def _parameters(params: Sequence[Param], values: Mapping[str, Weights] | None) -> dict[str, Parameter]:
+    """Copy `values`, or start from zeros."""
+
+    def value(param: Param) -> Weights:
+        if values is None:
+            return np.zeros(param.shape, np.float32)
+        return np.array(values[param.name], np.float32, order="C")
+
+    return {param.name: Parameter(mindspore.Tensor(value(param)), name=param.name) for param in params}
+
+
+class MindSporeSession(Session):
+    def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], device: str) -> None:
+        self._params, self._tensors = params, _parameters(params, weights)
+        self._gradients: list[mindspore.Tensor] = []
+        self._ops = MindSporeOps(self._tensors)
+        if device == "cpu":
+            keep_freed_memory()
+
+    def run(self, compute: Callable[[Ops], Result]) -> Result:
+        self._ops.random = None
+        with mindspore._no_grad():
+            return compute(self._ops)
+
+    def start_training(self, optimizer: AdamW, state: OptimizerState | None = None) -> None:
+        self._optimizer = optimizer
+        self._steps, means, variances = state or (0, None, None)
+        self._means, self._variances = (_parameters(self._params, each) for each in (means, variances))
+
+    def backward(self, loss: Callable[[Ops], Tensor], random: np.random.Generator | None) -> SupportsFloat:
+        self._ops.random = random
+        weights = list(self._tensors.values())
+        value, gradients = mindspore.value_and_grad(lambda: loss(self._ops), None, weights)()
+        if self._gradients:
+            gradients = map(ops.add, self._gradients, gradients)
+        self._gradients = list(gradients)
+        return float(value.asnumpy())
+
+    def update(self, learning_rate: float) -> None:
+        optimizer = self._optimizer
+        self._clip(optimizer.clip_norm)
+        self._steps += 1
+        # The fused kernel has no bias correction, so it is folded into the rate, epsilon and decay.
+        root = (1 - optimizer.beta2**self._steps) ** 0.5
+        correction = root / (1 - optimizer.beta1**self._steps)
+        for param, gradient in zip(self._params, self._gradients, strict=True):
+            _ADAM_STEP(
+                self._tensors[param.name],
+                self._means[param.name],
+                self._variances[param.name],
+                learning_rate * param.rate_scale * correction,
+                optimizer.beta1,
+                optimizer.beta2,
+                optimizer.epsilon * root,
+                optimizer.weight_decay / correction if param.decays else 0.0,
+                gradient,
+            )
+        self._gradients = []
+
+    def _clip(self, limit: float) -> None:
+        norm = sum(float(ops.square(each).sum().asnumpy()) for each in self._gradients) ** 0.5
+        if norm > limit:
+            self._gradients = [each * (limit / norm) for each in self._gradients]
+
+    def _copies(self, tensors: Mapping[str, mindspore.Tensor]) -> dict[str, Weights]:
+        return {name: self._ops.to_numpy(tensor) for name, tensor in tensors.items()}
+
+    def weights(self) -> dict[str, Weights]:
+        return self._copies(self._tensors)
+
+    def gradients(self) -> dict[str, Weights]:
+        return self._copies(dict(zip(self._tensors, self._gradients, strict=True)))
+
+    def optimizer_state(self) -> OptimizerState:
+        return OptimizerState(self._steps, self._copies(self._means), self._copies(self._variances))

@@ -1,0 +1,35 @@
+"""Imports MindSpore, and makes the settings that it accepts only once in a process."""
+
+import os
+from contextlib import suppress
+
+from wenxin_x._host import choose_device, no_chatter, refuse_beside, usable_cores
+from wenxin_x.errors import ConfigError
+
+_TARGETS = {"cpu": "CPU", "gpu": "GPU", "ascend": "Ascend"}
+
+
+def start_mindspore(wanted: str) -> str:
+    """Return the device in use."""
+    refuse_beside("paddle", "mindspore")
+    os.environ.setdefault("GLOG_v", "3")  # errors only
+    with no_chatter():
+        import mindspore
+        from mindspore.device_context import ascend, cpu, gpu
+
+        device = choose_device("MindSpore", wanted, {"ascend": ascend.is_available, "gpu": gpu.is_available})
+        with suppress(RuntimeError):  # refused once anything has run
+            mindspore.set_device(_TARGETS[device])
+        if (current := mindspore.get_context("device_target")) != _TARGETS[device]:
+            raise ConfigError(
+                f"The device is {device}, but MindSpore already runs on {current} in this process.\n"
+                f"Fix: use the device {current.lower()}, or start a new Python process."
+            )
+        if device == "cpu":
+            with suppress(RuntimeError):  # already set, by the user or an earlier run
+                cpu.op_tuning.threads_num(int(os.environ.get("OMP_NUM_THREADS") or usable_cores()))
+            mindspore.runtime.launch_blocking()
+        # The first sum of tensors prints a harmless traceback about NumPy 2.
+        one = mindspore.Tensor([1.0])
+        (one + one).asnumpy()
+    return device

@@ -1,0 +1,11 @@
+"""The PyTorch back end. Importing this package does not import PyTorch."""
+
+from wenxin_x.backend import Backend
+
+__all__ = ["open_backend"]
+
+
+def open_backend(device: str) -> Backend:
+    from wenxin_x_torch.session import TorchBackend
+
+    return TorchBackend(device)

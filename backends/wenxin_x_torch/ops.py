@@ -1,0 +1,95 @@
+"""The operations in PyTorch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from wenxin_x.networks.batch import Indices
+from wenxin_x.networks.ops import Ops
+from wenxin_x.networks.params import Param, Weights
+from wenxin_x.networks.primitives import Function
+
+_FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
+    "abs": torch.abs,
+    "exp": torch.exp,
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "log": torch.log,
+    "relu": torch.relu,
+    "rsqrt": torch.rsqrt,
+    "sigmoid": torch.sigmoid,
+    "softplus": functional.softplus,
+    "tanh": torch.tanh,
+}
+
+
+class TorchOps(Ops):
+    def __init__(self, parameters: Mapping[str, Tensor], device: str) -> None:
+        self._parameters, self._device = parameters, device
+
+    def _tensor(self, array: NDArray[Any], dtype: type[np.generic]) -> Tensor:
+        # PyTorch warns of a read-only array, and those mapped from the cache are.
+        return torch.from_numpy(np.require(array, dtype, ("C", "W"))).to(self._device)
+
+    def read(self, param: Param) -> Tensor:
+        return self._parameters[param.name]
+
+    def from_numpy(self, array: NDArray[Any]) -> Tensor:
+        return self._tensor(array, np.float32)
+
+    def to_numpy(self, x: Tensor) -> Weights:
+        return np.array(x.numpy(force=True), np.float32)
+
+    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        return x.reshape(*shape)
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return torch.cat(list(parts), axis)
+
+    def split(self, x: Tensor, sizes: Sequence[int], axis: int) -> Sequence[Tensor]:
+        return list(torch.split(x, list(sizes), axis))
+
+    def take(self, x: Tensor, indices: Indices) -> Tensor:
+        rows = torch.index_select(x, 0, self._tensor(indices.ravel(), np.int64))
+        return rows.reshape(*indices.shape, x.shape[1])
+
+    def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
+        return left @ (right.mT if transpose_right else right)
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        return x @ weight if bias is None else torch.addmm(bias, x, weight)
+
+    def apply(self, function: Function, x: Tensor) -> Tensor:
+        return _FUNCTIONS[function](x)
+
+    def softmax(self, x: Tensor) -> Tensor:
+        return torch.softmax(x, -1)
+
+    def total(self, x: Tensor) -> Tensor:
+        return x.sum()
+
+    def largest(self, x: Tensor) -> Tensor:
+        # amax would share the gradient among tied values.
+        return x.max(1).values
+
+    def layer_norm(self, x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
+        return functional.layer_norm(x, [x.shape[-1]], scale, bias, epsilon)
+
+    def cross_entropy(self, logits: Tensor, targets: Indices) -> Tensor:
+        return functional.cross_entropy(logits, self._tensor(targets, np.int64), reduction="none")[:, None]
+
+
+class GpuOps(TorchOps):
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        """Draw the mask on the card: copying one from the host would take longer than the layer."""
+        if self.random is None or rate == 0:
+            return x
+        # A generator of its own leaves the caller's global one alone, and keeps a resumed run exact.
+        generator = torch.Generator(self._device).manual_seed(int(self.random.integers(2**63)))
+        return x * torch.empty_like(x).bernoulli_(1 - rate, generator=generator).div_(1 - rate)
