@@ -12,7 +12,7 @@ from paddle.nn import functional
 from wenxin_x_paddle.ops import PaddleOps
 
 
-def _view(x: paddle.Tensor) -> NDArray[np.float32]:
+def _view(x: paddle.Tensor) -> NDArray[Any]:
     return np.from_dlpack(x.detach().contiguous())
 
 

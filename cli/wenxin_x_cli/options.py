@@ -45,6 +45,13 @@ class SourceOptions(_Options):
     text: Text = None
     text_pair: TextPair = None
     label: Annotated[str | None, _data("The column that holds the label or target.")] = None
+    text_negative: Annotated[str | None, _data("The column that holds a worse second text, for ranking.")] = (
+        None
+    )
+    labels: Annotated[str | None, _data("Every label, separated by commas; else those in train.")] = None
+    repair_answers: Annotated[
+        bool | None, _data("Move a wrong answer offset to the nearest match.", "--repair-answers")
+    ] = None
     skip_bad_rows: Annotated[bool | None, _data("Drop and count malformed rows.", "--skip-bad-rows")] = None
 
 

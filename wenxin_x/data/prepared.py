@@ -38,6 +38,11 @@ class PreparedSplit:
     def take(self, row_indices: NDArray[Any]) -> Rows:
         return self.table.take(row_indices)
 
+    @property
+    def ranked(self) -> bool:
+        """Whether each example has a better and a worse second text, in place of a label."""
+        return "negative_ids" in self.table.column_names
+
     def lengths(self) -> NDArray[np.int64]:
         return self.table.lengths("input_ids")
 

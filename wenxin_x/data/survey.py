@@ -43,19 +43,24 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
     opening: list[Example] = []
     found: set[str] = set()
     if wants_labels or holdout or spec.family in ("pair", "regression", "tagging"):
-        for examples, _ in chain.from_iterable(chunks_of(source, spec) for source in leading):
+        for examples, *_ in chain.from_iterable(chunks_of(source, spec) for source in leading):
             opening = opening or examples
             if wants_labels:
-                found.update(*map(labels_of, {example.target: example for example in examples}.values()))
+                found |= _labels_in(examples)
             if holdout:
                 holdout.add(examples)
             elif opening and not wants_labels:
                 break
+    if wants_labels and not found:  # pairwise training rows have no labels, but those to evaluate on do
+        for name in sources.keys() - {"train"}:
+            found.update(*(_labels_in(chunk.examples) for chunk in chunks_of(sources[name], spec)))
     held = holdout.choose(spec.dev_fraction, spec.split_seed) if holdout else None
 
     tokenizer, target_vocabulary = _tokenizers(leading[0], spec, held)
     word_sizes = [end - start for example in opening for start, end in example.words or ()]
     has_negatives = any(example.text_negative is not None for example in opening)
+    if has_negatives and not found:
+        found = {"0", "1"}  # triples have no labels, but the pairs that score them do: 1 is a match
     preprocessor = Preprocessor(
         family=spec.family,
         tokenizer=tokenizer,
@@ -75,6 +80,11 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
     return preprocessor, held if held is not None and held.any() else None
 
 
+def _labels_in(examples: list[Example]) -> set[str]:
+    one_of_each = {example.target: example for example in examples}
+    return set(chain.from_iterable(map(labels_of, one_of_each.values())))
+
+
 def _tokenizers(
     train: Source, spec: DataSpec, held: NDArray[np.bool_] | None
 ) -> tuple[Tokenizer, Tokenizer | None]:
@@ -87,7 +97,7 @@ def _tokenizers(
     inputs: Counter[str] = Counter()
     targets: Counter[str] = Counter()
     seen = 0
-    for examples, _ in chunks_of(train, spec):
+    for examples, *_ in chunks_of(train, spec):
         start, seen = seen, seen + len(examples)
         kept = examples if held is None else list(compress(examples, ~held[start:seen]))
         if spec.counts_inputs:

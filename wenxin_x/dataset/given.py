@@ -15,7 +15,7 @@ def as_dataset(
     if isinstance(data, Dataset | Splits):
         if extra := [*(["task"] if task else []), *options]:
             raise ConfigError(
-                f"{', '.join(extra)} cannot be given here, because the data set object has its own settings.\n"
+                f"{', '.join(extra)} cannot be given here: the data set object has its own settings.\n"
                 "Fix: check the spelling, or give it to the data set's constructor."
             )
         return data

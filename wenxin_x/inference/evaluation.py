@@ -35,18 +35,24 @@ def describe_split(task: TaskInfo, split: str) -> str:
 def evaluate_chunks(
     predictor: Predictor, task: TaskInfo, chunks: Iterable[Encoded], *, data: str, dropped: int = 0
 ) -> Evaluation:
-    scorer = make_scorer(task, predictor.preprocessor.labels)
+    labels = predictor.preprocessor.labels
+    scorer = make_scorer(task, labels)
     examples = cut = 0
     loss = weight = 0.0
     for chunk in chunks:
-        if unlabelled := next((example for example in chunk.examples if example.target is None), None):
+        unscorable = (each for each in chunk.examples if each.target is None and each.text_negative is None)
+        if unlabelled := next(unscorable, None):
             raise DataError(
-                f"{unlabelled.file}:{unlabelled.line}: this example has no label, so {data} cannot be scored.\n"
-                "Fix: choose a labelled split, or use `wenxin-x predict`."
+                f"{unlabelled.file}:{unlabelled.line}: this example has no label, so {data} cannot be "
+                "scored.\nFix: choose a labelled split, or use `wenxin-x predict`."
             )
         result = predictor.run(chunk, with_loss=True)
         for example, prediction in zip(chunk.examples, result.predictions, strict=True):
-            scorer.add(example, prediction)
+            if "negative" in prediction:  # a triple is a pair that matches and one that does not
+                scorer.add(example._replace(target=labels[1]), prediction)
+                scorer.add(example._replace(target=labels[0]), prediction["negative"])
+            else:
+                scorer.add(example, prediction)
         examples, cut = examples + len(chunk.examples), cut + len(truncated_examples(chunk.rows))
         loss, weight = loss + result.loss, weight + result.loss_weight
     if not examples:

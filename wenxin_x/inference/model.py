@@ -64,8 +64,8 @@ class Model:
         source, target = Path(input).expanduser(), Path(output).expanduser()
         _check_output(source, target, overwrite=overwrite)
         task = self._saved.task
-        if text_pair and task.family == "classification" and self._saved.data_key is None:
-            task = replace(task, name="pair", family="pair")  # a foreign checkpoint does not say which it is
+        if text_pair and task.family == "classification" and self._saved.paired is None:
+            task = replace(task, name="pair", family="pair")
         examples = read_inputs(source, task, text=text, text_pair=text_pair, encoding=encoding)
         counts = dict.fromkeys(("examples", "empty", "truncated"), 0)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -89,10 +89,10 @@ class Model:
         label_map: Mapping[str, str] | None = None,
         **data_options: Any,
     ) -> Evaluation:
-        """Score the model. `data`, `task` and `data_options` are as in `train`; by default, the run's own data.
+        """Score the model. `data`, `task` and `data_options` are as in `train`.
 
-        `split` defaults to dev, and a lone file is scored whole. `label_map` gives the data's label for
-        any of the model's whose name differs.
+        With none of them, the run's own data is used. `split` defaults to dev, and a lone file is scored
+        whole. `label_map` gives the data's label for any of the model's whose name differs.
         """
         found = find_split(self._saved, data, task, split, data_options)
         if HEADS[found.task.family] != HEADS[self._saved.task.family]:
@@ -113,13 +113,12 @@ class Model:
         return rename_labels(self.labels, used, meanings=split.task.label_meanings, label_map=label_map)
 
     def _checked(self, example: Example) -> Example:
-        family, paired = self._saved.task.family, example.text_pair is not None
-        needs_pair = family in ("pair", "reading") or self._saved.network.towers
-        foreign = self._saved.data_key is None and family in ("classification", "multilabel")
-        if paired != needs_pair and (needs_pair or not (foreign or family == "regression")):
+        needs_pair = self._saved.paired
+        if needs_pair is not None and needs_pair != (example.text_pair is not None):
+            wanted, found = ("two texts", "one") if needs_pair else ("one text", "two")
             raise DataError(
-                f"{example.file}:{example.line}: this model reads {'two texts' if needs_pair else 'one text'}, "
-                f"but the input has {'two' if paired else 'one'}.\nFix: give inputs like those it was trained on."
+                f"{example.file}:{example.line}: this model reads {wanted}, but the input has {found}.\n"
+                "Fix: give inputs like those it was trained on."
             )
         return example
 
@@ -152,7 +151,7 @@ def _example(item: Any, number: int) -> Example:
     if not isinstance(text, str) or not isinstance(pair, str | None):
         raise DataError(
             f"Input {number} is {item!r:.80}, which holds no text.\n"
-            "Fix: give a string, a pair of strings, or a mapping with text and text_pair (or context and question)."
+            "Fix: give a string, a pair of strings, or a mapping with text (or context and question)."
         )
     return Example(text, text_pair=pair, file="<inputs>", line=number, id=identifier)
 

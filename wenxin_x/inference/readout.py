@@ -20,9 +20,12 @@ def read_label(logits: NDArray[Any], labels: Sequence[str]) -> list[Prediction]:
 
 
 def read_similarity(cosines: NDArray[Any], labels: Sequence[str]) -> list[Prediction]:
-    """The second label means that the texts match."""
-    alike = (np.clip(cosines[:, 0].astype(np.float64), -1, 1) + 1) / 2
-    return _with_best(np.column_stack([1 - alike, alike]), labels)
+    """The second label means that the texts match. The result for a third text goes under "negative"."""
+    likeness = (np.clip(cosines.astype(np.float64), -1, 1) + 1) / 2
+    predictions, *worse = (_with_best(np.column_stack([1 - alike, alike]), labels) for alike in likeness.T)
+    for prediction, negative in zip(predictions, worse[0] if worse else (), strict=False):
+        prediction["negative"] = negative
+    return predictions
 
 
 def _with_best(chances: NDArray[Any], labels: Sequence[str]) -> list[Prediction]:

@@ -13,8 +13,8 @@ def longest_row(body: BodyConfig) -> int | None:
 def check_fit(model: str, body: BodyConfig, preprocessor: Preprocessor, length: int) -> None:
     if preprocessor.tokenizer.vocab_size > body.vocab_size:
         raise ConfigError(
-            f"{model}: its tokenizer has {preprocessor.tokenizer.vocab_size:,} tokens, but its embedding only "
-            f"{body.vocab_size:,} rows.\nFix: use the vocabulary that was saved with these weights."
+            f"{model}: its tokenizer has {preprocessor.tokenizer.vocab_size:,} tokens, but its embedding "
+            f"only {body.vocab_size:,} rows.\nFix: use the vocabulary that was saved with these weights."
         )
     limit = longest_row(body)
     if limit is not None and length > limit:

@@ -24,6 +24,7 @@ class SavedModel:
     task: TaskInfo
     preprocessor: Preprocessor
     weights: Mapping[str, Weights]
+    paired: bool | None = None  # whether it reads two texts; a foreign checkpoint does not say
     no_answer: bool = False  # reading: it was trained on unanswerable questions
     data_key: str | None = None  # the cache entry that it was trained from
 
@@ -43,7 +44,7 @@ def find_model_folder(path: Path) -> Path | None:
 
 
 def write_model_folder(folder: Path, model: SavedModel, evaluation: Mapping[str, Any]) -> None:
-    """Write the folder, or replace its weights. `evaluation` is kept inside their file, so the two always agree."""
+    """Write the folder, or replace its weights. `evaluation` goes in their file, so both change at once."""
     metadata = {"evaluation": json.dumps(evaluation)}
     if folder.exists():
         write_tensors(folder / _WEIGHTS, model.weights, metadata)
@@ -52,6 +53,7 @@ def write_model_folder(folder: Path, model: SavedModel, evaluation: Mapping[str,
         "format_version": FORMAT_VERSION,
         "network": model.network.to_json(),
         "task": model.task.to_json(),
+        "paired": model.paired,
         "no_answer": model.no_answer,
         "data_key": model.data_key,
     }
@@ -69,6 +71,7 @@ def read_model_folder(folder: Path) -> SavedModel:
         task=TaskInfo.from_json(description["task"]),
         preprocessor=Preprocessor.load(folder),
         weights=TensorFile(folder / _WEIGHTS),
+        paired=description["paired"],
         no_answer=description["no_answer"],
         data_key=description["data_key"],
     )

@@ -37,4 +37,5 @@ def open_trained(model: str) -> SavedModel:
         task=TaskInfo(name=family, family=family, metrics=()),
         preprocessor=Preprocessor.for_pretrained(family, model, labels=checkpoint.labels, max_length=length),
         weights=weights,
+        paired={"reading": True, "tagging": False, "generation": False}.get(family),
     )

@@ -120,7 +120,7 @@ class Checkpoint:
         if missing:
             raise ConfigError(
                 f"{self.name}: {len(missing)} of the network's weights are missing: {summarise(missing)}. "
-                "Only a new head may be missing.\nFix: use a whole checkpoint that matches its configuration."
+                "Only a new head may be missing.\nFix: use a whole checkpoint, with its own configuration."
             )
         return StartingWeights(
             loaders, new, [name for name in unclaimed.values() if not _NOT_WEIGHTS.search(name)]

@@ -101,7 +101,7 @@ def train(
 def resolve_settings(data: PreparedData, model: str | None, **given: Any) -> Settings:
     """Fill what the user left as None from the task's recipe, or from a from-scratch model's."""
     train_split = data.splits.get("train")
-    if train_split is None or not train_split.labelled or not train_split.num_rows:
+    if train_split is None or not (train_split.labelled or train_split.ranked):
         raise ConfigError(
             f"{data.task.name} has no labelled train split here; its splits are {', '.join(data.splits)}.\n"
             "Fix: give --data a labelled file, or a folder that holds a train file."
@@ -109,21 +109,22 @@ def resolve_settings(data: PreparedData, model: str | None, **given: Any) -> Set
     defaults = data.task.defaults
     model = model or defaults.model
     recipe = PRESETS.get(model) or defaults
-    usual = {
+    usual: dict[str, Any] = {
         "epochs": recipe.epochs,
         "learning_rate": recipe.learning_rate,
         "batch_size": defaults.batch_size,
-        "metric": data.task.metrics[0],
+        "metric": "auc" if train_split.ranked else data.task.metrics[0],
     }
     settings = Settings(
         model=model, **usual | {name: value for name, value in given.items() if value is not None}
     )
     metrics = available_metrics(data.task, data.labels)
-    if data.task.family != "reading":
+    dev = dev_split(data)
+    if data.task.family != "reading" and not (train_split.ranked and dev and data.splits[dev].labelled):
         metrics += ("loss",)
     if settings.metric not in metrics:
         raise unknown_name("metric", settings.metric, metrics)
-    if settings.patience and not dev_split(data):
+    if settings.patience and not dev:
         raise ConfigError(
             "Early stopping needs a labelled dev split.\nFix: give --dev, or leave out --patience."
         )

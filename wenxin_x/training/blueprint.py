@@ -31,29 +31,25 @@ class Blueprint:
 
 
 def draw_up(data: PreparedData, settings: Settings) -> Blueprint:
-    first_row = data.splits["train"].take(np.zeros(1, np.int64))
-    head = "ranking" if "negative_ids" in first_row else HEADS[data.task.family]
+    head = "ranking" if data.splits["train"].ranked else HEADS[data.task.family]
     if settings.crf and head != "tags":
         raise ConfigError(f"A CRF is for tagging, and this is {data.task.family}.\nFix: leave out --crf.")
     outputs = {"score": 1, "span": 2, "text": data.preprocessor.target_tokenizer.vocab_size}.get(
         head, len(data.labels)
     )
     if head in ("label", "ranking") and (outputs < 2 or (head == "ranking" and outputs > 2)):
+        needed = "two or more" if head == "label" else "two"
         raise ConfigError(
-            f"The data's labels are {list(data.labels)}, but this task needs two{' or more' * (head == 'label')}.\n"
+            f"The data's labels are {list(data.labels)}, but this task needs {needed}.\n"
             "Fix: check that --label names the right column."
         )
 
     preset = PRESETS.get(settings.model)
     if preset:
         _require_head(settings.model, head, preset.heads, data)
-        sizes = {
-            "vocab_size": data.preprocessor.tokenizer.vocab_size,
-            "start_id": data.preprocessor.target_tokenizer.pad_id,
-        }
-        config = NetworkConfig(
-            body=replace(preset.body, **sizes), head=head, outputs=outputs, head_dropout=preset.head_dropout
-        )
+        tokenizer, target_tokenizer = data.preprocessor.tokenizer, data.preprocessor.target_tokenizer
+        body = replace(preset.body, vocab_size=tokenizer.vocab_size, start_id=target_tokenizer.pad_id)
+        config = NetworkConfig(body=body, head=head, outputs=outputs, head_dropout=preset.head_dropout)
     else:
         checkpoint = _open_checkpoint(settings.model, head, data)
         config = NetworkConfig(
@@ -61,7 +57,7 @@ def draw_up(data: PreparedData, settings: Settings) -> Blueprint:
         )
     config = replace(
         config,
-        towers="pair_ids" in first_row,
+        towers=data.preprocessor.separate_pair,
         crf=settings.crf or bool(preset and preset.crf),
         class_weights=_class_weights(data, settings, head),
     )
@@ -103,9 +99,9 @@ def _open_checkpoint(model: str, head: Head, data: PreparedData) -> Checkpoint:
     tokenizer = data.preprocessor.tokenizer
     if not tokenizer.pretrained or not tokenizer.same_as(load_pretrained(model)):
         raise ConfigError(
-            f"The cached data was tokenised by {tokenizer.name}, which is not the tokenizer of the model {model}, "
-            f"so its ids would mean other words.\nFix: prepare the data with the tokenizer {model} (on the "
-            "command line, leave out --tokenizer), or choose the model that matches."
+            f"The cached data was tokenised by {tokenizer.name}, which is not the tokenizer of the model "
+            f"{model}, so its ids would mean other words.\nFix: prepare the data with the model's tokenizer "
+            "(on the command line, leave out --tokenizer), or choose the model that matches."
         )
     longest = max(int(split.lengths().max(initial=0)) for split in data.splits.values())
     check_fit(model, checkpoint.body, data.preprocessor, data.preprocessor.max_length or longest)

@@ -33,7 +33,12 @@ logger = logging.getLogger("wenxin_x")
 def dev_split(data: PreparedData) -> str | None:
     """Return the name of the split that picks the best model."""
     return next(
-        (name for name, split in data.splits.items() if name.startswith("dev") and split.labelled), None
+        (
+            name
+            for name, split in data.splits.items()
+            if name.startswith("dev") and (split.labelled or split.ranked)
+        ),
+        None,
     )
 
 
@@ -64,6 +69,7 @@ class Trainer:
             task=data.task,
             preprocessor=data.preprocessor,
             weights={},
+            paired=self.train_split.examples(0, 1)[0].text_pair is not None,
             no_answer=blueprint.config.head == "span" and self._has_unanswerable_questions(),
             data_key=data.entry.key,
         )

@@ -62,7 +62,7 @@ def _locked(path: Path) -> Iterator[None]:
         claim = FileLock(path / _LOCK).acquire(blocking=False)
     except Timeout:
         raise ConfigError(
-            f"{path} is held by another run that is still going.\nFix: choose another --output, or wait for it."
+            f"{path} is held by another run that is still going.\nFix: choose another --output, or wait."
         ) from None
     with claim:
         yield

@@ -113,5 +113,5 @@ def _misplaced(answer: Answer, passage: str, layout: Layout) -> RowFault:
             "has no offset and occurs more than once" if start < 0 else f"is not at {start}, where {there} is"
         )
         reason = f"the answer {shown(text)} {where}"
-        fix = "correct answer_start, or pass repair_answers=True to take the nearest match."
+        fix = "correct answer_start, or take the nearest match with --repair-answers (repair_answers=True)."
     return RowFault(reason, fix, expected="answers" in layout.known_faults)

@@ -1,0 +1,105 @@
+"""Small random checkpoints in Hugging Face's layout, written without PyTorch or a download.
+
+Their tokenizers know the words of the generated samples, and spell anything else by character.
+"""
+
+import json
+import re
+import string
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+
+from wenxin_x.dataset.registry import dataset_class
+from wenxin_x.models.foreign_config import body_config, trained_family
+from wenxin_x.models.foreign_names import foreign_name, layer_names
+from wenxin_x.models.sources import HEADS
+from wenxin_x.networks.assemble import build_network
+from wenxin_x.networks.config import NetworkConfig
+from wenxin_x.weights.config import read_model_config
+
+
+@cache
+def _sample_words():
+    texts = []
+    for task in (
+        "cola",
+        "classification",
+        "multilabel",
+        "pair",
+        "regression",
+        "tagging",
+        "reading",
+        "generation",
+    ):
+        for example in dataset_class(task)("sample")._sources()["train"]:
+            texts += [
+                example.text,
+                example.text_pair or "",
+                *(example.target if task == "generation" else ()),
+            ]
+    return sorted(set(re.findall(r"[^\W\u4e00-\u9fff]+|\S", " ".join(texts))))
+
+
+def _write(folder, config, labels):
+    """Write the config, and weights for it: with a head only if its `architectures` name one."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    if labels:
+        config = config | {"id2label": dict(enumerate(labels))}
+    (folder / "config.json").write_text(json.dumps(config))
+    config = read_model_config(str(folder))
+    family = trained_family(config)
+    head = HEADS[family or "classification"]
+    body = body_config(str(folder), config, has_output_table=False)
+    names = layer_names(config["model_type"], head)
+    tensors = {}
+    for param in build_network(NetworkConfig(body=body, head=head, outputs=len(labels) or 2)).params:
+        if family or not param.name.startswith("head.output"):
+            name, transposed = foreign_name(param.name, names)
+            value = param.initial_value(seed=1)
+            tensors[name] = np.ascontiguousarray(value.T if transposed else value)
+    save_file(tensors, folder / "model.safetensors")
+    return folder
+
+
+def tiny_encoder(folder, *, labels=(), **config):
+    """A two-layer BERT. `config` overrides its config.json: `model_type="ernie", use_task_id=True`, say."""
+    characters = [*string.ascii_letters, *string.digits, *string.punctuation]
+    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    tokens = list(
+        dict.fromkeys([*specials, *characters, *(f"##{each}" for each in characters), *_sample_words()])
+    )
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
+    usual = {"model_type": "bert", "vocab_size": len(tokens), "initializer_range": 0.1, **sizes}
+    folder = _write(folder, usual | config, labels)
+    tokenizer = Tokenizer(
+        models.WordPiece({token: number for number, token in enumerate(tokens)}, unk_token="[UNK]")
+    )
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return _with_tokenizer(folder, tokenizer, tokenizer_class="BertTokenizer", do_lower_case=False)
+
+
+def tiny_t5(folder):
+    tokens = ["<pad>", "</s>", "<unk>", *_sample_words()]
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4}
+    folder = _write(folder, {"model_type": "t5", "vocab_size": len(tokens), **sizes}, ())
+    tokenizer = Tokenizer(
+        models.WordPiece({token: number for number, token in enumerate(tokens)}, unk_token="<unk>")
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.TemplateProcessing("$A </s>", "$A </s> $B </s>", [("</s>", 1)])
+    tokenizer.decoder = decoders.WordPiece()
+    specials = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
+    return _with_tokenizer(folder, tokenizer, tokenizer_class="PreTrainedTokenizerFast", **specials)
+
+
+def _with_tokenizer(folder, tokenizer, **config):
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
