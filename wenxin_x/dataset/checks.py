@@ -38,11 +38,11 @@ def check_options(name: str, layout: Layout, *, given: Collection[str], cleans: 
         raise refuse("one column is named twice", "give the text and the label a column each")
 
 
-def checked_encoding(name: str | None) -> str:
+def checked_encoding(name: str) -> str:
     """One spelling for each encoding, so that "UTF8" and "utf-8" share a cache entry."""
     try:
-        b"a".decode(name or "utf-8", "ignore")
-        return codecs.lookup(name or "utf-8").name.removesuffix("-sig")
+        b"a".decode(name, "ignore")  # refuses codecs that are not for text, such as hex
+        return codecs.lookup(name).name.removesuffix("-sig")
     except LookupError:
         raise unknown_name(
             "encoding", name, ("utf-8", "gbk", "gb18030", "big5", "utf-16", "cp1252")

@@ -37,6 +37,11 @@ class Declaration:
     downloads: Sequence[Download] = ()
     sizes: Mapping[str, int] = {}  # examples in each official split
 
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    quoted_tsv: bool = False  # its TSV files follow CSV's rules for quotes, as pandas writes them
+    label_separator: str = ","
+
     text: Column | None = None
     text_pair: Column | None = None
     text_negative: Column | None = None
@@ -71,7 +76,7 @@ class Declaration:
         header: bool | None = None,
         delimiter: str | None = None,
         column_names: Sequence[str] | None = None,
-        label_separator: str = ",",
+        label_separator: str | None = None,
         repair_answers: bool | None = None,
         group_references: bool | None = None,
         clean: Callable[[str], str] | None = None,
@@ -90,10 +95,11 @@ class Declaration:
             columns={**declared, **self._given_columns},
             column_names=tuple(map(tuple, widths)),
             format=format,
-            encoding=checked_encoding(encoding),
+            encoding=checked_encoding(encoding or self.encoding),
             header=header,
-            delimiter="\t" if delimiter == r"\t" else delimiter,
-            label_separator=label_separator,
+            delimiter="\t" if delimiter == r"\t" else delimiter or self.delimiter,
+            quoted_tsv=self.quoted_tsv,
+            label_separator=self.label_separator if label_separator is None else label_separator,
             # Copies on the hub name the labels that the original files number.
             label_aliases={
                 word: code

@@ -1,6 +1,8 @@
 """TSV and CSV. A quote is an ordinary character in TSV, and follows RFC 4180 in CSV."""
 
 import csv
+import re
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
 from operator import itemgetter
@@ -18,14 +20,17 @@ from wenxin_x.data.formats.text import (
     read_lines,
     too_large,
 )
+from wenxin_x.errors import WenxinXWarning
 
 _HEAD_ROWS = 200
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _Cells = Iterator[tuple[int, list[str] | csv.Error]]
 
 
 class Dialect(NamedTuple):
     delimiter: str
     quoted: bool
+    spaced: bool = False  # "a, b": the header shows that the space belongs to the separator
 
     def advice(self) -> str:
         if self.quoted:
@@ -43,6 +48,9 @@ def delimited_rows(path: Path, layout: Layout, notes: Notes) -> Rows:
     names, positions, header_line = find_shape(head, layout, file)
     if title_rows := sum(line < header_line for line, _ in head):
         notes["title lines above the header skipped"] += title_rows
+
+    if not dialect.quoted:
+        _warn_of_quoting(head, file)
 
     width = len(names)
     # Roles without a column read the None that is put after the last cell.
@@ -77,9 +85,12 @@ def delimited_rows(path: Path, layout: Layout, notes: Notes) -> Rows:
 def find_dialect(path: Path, layout: Layout) -> Dialect:
     is_csv = layout.format == "csv" or (layout.format is None and format_suffix(path) == ".csv")
     lines = first_lines(path, layout.encoding, _HEAD_ROWS)
-    # Tools that quote a TSV quote its header too; a file like that cannot mean its quotes as text.
     quoted_tabs = Dialect("\t", quoted=True)
-    tabs = quoted_tabs if is_csv or _has_quoted_header(lines, layout) else Dialect("\t", quoted=False)
+    tabs = (
+        quoted_tabs
+        if is_csv or layout.quoted_tsv or _quotes_everything(lines, layout)
+        else Dialect("\t", quoted=False)
+    )
     if layout.delimiter:
         return (
             tabs if layout.delimiter == "\t" else Dialect(layout.delimiter, is_csv or layout.format is None)
@@ -93,7 +104,8 @@ def find_dialect(path: Path, layout: Layout) -> Dialect:
         row = headers[dialect]
         # A sentence such as "No, comment" is not a header unless the rows below agree with it.
         if row is not None and len(head[row][1]) > 1 and _is_table(head[row:]):
-            return dialect
+            spaced = dialect.quoted and all(name.startswith(" ") for name in head[row][1][1:])
+            return dialect._replace(spaced=spaced)
         if dialect == tabs and not is_csv and usual_width(head) > 1:
             return tabs
     one_column = headers[tabs] == 0 and not layout.needs_labels  # its commas are then text
@@ -121,11 +133,26 @@ def _is_table(head: Head) -> bool:
     return 2 * sum(len(cells) > 1 for _, cells in head) > len(head)
 
 
-def _has_quoted_header(lines: list[str], layout: Layout) -> bool:
-    cells = lines[0].split("\t") if lines else [""]
-    if not all(len(cell) >= 2 and cell[0] == cell[-1] == '"' for cell in cells):
+def _quotes_everything(lines: list[str], layout: Layout) -> bool:
+    """A TSV that quotes its header, or every cell of every row, cannot mean its quotes as text."""
+    rows = [line.split("\t") for line in lines]
+    quoted = [all(map(_QUOTED.fullmatch, cells)) for cells in rows]
+    if not rows or not quoted[0]:
         return False
-    return header_row([(1, [cell[1:-1] for cell in cells])], layout) == 0
+    named = header_row([(1, [cell[1:-1] for cell in rows[0]])], layout) == 0
+    return named or (all(quoted) and len(rows[0]) > 1)
+
+
+def _warn_of_quoting(head: Head, file: str) -> None:
+    for line, cells in head:
+        if any('""' in cell[1:-1] and _QUOTED.fullmatch(cell) for cell in cells):
+            warnings.warn(
+                f"{file}:{line}: this row looks quoted by a spreadsheet or pandas, but quotes in a TSV file "
+                "are kept as text. Name the file .csv to have them undone; tabs still separate its columns.",
+                WenxinXWarning,
+                stacklevel=2,
+            )
+            return
 
 
 def _head(rows: _Cells) -> Head:
@@ -137,13 +164,18 @@ def _head(rows: _Cells) -> Head:
 
 def _split(lines: Iterable[str], dialect: Dialect, file: str) -> _Cells:
     if dialect.quoted:
-        return _split_quoted(lines, dialect.delimiter, file)
+        return _split_quoted(lines, dialect, file)
     return enumerate(map(str.split, lines, repeat(dialect.delimiter)), 1)
 
 
-def _split_quoted(lines: Iterable[str], delimiter: str, file: str) -> _Cells:
+def _split_quoted(lines: Iterable[str], dialect: Dialect, file: str) -> _Cells:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, strict=True)
+    reader = csv.reader(
+        (line + "\n" for line in lines),
+        delimiter=dialect.delimiter,
+        skipinitialspace=dialect.spaced,
+        strict=True,
+    )
     start = 1
     while True:
         try:

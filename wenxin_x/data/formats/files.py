@@ -1,5 +1,6 @@
 """Chooses the reader for a file, and joins it to the family's way of making examples."""
 
+import re
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
@@ -17,6 +18,7 @@ from wenxin_x.errors import DataError
 
 FORMATS = ("tsv", "csv", "json", "parquet", "mindrecord", "conll", "conllu", "lines")
 
+_PARAGRAPHS = re.compile(r'"paragraphs"\s*:\s*\[\s*[{\]]')
 _BY_SUFFIX = {
     ".csv": "csv",
     ".json": "json",
@@ -116,6 +118,6 @@ def _plain_rows(path: Path, layout: Layout) -> Rows:
 
 def _squad_prefix(path: Path, layout: Layout) -> str | None:
     """Where the articles are, if the file is nested as SQuAD is."""
-    if layout.family != "reading" or '"paragraphs"' not in next(read_blocks(path, layout.encoding), ""):
+    if layout.family != "reading" or not _PARAGRAPHS.search(next(read_blocks(path, layout.encoding), "")):
         return None
     return document_prefix(path, layout) or ""

@@ -50,16 +50,18 @@ def header_row(head: Head, layout: Layout) -> int | None:
         for name in (*layout.names_for(role), *usual_names(layout.family, role))
         if column_number(name) is None
     }
-    width, widest_above = usual_width(head), 0
+    width, widest_above, lone_name = usual_width(head), 0, None
     for row, (_, cells) in enumerate(head[: _MAX_TITLE_ROWS + 1]):
         filled = [cell for cell in cells if cell.strip()]
         named = sum(name_key(cell) in known for cell in filled)
         # "comment<tab>1" is an example whose text happens to be a usual column name.
         alone = named == 1 and len(filled) > widest_above and not any(map(_NUMBERS.fullmatch, filled))
-        if named >= 2 or (alone and len(cells) >= min(width, 2)):
+        if named >= 2 or (alone and len(filled) > 1):
             return row
+        if alone and len(cells) >= min(width, 2):
+            lone_name = row  # perhaps only a title, such as "Review", with the header below it
         widest_above = max(widest_above, len(filled))
-    return None
+    return lone_name
 
 
 def usual_width(head: Head) -> int:
@@ -105,7 +107,8 @@ def _headerless_shape(head: Head, layout: Layout, file: str) -> Shape:
         if _first_stands_out(labels, by_rarity=not numbered and layout.family != "tagging"):
             if numbered:
                 return Shape(rows[0][:width], positions, next(n for n, cells in head if cells is rows[0]))
-            raise _unknown_columns(rows[0], place)
+            hint = f" It may be a header or a title, as {shown(labels[0])} is unlike the labels below it."
+            raise _unknown_columns(rows[0], place, hint)
     return Shape(names, positions)
 
 
@@ -157,8 +160,9 @@ def _first_stands_out(labels: list[str], *, by_rarity: bool) -> bool:
     return _numeric(labels) or (by_rarity and len(others) >= 6 and min(counts.values()) >= 2)
 
 
-def _unknown_columns(cells: list[str], place: str) -> DataError:
-    hint = " Columns are separated by tabs, or by commas in a .csv file." if len(cells) == 1 else ""
+def _unknown_columns(cells: list[str], place: str, hint: str = "") -> DataError:
+    if len(cells) == 1:
+        hint = " Only tabs separate columns here; commas and semicolons do in a file named .csv."
     return DataError(
         f"{place}: cannot tell which columns hold the text and the label. "
         f"The first row has {len(cells)}: {', '.join(shown(cell) for cell in cells[:30])}.{hint}\n"

@@ -67,6 +67,7 @@ class Layout:
     encoding: str = "utf-8"
     header: bool | None = None
     delimiter: str | None = None
+    quoted_tsv: bool = False
     label_separator: str = ","
     label_aliases: Mapping[str, str] = field(default_factory=dict)
     chinese: bool = False

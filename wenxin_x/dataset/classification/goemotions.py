@@ -15,6 +15,7 @@ class GoEmotionsDataset(MultiLabelBaseDataset):
     credit = "Demszky et al., ACL 2020, and their raters (CC BY 4.0)"
     files = {"train": "train.tsv", "dev": "dev.tsv", "test": "test.tsv"}
     sizes = {"train": 43_410, "dev": 5426, "test": 5427}
+    quoted_tsv = True
     column_names = ("text", "labels", "id")
     label_meanings = numbered(
         "admiration amusement anger annoyance approval caring confusion curiosity desire disappointment "

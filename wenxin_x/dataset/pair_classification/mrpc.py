@@ -45,8 +45,8 @@ class MRPCDataset(PairCLSBaseDataset):
     metrics = ("f1", "accuracy")
     defaults = Defaults(epochs=5)
 
-    def _split_parts(self, data: Any) -> dict[str, list[Part]]:
-        parts = super()._split_parts(data)
+    def _split_parts(self, data: Any, lone_split: str = "train") -> dict[str, list[Part]]:
+        parts = super()._split_parts(data, lone_split)
         train, dev = (parts.get(split, [None])[0] for split in ("train", "dev"))
         if (
             isinstance(train, FilePart)
