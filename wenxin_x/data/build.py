@@ -34,12 +34,14 @@ NO_WINDOW = "answers that fit no window"
 
 
 class _SplitWriter:
-    def __init__(self, writer: EntryWriter, name: str, spec: DataSpec, source: str) -> None:
+    def __init__(
+        self, writer: EntryWriter, name: str, spec: DataSpec, source: str, files: dict[str, int]
+    ) -> None:
         self._writer = writer
         self._name = name
         self._spec = spec
-        self._files: dict[str, int] = {}
-        self.info = SplitInfo(source=source)
+        self.files = files  # numbered in reading order, and shared by the splits of one source
+        self.info = SplitInfo(source=source, has_segments=False)
 
     def add(self, encoded: Encoded) -> None:
         examples, rows = encoded
@@ -51,10 +53,12 @@ class _SplitWriter:
             info.first_truncated = info.examples + int(lost[0])
         self._writer.append(f"{self._name}/rows", {**rows, "example": rows["example"] + info.examples})
         self._writer.append(
-            f"{self._name}/examples", example_columns(examples, self._spec.family, self._files)
+            f"{self._name}/examples", example_columns(examples, self._spec.family, self.files)
         )
         for column in rows:
-            if column.endswith("_ids"):
+            if column == "token_type_ids":
+                info.has_segments |= bool(rows[column].values.any())
+            elif column.endswith("_ids"):
                 info.longest[column] = max(info.longest.get(column, 0), int(rows[column].lengths.max()))
         if (info.examples + len(examples)) // PROGRESS_EVERY > info.examples // PROGRESS_EVERY:
             logger.info("%s: %s examples so far.", self._name, f"{info.examples + len(examples):,}")
@@ -67,12 +71,12 @@ class _SplitWriter:
 
     def drop(self, rows: list[Rejected]) -> None:
         if rows:
-            self._writer.append(f"{self._name}/dropped", dropped_columns(rows, self._files))
+            self._writer.append(f"{self._name}/dropped", dropped_columns(rows, self.files))
             self.info.dropped += len(rows)
             self.info.malformed += sum(not row.expected for row in rows)
 
     def finish(self) -> dict[str, Any]:
-        self.info.files = [PurePath(file).name for file in self._files]
+        self.info.files = [PurePath(file).name for file in self.files]
         return asdict(self.info)
 
 
@@ -84,9 +88,9 @@ def build_entry(
     fingerprints: Mapping[str, Any],
 ) -> None:
     preprocessor, held = survey(sources, spec)
-    splits = {name: _SplitWriter(writer, name, spec, name) for name in sources}
+    splits = {name: _SplitWriter(writer, name, spec, name, {}) for name in sources}
     if held is not None:
-        dev = _SplitWriter(writer, "dev", spec, "train")
+        dev = _SplitWriter(writer, "dev", spec, "train", splits["train"].files)
         splits = {"train": splits["train"], "dev": dev, **splits}
 
     # Train goes last: a fault in a small split then shows before the long wait.
@@ -151,7 +155,9 @@ def _routed(
 ) -> Iterator[tuple[_SplitWriter, list[Example]]]:
     """Pair each chunk of examples with the split it goes to."""
     seen = 0
-    for examples, dropped in chunks_of(source, spec):
+    for examples, dropped, files in chunks_of(source, spec):
+        for file in files:
+            splits[name].files.setdefault(file, len(splits[name].files))
         splits[name].drop(dropped)
         start, seen = seen, seen + len(examples)
         if held is None:

@@ -4,7 +4,6 @@ import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from pathlib import PurePath
 
 from datasets_cache import Store
 from wenxin_x.data.build import build_entry, too_long_error
@@ -55,8 +54,12 @@ def prepare(
 
 def _current_files(source: Source, stored: Sequence[str]) -> Sequence[str]:
     """The same bytes may have moved, or been renamed, since the entry was built."""
-    first = next(iter(source)).file
-    return [first] if len(stored) == 1 else [str(PurePath(first).with_name(name)) for name in stored]
+    files: dict[str, None] = {}
+    for row in source:
+        files[row.file] = None
+        if len(files) == len(stored):
+            return list(files)
+    return stored
 
 
 def _warn(message: str) -> None:

@@ -19,7 +19,7 @@ from wenxin_x.data.rows import Column, Encoded, Rows
 from wenxin_x.data.task import Family
 from wenxin_x.data.tokenizers.base import Tokenizer, read_versioned, write_versioned
 from wenxin_x.data.tokenizers.loading import load_pretrained, load_saved
-from wenxin_x.errors import ConfigError
+from wenxin_x.errors import ConfigError, DataError
 
 PREPROCESSOR_FILE = "preprocessor.json"
 TARGET_FOLDER = "target_tokenizer"
@@ -114,6 +114,7 @@ class Preprocessor:
     def encode(self, examples: Sequence[Example], *, targets: bool = True) -> Encoded:
         """Return the rows. They have target columns if `targets` is set and every example has a target."""
         chunk = list(examples)
+        _check_unicode(chunk)
         targets = targets and all(example.target is not None for example in chunk)
         if self.family == "reading":
             rows = encode_reading(self.tokenizer, chunk, self.max_length, self.step, targets=targets)
@@ -180,6 +181,19 @@ class Preprocessor:
         has_own = settings["target_vocabulary"]
         settings["target_vocabulary"] = load_saved(folder / TARGET_FOLDER) if has_own else None
         return cls(tokenizer=load_saved(folder), **settings)
+
+
+def _check_unicode(examples: Sequence[Example]) -> None:
+    """A Python string can hold half a surrogate pair, on which tokenizers fail obscurely."""
+    for example in examples:
+        try:
+            example.text.encode()
+            (example.text_pair or "").encode()
+        except UnicodeEncodeError as error:
+            raise DataError(
+                f"{example.file}:{example.line}: the text holds {error.object[error.start]!a}, which is half "
+                "a character.\nFix: remove it, or decode the text with its real encoding."
+            ) from None
 
 
 def first_reference(example: Example) -> str:

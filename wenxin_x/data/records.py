@@ -1,7 +1,7 @@
 """The original examples and the dropped rows, as Arrow columns and back."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -35,15 +35,12 @@ def _json_strings(values: Sequence[Any]) -> pa.Array:
     return _strings([None if value is None else _to_json(value) for value in values])
 
 
-def _file_numbers(names: Iterable[str], files: dict[str, int]) -> Any:
-    """Paths are no part of the key, so rows hold only a number; `files` grows as new ones appear."""
-    names = list(names)
-    for name in dict.fromkeys(names):
-        files.setdefault(name, len(files))
-    return np.fromiter(map(files.__getitem__, names), np.int32, len(names))
+def _file_numbers(names: Iterable[str], files: Mapping[str, int]) -> Any:
+    """Paths are no part of the key, so rows hold only their file's number."""
+    return np.fromiter(map(files.__getitem__, names), np.int32)
 
 
-def example_columns(examples: Sequence[Example], family: Family, files: dict[str, int]) -> dict[str, Any]:
+def example_columns(examples: Sequence[Example], family: Family, files: Mapping[str, int]) -> dict[str, Any]:
     text, target, text_pair, file, line, ids, words, text_negative = zip(*examples, strict=True)
     columns = {
         "text": _strings(text),
@@ -86,7 +83,7 @@ def _target(stored: str | None, family: Family) -> Target:
     return tuple(Answer(*answer) for answer in value) if family == "reading" else tuple(value)
 
 
-def dropped_columns(rows: Sequence[Rejected], files: dict[str, int]) -> dict[str, Any]:
+def dropped_columns(rows: Sequence[Rejected], files: Mapping[str, int]) -> dict[str, Any]:
     def printable(text: str) -> str:  # a reason may quote the very character that cannot be stored
         return text.encode(errors="backslashreplace").decode()
 

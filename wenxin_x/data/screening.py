@@ -18,6 +18,7 @@ ROWS_SHOWN = 5
 class Chunk(NamedTuple):
     examples: list[Example]
     dropped: list[Rejected]
+    files: list[str]  # in reading order
 
 
 def _blocks(source: Source) -> Iterator[list[Example | Rejected]]:
@@ -26,8 +27,9 @@ def _blocks(source: Source) -> Iterator[list[Example | Rejected]]:
     size = 0
     while piece := list(islice(rows, 32)):
         block += piece
-        # The tokenizer is given both texts, and any string target.
-        size += sum([len(row[0]) + len(row[2] or "") for row in piece])
+        size += sum([len(row.text) + len(row.text_pair or "") for row in piece if isinstance(row, Example)])
+        if isinstance(piece[0], Example) and isinstance(piece[0].target, tuple):
+            size += len(piece) * sum(map(len, piece[0].target))  # references can outweigh their source
         if len(block) >= CHUNK_ROWS or size >= CHUNK_CHARACTERS:
             yield block
             block, size = [], 0
@@ -52,7 +54,7 @@ def screened_chunks(
         dropped = [] if len(examples) == len(block) else [row for row in block if isinstance(row, Rejected)]
         if not skip_bad_rows and (bad := [row for row in dropped if not row.expected]):
             raise bad_rows_error(bad)
-        yield Chunk(examples, dropped)
+        yield Chunk(examples, dropped, list(dict.fromkeys(map(attrgetter("file"), block))))
 
 
 def _all_fit(examples: list[Example], first: Example, labels: Collection[str] | None) -> bool:

@@ -16,6 +16,7 @@ class SplitInfo:
     truncated: int = 0
     first_truncated: int | None = None  # an example's number
     labelled: bool = False
+    has_segments: bool = True  # some token_type_id is not 0
     longest: dict[str, int] = field(default_factory=dict)  # the longest row of each id column
     files: list[str] = field(default_factory=list)  # without their folders, which may move
     notes: dict[str, int] = field(default_factory=dict)  # the reader's counts, such as repairs

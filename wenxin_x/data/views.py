@@ -17,7 +17,7 @@ TARGET_COLUMNS = ("label", "labels", "output_ids", "output_length", "tags", "sta
 
 
 class View(NamedTuple):
-    kind: Literal["tokens", "mask", "number", "position", "multi_hot"]
+    kind: Literal["tokens", "mask", "zeros", "number", "position", "multi_hot"]
     stored: str
     along: str | None = None  # the id column whose padding it shares
     fill: int = 0
@@ -39,6 +39,8 @@ def available_views(prepared: PreparedData, split: PreparedSplit) -> dict[str, V
         views["input_ids"] = View("tokens", "input_ids", "input_ids", padding["pad_id"])
         views["input_length"] = View("number", "input_length", usual=not pretrained)
         views["token_type_ids"] = View("tokens", "token_type_ids", "input_ids", padding["pad_type_id"])
+        if "token_type_ids" in stored and not split.info.has_segments:  # nothing to gather
+            views["token_type_ids"] = views["token_type_ids"]._replace(kind="zeros", stored="input_ids")
         views["attention_mask"] = View("mask", "input_ids", "input_ids", usual=pretrained)
         views["input_mask"] = View("mask", "input_ids", "input_ids", usual=windowed and not pretrained)
 
@@ -88,7 +90,8 @@ class _Grid:
 
     def batches(self, values: NDArray[Any] | int, fill: int) -> list[NDArray[np.int32]]:
         flat = np.full(self._size, fill, np.int32)
-        flat[self._places] = values
+        if not isinstance(values, int) or values != fill:
+            flat[self._places] = values
         return [flat[start:end].reshape(-1, width) for start, end, width in self._batches]
 
 
@@ -104,11 +107,12 @@ def render(
     """Pad consecutive batches of `rows` in one go. Return, for each view, its array in each batch."""
     grids = {ids: _Grid(rows[ids], sizes, width, side) for ids, width in widths.items()}
     edges = [0, *np.cumsum(sizes).tolist()]
-    columns = []
+    columns: list[list[NDArray[Any]]] = []
     for view in views.values():
         stored = rows[view.stored]
         if view.along and view.kind != "position":
-            columns.append(grids[view.along].batches(1 if view.kind == "mask" else stored.values, view.fill))
+            values = stored.values if view.kind == "tokens" else int(view.kind == "mask")
+            columns.append(grids[view.along].batches(values, view.fill))
             continue
         if view.kind == "multi_hot":
             whole = np.zeros((len(stored), num_labels), np.float32)

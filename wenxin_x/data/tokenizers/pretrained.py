@@ -20,6 +20,7 @@ from wenxin_x.data.tokenizers.base import (
     digest_of,
     write_versioned,
 )
+from wenxin_x.data.tokenizers.word_memo import WordMemo, can_remember_words
 from wenxin_x.errors import ConfigError
 
 BACKEND_FILE = "tokenizer.json"
@@ -52,7 +53,14 @@ class PretrainedTokenizer(Tokenizer):
         backend.encode_special_tokens = self._settings["split_special_tokens"]
         return backend
 
+    @cached_property
+    def _memo(self) -> WordMemo | None:
+        return WordMemo(self._tokenise) if can_remember_words(self._backend) else None
+
     def ids(self, texts: Sequence[str]) -> Ragged:
+        return self._memo.ids(texts) if self._memo else self._tokenise(texts)
+
+    def _tokenise(self, texts: Sequence[str]) -> Ragged:
         encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
         return Ragged.from_lists(list(map(attrgetter("ids"), encodings)))
 
