@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.support import read_lines
+from tests.support import TINY_BERT, read_lines
 
 pytestmark = pytest.mark.backend
 
@@ -33,7 +33,7 @@ EXPECTED = {
 NETWORKS = [
     *(("classification", model, {}) for model in ("bert", "bow", "cnn", "lstm")),
     ("classification", "bow", {"class_weights": "balanced"}),
-    ("multilabel", "bert", {"max_steps": 150, "dropout": 0.0}),
+    ("multilabel", TINY_BERT, {"learning_rate": 2e-3}),
     ("multilabel", "cnn", {}),
     ("pair", "bert", {"max_steps": 150, "dropout": 0.0}),
     ("pair", "bert", {"separate_pair": True}),

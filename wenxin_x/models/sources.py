@@ -139,8 +139,8 @@ class Checkpoint:
         if value.shape != param.shape:
             expected = param.shape[::-1] if transposed else param.shape
             raise ConfigError(
-                f"{self.name}: {name} has the shape {stored.shape}, but its configuration implies {expected}.\n"
-                "Fix: use the configuration that was saved with these weights."
+                f"{self.name}: {name} has the shape {stored.shape}, but its configuration implies "
+                f"{expected}.\nFix: use the configuration that was saved with these weights."
             )
         return np.ascontiguousarray(value, np.float32)
 
