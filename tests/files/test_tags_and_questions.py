@@ -132,6 +132,11 @@ def test_flat_questions(write, answers):
     assert (example.text_pair, example.target) == ("哪里？", (Answer("上海", 8),))
 
 
+def test_answers_under_another_key_do_not_pass_for_none(write):
+    record = {"context": PASSAGE, "question": "哪里？", "answers": {"texts": ["上海"]}}
+    assert "have no text" in rows("reading", write("a.jsonl", json_lines(record)))[0].reason
+
+
 def test_a_large_json_file_is_never_held_whole(write):
     paragraphs = [{"context": "word " * 400, "qas": [ask("word", 0)]}] * 4000
     path = write("a.json", json.dumps({"data": [{"paragraphs": paragraphs}]}))

@@ -53,7 +53,9 @@ def question_examples(rows: Rows, layout: Layout, file: str, notes: Notes) -> It
 def _answers(given: Any, starts: Any) -> list[Answer]:
     """Read SQuAD's list of objects, Hugging Face's object of lists, or texts with offsets beside them."""
     if isinstance(given, Mapping):
-        given, starts = given.get("text"), given.get("answer_start")
+        if "text" not in given:  # or it would pass for unanswerable
+            raise RowFault(f"the answers {shown(given)} have no text", 'give them "text" and "answer_start".')
+        given, starts = given["text"], given.get("answer_start")
     # In a cell, "[1]" may be the answer itself; only quoted items make it a written-out list.
     is_plain = isinstance(given, str) and given[:2] not in ("['", '["', "[{", "[]")
     items = None if is_plain else as_list(given)
@@ -64,7 +66,8 @@ def _answers(given: Any, starts: Any) -> list[Answer]:
     for position, item in enumerate(items):
         start = offsets[position] if position < len(offsets) else None
         if isinstance(item, Mapping):
-            item, start = item.get("text"), item.get("answer_start")
+            start = item.get("answer_start")
+            item = item.get("text")
         text, offset = as_text(item, "answer"), as_text(start, "answer_start")
         try:
             answers.append(Answer(text, int(offset.removesuffix(".0") or -1)))
