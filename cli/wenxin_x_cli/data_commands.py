@@ -115,6 +115,6 @@ def _histogram(splits: dict[str, Any]) -> str:
 def _findings(findings: list[dict[str, Any]]) -> str:
     lines = [] if findings else ["Nothing to report."]
     for finding in findings:
-        lines.append(f"{finding['split']}: {finding['count']:,} {finding['what']}")
+        lines.append(f"{finding['split']}: {finding['what']}: {finding['count']:,}")
         lines += [f"  {place}" for place in finding["places"]]
     return "\n".join(lines)

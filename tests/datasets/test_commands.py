@@ -46,7 +46,7 @@ def test_check_finds_what_was_planted(write, bert):
     ]
     assert report["splits"]["dev"]["overlap_with_train"] == 1
     assert cli_json(*arguments)["splits"]["train"]["unknown_token_rate"] == 1 / 16
-    assert f"train: 1 inputs come with more than one target\n  {train}:5" in cli(*arguments).stdout
+    assert f"train: inputs with more than one target: 1\n  {train}:5" in cli(*arguments).stdout
 
 
 def test_check_counts_entities_that_no_window_holds(write, bert):

@@ -20,15 +20,15 @@ from wenxin_x.data.rows import Encoded
 CHUNK_EXAMPLES = 1024
 PLACES_SHOWN = 3
 FINDINGS = {
-    "dropped": "rows were dropped",
-    "truncated": "examples lost tokens to truncation",
-    "duplicates": "examples repeat an earlier input",
-    "conflicting_labels": "inputs come with more than one target",
-    "overlap_with_train": "examples are also in train",
-    "lost_entities": "entities fit whole in no window",
-    "unreachable_answers": "answers fit no window, or are not in their passage",
-    "answers_without_offset": "answers have no usable offset, so they can be scored but not trained on",
-    "answers_inside_tokens": "answers start or end inside a token",
+    "dropped": "dropped rows",
+    "truncated": "examples that lost tokens to truncation",
+    "duplicates": "examples that repeat an earlier input",
+    "conflicting_labels": "inputs with more than one target",
+    "overlap_with_train": "examples that are also in train",
+    "lost_entities": "entities that fit whole in no window",
+    "unreachable_answers": "answers that fit no window, or are not in their passage",
+    "answers_without_offset": "answers with no usable offset, which can be scored but not trained on",
+    "answers_inside_tokens": "answers that start or end inside a token",
 }
 
 
