@@ -1,4 +1,4 @@
-"""What every back end needs to know about the machine, or to set on it."""
+"""What the back ends share: choosing a device, starting a framework, and work done on the host."""
 
 import ctypes
 import io
@@ -8,6 +8,9 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wenxin_x._suggest import unknown_name
 from wenxin_x.errors import ConfigError
@@ -57,3 +60,9 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def sum_of_squares(array: NDArray[np.float32]) -> float:
+    """Row by row, because one running float32 sum of millions of values would lose the small ones."""
+    rows = array.reshape(-1, array.shape[-1])
+    return float(np.einsum("ij,ij->i", rows, rows).sum())

@@ -48,7 +48,10 @@ class Session(ABC):
 
     @abstractmethod
     def backward(self, loss: Callable[[Ops], Tensor], random: np.random.Generator | None) -> SupportsFloat:
-        """Add the gradient of a scalar loss to those since the last update; `random` drives dropout."""
+        """Add the gradient of a scalar loss to those since the last update; `random` drives dropout.
+
+        A parameter that the loss does not reach has the gradient zero, and still takes its step.
+        """
 
     @abstractmethod
     def update(self, learning_rate: float) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from mindspore import Tensor, ops
+from mindspore import Parameter, Tensor, ops
 from numpy.typing import NDArray
 
 from wenxin_x.networks.batch import Indices
@@ -21,7 +21,7 @@ _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "relu": ops.relu,
     "rsqrt": ops.rsqrt,
     "sigmoid": ops.sigmoid,
-    "softplus": ops.softplus,
+    "softplus": ops.Softplus(),
     "tanh": ops.tanh,
 }
 _PRODUCTS = {
@@ -36,11 +36,14 @@ class MindSporeOps(Ops):
     def __init__(self, parameters: Mapping[str, Tensor]) -> None:
         self._parameters = parameters
 
+    def _tensor(self, array: NDArray[Any], dtype: type[np.generic]) -> Tensor:
+        return Tensor.from_numpy(np.require(array, dtype, ("C", "W")))
+
     def read(self, param: Param) -> Tensor:
         return self._parameters[param.name]
 
     def from_numpy(self, array: NDArray[Any]) -> Tensor:
-        return Tensor(np.ascontiguousarray(array, np.float32))
+        return self._tensor(array, np.float32)
 
     def to_numpy(self, x: Tensor) -> Weights:
         return np.array(x.asnumpy(), np.float32)
@@ -55,7 +58,7 @@ class MindSporeOps(Ops):
         return list(ops.split(x, list(sizes), axis))
 
     def take(self, x: Tensor, indices: Indices) -> Tensor:
-        return ops.gather(x, Tensor(np.ascontiguousarray(indices, np.int32)), 0)
+        return ops.gather(x, self._tensor(indices, np.int32), 0)
 
     def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
         return _PRODUCTS[left.ndim > 2, transpose_right](left, right)
@@ -68,7 +71,9 @@ class MindSporeOps(Ops):
         return _FUNCTIONS[function](x)
 
     def softmax(self, x: Tensor) -> Tensor:
-        return _SOFTMAX(x)
+        # MindSpore keeps one backward graph for each rank. One built for a width of one leaves out the sum,
+        # and would make every later gradient wrong.
+        return x * 0.0 + 1.0 if x.shape[-1] == 1 else _SOFTMAX(x)
 
     def total(self, x: Tensor) -> Tensor:
         return x.sum()
@@ -81,3 +86,10 @@ class MindSporeOps(Ops):
 
     def cross_entropy(self, logits: Tensor, targets: Indices) -> Tensor:
         return -self.pick(_LOG_SOFTMAX(logits), np.arange(len(targets)), targets)
+
+    def sum_of_squares(self, x: Tensor) -> Any:
+        """Return a scalar that `sum` and `float` accept."""
+        return ops.square(x).sum()
+
+    def scale_in_place(self, parameter: Parameter, factor: float) -> None:
+        ops.assign(parameter, parameter * factor)

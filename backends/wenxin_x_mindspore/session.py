@@ -13,9 +13,11 @@ from wenxin_x.backend import AdamW, OptimizerState, Result, Session
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
+from wenxin_x_mindspore.cpu import CpuOps
 from wenxin_x_mindspore.ops import MindSporeOps
 
-_ADAM_STEP = ops.AdamWeightDecay()
+# Not AdamWeightDecay, which has no bias correction and is slower.
+_ADAM_STEP = ops.Adam()
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class MindSporeSession(Session):
     def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], device: str) -> None:
         self._params, self._tensors = params, _parameters(params, weights)
         self._gradients: list[mindspore.Tensor] = []
-        self._ops = MindSporeOps(self._tensors)
+        self._ops = (CpuOps if device == "cpu" else MindSporeOps)(self._tensors)
         if device == "cpu":
             keep_freed_memory()
 
@@ -66,30 +68,20 @@ class MindSporeSession(Session):
         return float(value.asnumpy())
 
     def update(self, learning_rate: float) -> None:
-        optimizer = self._optimizer
-        self._clip(optimizer.clip_norm)
-        self._steps += 1
-        # The fused kernel has no bias correction, so it is folded into the rate, epsilon and decay.
-        root = (1 - optimizer.beta2**self._steps) ** 0.5
-        correction = root / (1 - optimizer.beta1**self._steps)
+        optimizer, self._steps = self._optimizer, self._steps + 1
+        norm = float(sum(map(self._ops.sum_of_squares, self._gradients))) ** 0.5
+        powers = optimizer.beta1**self._steps, optimizer.beta2**self._steps
+        # The kernel adds epsilon before the bias correction; Paddle and PyTorch add it after.
+        constants = optimizer.beta1, optimizer.beta2, optimizer.epsilon * (1 - powers[1]) ** 0.5
         for param, gradient in zip(self._params, self._gradients, strict=True):
-            _ADAM_STEP(
-                self._tensors[param.name],
-                self._means[param.name],
-                self._variances[param.name],
-                learning_rate * param.rate_scale * correction,
-                optimizer.beta1,
-                optimizer.beta2,
-                optimizer.epsilon * root,
-                optimizer.weight_decay / correction if param.decays else 0.0,
-                gradient,
-            )
+            name, rate = param.name, float(learning_rate * param.rate_scale)
+            if norm > optimizer.clip_norm:
+                gradient = gradient * (optimizer.clip_norm / norm)
+            if param.decays:
+                self._ops.scale_in_place(self._tensors[name], 1 - rate * optimizer.weight_decay)
+            state = self._tensors[name], self._means[name], self._variances[name]
+            _ADAM_STEP(*state, *powers, rate, *constants, gradient)
         self._gradients = []
-
-    def _clip(self, limit: float) -> None:
-        norm = sum(float(ops.square(each).sum().asnumpy()) for each in self._gradients) ** 0.5
-        if norm > limit:
-            self._gradients = [each * (limit / norm) for each in self._gradients]
 
     def _copies(self, tensors: Mapping[str, mindspore.Tensor]) -> dict[str, Weights]:
         return {name: self._ops.to_numpy(tensor) for name, tensor in tensors.items()}

@@ -9,7 +9,11 @@ from numpy.typing import NDArray
 from paddle.autograd import PyLayer
 from paddle.nn import functional
 
+from wenxin_x._host import sum_of_squares
+from wenxin_x.networks.batch import Indices
 from wenxin_x_paddle.ops import PaddleOps
+
+_LARGEST_GAP = 64  # Paddle's CPU softmax raises every logit to within this of its row's largest
 
 
 def _view(x: paddle.Tensor) -> NDArray[Any]:
@@ -65,12 +69,20 @@ class CpuOps(PaddleOps):
         winners = np.arange(rows)[:, None] * count + _view(x).argmax(axis=1)
         return self.reshape(self.pick(self.reshape(x, (-1, width)), winners, np.arange(width)), (rows, width))
 
+    def cross_entropy(self, logits: paddle.Tensor, targets: Indices) -> paddle.Tensor:
+        losses = super().cross_entropy(logits, targets)
+        if not (_view(losses) >= _LARGEST_GAP).any():
+            return losses
+        # Give back what was cut from the loss. Its gradient is already right.
+        values = _view(logits)
+        gaps = values.max(axis=1) - values[np.arange(len(targets)), targets]
+        return losses + self.from_numpy(np.maximum(gaps - _LARGEST_GAP, 0)[:, None])
+
 
 @paddle.no_grad()  # type: ignore[untyped-decorator]
 def clip_in_place(gradients: Sequence[paddle.Tensor], limit: float) -> None:
     """Clip by global norm without copying the gradients, as Paddle's own clipping would."""
-    flat = (gradient.reshape([-1]) for gradient in gradients)
-    norm = sum(float(paddle.matmul(each, each)) for each in flat) ** 0.5
+    norm = sum(sum_of_squares(_view(gradient)) for gradient in gradients) ** 0.5
     if norm > limit:
         for gradient in gradients:
             gradient.scale_(limit / norm)

@@ -98,6 +98,9 @@ class PaddleSession(Session):
         self._ops.random = random
         value: paddle.Tensor = loss(self._ops)
         value.backward()
+        for tensor in self._tensors.values():
+            if tensor.grad is None:  # the optimiser would skip it, and its step count would fall behind
+                (tensor * 0.0).sum().backward()
         detached: SupportsFloat = value.detach()
         return detached
 

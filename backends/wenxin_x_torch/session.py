@@ -71,7 +71,10 @@ class TorchSession(Session):
         return detached
 
     def update(self, learning_rate: float) -> None:
-        torch.nn.utils.clip_grad_norm_(self._tensors.values(), self._clip_norm)
+        # Row by row, because one float32 sum over a large table would lose its small values.
+        rows = [torch.linalg.vector_norm(tensor.grad, dim=-1).ravel() for tensor in self._tensors.values()]
+        norm = torch.cat(rows).square().sum().sqrt()
+        torch.nn.utils.clip_grads_with_norm_(self._tensors.values(), self._clip_norm, norm)
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate * group["rate_scale"]
         self._optimizer.step()
