@@ -75,8 +75,10 @@ class DataOptions(SourceOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class BackendOptions(_Options):
-    backend: Annotated[str | None, typer.Option(help="The framework.", show_default="paddle")] = None
-    device: Annotated[str | None, typer.Option(help="auto, cpu or gpu.", show_default="auto")] = None
+    backend: Annotated[
+        str | None, typer.Option(help="paddle, mindspore or torch.", show_default="paddle")
+    ] = None
+    device: Annotated[str | None, typer.Option(help="auto, cpu, gpu or ascend.", show_default="auto")] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,7 +80,7 @@ def test_an_export_says_what_is_missing(tmp_path, monkeypatch):
     own_rows(CLSBaseDataset, "aba")
     assert "use one of mindrecord" in error("--format", "tfrecord")
     monkeypatch.setitem(sys.modules, "mindspore", None)
-    assert "wenxin-x[mindspore]" in error()
+    assert 'pip install ".[mindspore]"' in error()
 
 
 @pytest.mark.mindspore

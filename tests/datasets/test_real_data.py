@@ -16,10 +16,30 @@ def prepare(real_data, task, name, **options):
     return open_dataset(task, data=real_data / task, tokenizer=name, **options)._prepare()
 
 
+def rows_read(prepared):
+    return {
+        name: split["examples"] + split["dropped"] for name, split in prepared.summary()["splits"].items()
+    }
+
+
 @pytest.mark.parametrize(
     ("task", "name", "sizes"),
     [
         ("cola", ENGLISH, {"train": 8551, "dev": 1043, "test": 1063}),
+        ("cola_public", ENGLISH, {"train": 8551, "dev": 527, "dev_out_of_domain": 516}),
+        ("sst2", ENGLISH, {"train": 67_349, "dev": 872, "test": 1821}),
+        ("wnli", ENGLISH, {"train": 635, "dev": 71, "test": 146}),
+        ("qnli", ENGLISH, {"train": 5, "dev": 5463, "test": 5}),
+        ("qqp", ENGLISH, {"dev": 9}),
+        (
+            "mnli",
+            ENGLISH,
+            {"train": 6} | {f"{a}_{b}matched": 5 for a in ("dev", "test") for b in ("", "mis")},
+        ),
+        ("goemotions", ENGLISH, {"train": 43_410, "dev": 5426, "test": 5427}),
+        ("chnsenticorp", CHINESE, {"train": 9600, "dev": 1200, "test": 1200}),
+        ("afqmc", CHINESE, {"train": 34_334, "dev": 4316, "test": 3861}),
+        ("multi30k", T5, {"train": 29_000, "dev": 1014, "test": 1000}),
         ("rte", ROBERTA, {"train": 2490, "dev": 277, "test": 3000}),
         ("stsb", ENGLISH, {"train": 5749, "dev": 1500, "test": 1379}),
         ("tnews", CHINESE, {"train": 1185, "dev": 1098, "test": 2010}),
@@ -29,8 +49,8 @@ def prepare(real_data, task, name, **options):
 )
 def test_ids_equal_transformers(real_data, task, name, sizes):
     prepared = prepare(real_data, task, name, max_length=48)
-    assert {split.name: split.num_examples for split in prepared.splits.values()} == sizes
-    for examples, rows in prepared.splits["dev"].chunks(1000):
+    assert rows_read(prepared) == sizes
+    for examples, rows in prepared.splits["dev_matched" if task == "mnli" else "dev"].chunks(1000):
         first = [prepared.preprocessor.prefix + example.text for example in examples]
         second = examples[0].text_pair and [example.text_pair for example in examples]
         expected = reference(name)(first, second, truncation=True, max_length=48)
@@ -38,14 +58,45 @@ def test_ids_equal_transformers(real_data, task, name, sizes):
             assert lists(rows[column]) == expected[column]
 
 
-@pytest.mark.parametrize(("task", "name"), [("wnut17", ENGLISH), ("resume_ner", CHINESE)])
-def test_tagged_ids_equal_transformers(real_data, task, name):
-    (encoded,) = prepare(real_data, task, name, max_length=512).splits["dev"].chunks(5000)
+@pytest.mark.parametrize(
+    ("task", "name", "sizes"),
+    [
+        ("wnut17", ENGLISH, {"train": 3394, "dev": 1009, "test": 1287}),
+        ("ud_ewt", ENGLISH, {"dev": 2001, "test": 2077}),
+        ("resume_ner", CHINESE, {"train": 3821, "dev": 463, "test": 477}),
+        ("cluener", CHINESE, {"train": 10_748, "dev": 1343}),
+        ("msra_ner", CHINESE, {"train": 800, "dev": 500}),
+    ],
+)
+def test_tagged_ids_equal_transformers(real_data, task, name, sizes):
+    prepared = prepare(real_data, task, name, max_length=2048)
+    assert rows_read(prepared) == sizes
+    (encoded,) = prepared.splits["dev"].chunks(5000)
     words = [[item.text[start:end] for start, end in item.words] for item in encoded.examples]
     tokenizer = reference(name)
     # A word that gives no piece is ours to keep, as an unknown token.
     words = [[word if tokenizer.tokenize(word) else tokenizer.unk_token for word in row] for row in words]
     assert lists(encoded.rows["input_ids"]) == tokenizer(words, is_split_into_words=True)["input_ids"]
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "sizes"),
+    [
+        ("xquad", ENGLISH, {"dev": 1190}),
+        ("squad_v2", ENGLISH, {"dev": 6078}),
+        ("cmrc2018", CHINESE, {"dev": 3219, "trial": 1002}),
+        ("dureader_robust", CHINESE, {"train": 100, "dev": 100}),
+        ("dureader", CHINESE, {"train": 100, "dev": 100}),
+    ],
+)
+def test_reading_ids_equal_transformers(real_data, task, name, sizes):
+    prepared = prepare(real_data, task, name, max_length=384)
+    assert rows_read(prepared) == sizes
+    examples, rows = next(prepared.splits["dev"].chunks(300))
+    questions, passages = [item.text_pair for item in examples], [item.text for item in examples]
+    expected = reference(name)(questions, passages, truncation="only_second", max_length=384)
+    _, first_windows = np.unique(rows["example"], return_index=True)
+    assert lists(rows["input_ids"][first_windows]) == expected["input_ids"]
 
 
 @pytest.mark.parametrize(("task", "name"), [("xquad", ROBERTA), ("dureader_robust", CHINESE)])

@@ -81,7 +81,7 @@ def test_towers_learn_to_rank_from_triples(train, load, tmp_path, labelled_dev):
     data = tmp_path / "data"
     data.mkdir()
     (data / "train.tsv").write_text(
-        "query\tpositive\tnegative\n" + "".join("\t".join(row) + "\n" for row in triples[50:])
+        "query\tpositive\tunrelated\n" + "".join("\t".join(row) + "\n" for row in triples[50:])
     )
     if labelled_dev:
         pairs = "".join(
@@ -89,7 +89,7 @@ def test_towers_learn_to_rank_from_triples(train, load, tmp_path, labelled_dev):
         )
         (data / "dev.tsv").write_text("text_a\ttext_b\tlabel\n" + pairs)
 
-    run = train("pair", "bow", data, max_steps=60, learning_rate=5e-3, dropout=0.0)
+    run = train("pair", "bow", data, max_steps=60, learning_rate=5e-3, dropout=0.0, text_negative="unrelated")
     assert run.metrics["dev"]["auc"] > 0.95
     near, far = load(run.path).predict([("a1 a2", "a3 a4"), ("a1 a2", "c3 c4")])
     assert near["scores"]["1"] > far["scores"]["1"]

@@ -18,8 +18,6 @@ from wenxin_x.errors import ConfigError
 if TYPE_CHECKING:
     import datasets
 
-__all__ = ["BatchedSplit", "Splits"]
-
 # Batches are gathered many at a time, since each NumPy call costs more than a batch's worth of copying.
 # This many tokens still fit the CPU's cache.
 POOL_TOKENS = 1 << 17

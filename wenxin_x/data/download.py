@@ -15,8 +15,6 @@ from typing import Any
 
 from wenxin_x.errors import ConfigError, DataError
 
-__all__ = ["Download"]
-
 logger = logging.getLogger("wenxin_x")
 
 _FOLDER = "downloads-v1"

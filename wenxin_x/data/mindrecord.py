@@ -23,8 +23,6 @@ from wenxin_x.errors import ConfigError, DataError, WenxinXError
 if TYPE_CHECKING:
     from wenxin_x.data.prepared import PreparedData
 
-__all__ = ["export_mindrecord", "read_mindrecord"]
-
 _DESCRIPTION = "dataset.json"
 _CHUNK = 1024
 
@@ -35,7 +33,7 @@ def _mindspore(arguments: list[str | Path], fault: Callable[[str], WenxinXError]
     if importlib.util.find_spec("mindspore") is None:
         raise ConfigError(
             "MindRecord files need MindSpore, which is not installed.\n"
-            "Fix: pip install 'wenxin-x[mindspore]'."
+            'Fix: install the extra; in a checkout of wenxin-x, run pip install ".[mindspore]".'
         )
     # -P: a user's own datasets.py or the like, in the working folder, must not be imported.
     command = [sys.executable, "-P", "-m", "wenxin_x_mindspore.records", *arguments]

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 from wenxin_x.errors import ConfigError, DataError
 
-__all__ = ["Vocabulary"]
-
 
 class Vocabulary:
     """Token `i` is `tokens[i]`. A token listed twice encodes to its last id, and both ids decode."""

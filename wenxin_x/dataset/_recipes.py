@@ -1,9 +1,5 @@
 """What the built-in sets' declarations share."""
 
-from wenxin_x.data.language import CHINESE_MODEL
-
-__all__ = ["CHINESE_MODEL", "GENERATION_MODEL", "numbered"]
-
 GENERATION_MODEL = "google-t5/t5-small"
 
 

@@ -184,42 +184,48 @@ def _refuse_unknown(keywords: Mapping[str, Any]) -> None:
 class CLSBaseDataset(Dataset):
     """One text, one label."""
 
-    name = family = "classification"
+    name: str = "classification"
+    family: Family = "classification"
     metrics: tuple[str, ...] = ("accuracy", "macro_f1")
 
 
 class MultiLabelBaseDataset(Dataset):
     """One text, any number of labels."""
 
-    name = family = "multilabel"
+    name: str = "multilabel"
+    family: Family = "multilabel"
     metrics: tuple[str, ...] = ("macro_f1", "f1")
 
 
 class PairCLSBaseDataset(Dataset):
     """Two texts, one label."""
 
-    name = family = "pair"
+    name: str = "pair"
+    family: Family = "pair"
     metrics: tuple[str, ...] = ("accuracy", "macro_f1")
 
 
 class RegressionBaseDataset(Dataset):
     """One or two texts, and a number."""
 
-    name = family = "regression"
+    name: str = "regression"
+    family: Family = "regression"
     metrics: tuple[str, ...] = ("pearson", "spearman")
 
 
 class TaggingBaseDataset(Dataset):
     """A tag for each word."""
 
-    name = family = "tagging"
+    name: str = "tagging"
+    family: Family = "tagging"
     metrics: tuple[str, ...] = ("f1",)
 
 
 class ReadingBaseDataset(Dataset):
     """A question, and its answer's place in a passage."""
 
-    name = family = "reading"
+    name: str = "reading"
+    family: Family = "reading"
     metrics: tuple[str, ...] = ("f1", "exact_match")
     defaults = Defaults(max_length=384, batch_size=12, learning_rate=3e-5, epochs=2)
 
@@ -227,6 +233,7 @@ class ReadingBaseDataset(Dataset):
 class GenerateBaseDataset(Dataset):
     """A source text, and the text to write from it."""
 
-    name = family = "generation"
+    name: str = "generation"
+    family: Family = "generation"
     metrics: tuple[str, ...] = ("bleu", "rouge_l")
     defaults = Defaults(model="google-t5/t5-small", batch_size=16, learning_rate=3e-4)

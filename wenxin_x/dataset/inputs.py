@@ -12,8 +12,6 @@ from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.registry import task_classes
 from wenxin_x.errors import DataError
 
-__all__ = ["read_inputs"]
-
 
 def read_inputs(
     path: str | os.PathLike[str],

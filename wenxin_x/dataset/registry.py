@@ -6,8 +6,6 @@ from typing import Any
 from wenxin_x._suggest import unknown_name
 from wenxin_x.dataset import base
 
-__all__ = ["dataset_class", "list_tasks"]
-
 _PACKAGES = (
     "classification",
     "pair_classification",

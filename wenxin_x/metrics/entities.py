@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
-__all__ = ["entity_spans"]
-
 Span: TypeAlias = tuple[int, int, str]
 
 # Every scheme is read as Begin, Inside, End and Single.

@@ -13,8 +13,6 @@ from wenxin_x.metrics._reading import ReadingScorer
 from wenxin_x.metrics._regression import RegressionScorer
 from wenxin_x.metrics._tagging import TaggingScorer
 
-__all__ = ["Scorer", "available_metrics", "make_scorer"]
-
 
 class Scorer(Protocol):
     """Gathers scores one example at a time. It keeps counts and numbers, never texts."""

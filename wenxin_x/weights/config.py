@@ -10,8 +10,6 @@ from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.weights._storage import read_json_object
 from wenxin_x.weights._wenxin import find_params_folder
 
-__all__ = ["read_model_config"]
-
 _FILES = ("config.json", "model_config.json", "ernie_config.json", "bert_config.json")
 _BERT_LIKE = ("bert", "ernie", "roberta", "xlm-roberta")
 _SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads")

@@ -16,8 +16,6 @@ from wenxin_x.weights._storage import Loader, damaged, read_json_object, refuse_
 from wenxin_x.weights._wenxin import find_params_folder, open_params_folder
 from wenxin_x.weights.config import find_config, read_model_config
 
-__all__ = ["read_weights"]
-
 _Opener: TypeAlias = Callable[[Path], dict[str, Loader]]
 # In order of preference. Each may instead be split into shards, listed in NAME.index.json.
 _FORMATS: dict[str, _Opener] = {

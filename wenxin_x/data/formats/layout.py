@@ -119,6 +119,8 @@ def find_columns(names: Sequence[str], layout: Layout, place: str) -> dict[str, 
         found.pop("text_negative", None)
 
     needed = {"text", *layout.columns} - {"label", "id"}
+    if layout.purpose != "train":
+        needed.discard("text_negative")  # a ranking model is also scored on labelled pairs
     if layout.needs_pair:
         needed.add("text_pair")
     if layout.needs_labels and "text_negative" not in found:

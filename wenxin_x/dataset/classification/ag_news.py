@@ -1,5 +1,4 @@
 """AG's corpus of news articles."""
-# ruff: noqa: RUF012
 
 from dataclasses import replace
 

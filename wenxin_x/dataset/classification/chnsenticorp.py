@@ -1,7 +1,6 @@
 """ChnSentiCorp, in both of its editions."""
-# ruff: noqa: RUF012
 
-from wenxin_x.dataset._recipes import CHINESE_MODEL
+from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 

@@ -1,5 +1,4 @@
 """The Corpus of Linguistic Acceptability, in GLUE's layout and in its makers' own."""
-# ruff: noqa: RUF012
 
 from collections.abc import Sequence
 

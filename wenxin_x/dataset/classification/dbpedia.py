@@ -1,5 +1,4 @@
 """DBpedia's fourteen classes."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset._recipes import numbered
 from wenxin_x.dataset.base import CLSBaseDataset

@@ -1,5 +1,4 @@
 """The Stanford Sentiment Treebank, in GLUE's two-class form."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Download

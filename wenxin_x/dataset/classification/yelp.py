@@ -1,5 +1,4 @@
 """Yelp reviews, with five classes or two."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults

@@ -1,5 +1,4 @@
 """CNN/DailyMail."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset._recipes import GENERATION_MODEL
 from wenxin_x.dataset.base import GenerateBaseDataset

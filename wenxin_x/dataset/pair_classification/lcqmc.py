@@ -1,7 +1,6 @@
 """The Large-scale Chinese Question Matching Corpus."""
-# ruff: noqa: RUF012
 
-from wenxin_x.dataset._recipes import CHINESE_MODEL
+from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 

@@ -1,5 +1,4 @@
 """The Multi-Genre Natural Language Inference corpus."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Download

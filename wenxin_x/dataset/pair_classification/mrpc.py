@@ -1,5 +1,4 @@
 """The Microsoft Research Paraphrase Corpus, in GLUE's layout and in Microsoft's."""
-# ruff: noqa: RUF012
 
 from collections.abc import Iterator
 from functools import partial

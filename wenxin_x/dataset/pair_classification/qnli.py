@@ -1,5 +1,4 @@
 """GLUE's question-answering entailment task."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Download

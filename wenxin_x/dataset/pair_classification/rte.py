@@ -1,5 +1,4 @@
 """Recognising Textual Entailment, as GLUE merged it."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Download

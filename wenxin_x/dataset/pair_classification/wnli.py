@@ -1,5 +1,4 @@
 """The Winograd Schema Challenge, as GLUE recast it."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download

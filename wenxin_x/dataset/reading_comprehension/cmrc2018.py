@@ -1,7 +1,6 @@
 """CMRC 2018, in its SQuAD-style files."""
-# ruff: noqa: RUF012
 
-from wenxin_x.dataset._recipes import CHINESE_MODEL
+from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import ReadingBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 

@@ -1,5 +1,4 @@
 """DuReader 2.0, whose free answers about several documents become spans of one passage."""
-# ruff: noqa: RUF012
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from wenxin_x.data.formats.records import json_lines
 from wenxin_x.data.formats.sources import CustomPart, Part
 from wenxin_x.data.formats.text import read_blocks
 from wenxin_x.data.formats.values import RowFault, as_id, as_text, checked_text
-from wenxin_x.dataset._recipes import CHINESE_MODEL
+from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import ReadingBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download, Example, Rejected
 

@@ -1,5 +1,4 @@
 """The Semantic Textual Similarity Benchmark."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import RegressionBaseDataset
 from wenxin_x.dataset.declaration import Download

@@ -1,5 +1,4 @@
 """The English part of CoNLL-2003."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults

@@ -1,7 +1,6 @@
 """MSRA's named entities, in ERNIE's and PaddleNLP's layouts or as columns."""
-# ruff: noqa: RUF012
 
-from wenxin_x.dataset._recipes import CHINESE_MODEL
+from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 

@@ -1,5 +1,4 @@
 """The English Web Treebank of Universal Dependencies, in CoNLL-U."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults

@@ -1,5 +1,4 @@
 """The W-NUT 2017 shared task."""
-# ruff: noqa: RUF012
 
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults
