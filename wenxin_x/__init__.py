@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from wenxin_x.errors import ConfigError, DataError, TrainingError, WenxinXError, WenxinXWarning
 
 if TYPE_CHECKING:
+    from wenxin_x.comparison.api import compare
     from wenxin_x.dataset.base import Dataset
+    from wenxin_x.exporting.api import export
     from wenxin_x.inference.evaluation import Evaluation
     from wenxin_x.inference.model import Model, load
     from wenxin_x.training.api import train
@@ -22,6 +24,8 @@ __all__ = [
     "TrainingError",
     "WenxinXError",
     "WenxinXWarning",
+    "compare",
+    "export",
     "load",
     "train",
 ]
@@ -32,6 +36,8 @@ _HOMES = {
     "Evaluation": "inference.evaluation",
     "Model": "inference.model",
     "Run": "training.run_folder",
+    "compare": "comparison.api",
+    "export": "exporting.api",
     "load": "inference.model",
     "train": "training.api",
 }

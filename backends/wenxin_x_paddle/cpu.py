@@ -79,10 +79,16 @@ class CpuOps(PaddleOps):
         return losses + self.from_numpy(np.maximum(gaps - _LARGEST_GAP, 0)[:, None])
 
 
-@paddle.no_grad()  # type: ignore[untyped-decorator]
-def clip_in_place(gradients: Sequence[paddle.Tensor], limit: float) -> None:
-    """Clip by global norm without copying the gradients, as Paddle's own clipping would."""
-    norm = sum(sum_of_squares(_view(gradient)) for gradient in gradients) ** 0.5
-    if norm > limit:
-        for gradient in gradients:
-            gradient.scale_(limit / norm)
+def squared_norm(gradients: Sequence[paddle.Tensor]) -> float:
+    return sum(sum_of_squares(_view(gradient)) for gradient in gradients)
+
+
+class CpuAdamW(paddle.optimizer.AdamW):  # type: ignore[misc]
+    """Multiplies each gradient by `gradient_scale` as it steps, so that clipping copies nothing."""
+
+    gradient_scale = 1.0
+
+    def _append_optimize_op(self, block: Any, param_and_grad: Any) -> Any:
+        if self.gradient_scale != 1:
+            param_and_grad[1].scale_(self.gradient_scale)
+        return super()._append_optimize_op(block, param_and_grad)

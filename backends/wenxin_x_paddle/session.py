@@ -11,7 +11,7 @@ from wenxin_x.backend import AdamW, OptimizerState, Result, Session
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
-from wenxin_x_paddle.cpu import CpuOps, clip_in_place
+from wenxin_x_paddle.cpu import CpuAdamW, CpuOps, squared_norm
 from wenxin_x_paddle.ops import PaddleOps
 
 
@@ -61,7 +61,7 @@ class PaddleSession(Session):
     def start_training(self, optimizer: AdamW, state: OptimizerState | None = None) -> None:
         decaying = {self._tensors[param.name].name for param in self._params if param.decays}
         self._clip_norm, self._steps = optimizer.clip_norm, 0
-        self._optimizer = paddle.optimizer.AdamW(
+        self._optimizer = (CpuAdamW if self._on_cpu else paddle.optimizer.AdamW)(
             learning_rate=0.0,
             beta1=optimizer.beta1,
             beta2=optimizer.beta2,
@@ -107,7 +107,8 @@ class PaddleSession(Session):
     def update(self, learning_rate: float) -> None:
         if self._on_cpu:
             gradients = [tensor.grad for tensor in self._tensors.values() if tensor.grad is not None]
-            clip_in_place(gradients, self._clip_norm)
+            norm = squared_norm(gradients) ** 0.5
+            self._optimizer.gradient_scale = self._clip_norm / norm if norm > self._clip_norm else 1.0
         self._optimizer.set_lr(float(learning_rate))
         self._optimizer.step()
         self._optimizer.clear_grad(set_to_zero=False)

@@ -2,7 +2,14 @@
 
 import typer
 
-from wenxin_x_cli import cache_commands, data_commands, model_commands
+from wenxin_x_cli import (
+    cache_commands,
+    compare_command,
+    data_commands,
+    doctor_command,
+    export_command,
+    model_commands,
+)
 
 app = typer.Typer(
     help="Fine-tune NLP models from cached data sets.",
@@ -18,6 +25,9 @@ for _command in (
     model_commands.train,
     model_commands.evaluate,
     model_commands.predict,
+    compare_command.compare,
+    export_command.export,
+    doctor_command.doctor,
 ):
     app.command()(_command)
 app.add_typer(cache_commands.cache_app, name="cache")
