@@ -37,6 +37,10 @@ class Layout:
     def uniform(cls, rows: int, length: int = 1) -> "Layout":
         return cls(np.full(rows, length))
 
+    def one_a_row(self) -> "Layout":
+        """Return the layout of one token from each row."""
+        return Layout.uniform(self.rows)
+
     @property
     def rows(self) -> int:
         return len(self.lengths)
