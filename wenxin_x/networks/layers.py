@@ -40,6 +40,11 @@ class LayerNorm:
         normed = ops.layer_norm(x, ops.read(self.scale), ops.read(self.bias), self.epsilon)
         return ops.observe(self.name, normed)
 
+    def of_sum(self, ops: Ops, x: Tensor, branch: Tensor, dropout: float) -> Tensor:
+        """Normalise `x` plus what dropout leaves of `branch`."""
+        scale, bias = ops.read(self.scale), ops.read(self.bias)
+        return ops.observe(self.name, ops.residual_norm(x, branch, scale, bias, self.epsilon, dropout))
+
 
 class RmsNorm:
     def __init__(self, scope: Scope, width: int, epsilon: float) -> None:

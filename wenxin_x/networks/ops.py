@@ -1,9 +1,10 @@
 """Coarse operations. Each has a plain form here, which a back end may replace with a fused kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wenxin_x.networks.batch import Indices, Layout
 from wenxin_x.networks.primitives import Primitives, Tensor
@@ -18,6 +19,15 @@ class Memory(NamedTuple):
     values: Tensor
     layout: Layout
     heads: int
+    starts: Indices | None = None  # each row's first key, where keys are kept packed
+
+
+class DropoutMask(NamedTuple):
+    """A value is kept, and multiplied by `gain`, where its draw is at least `least`."""
+
+    draws: NDArray[np.uint16]
+    least: np.uint16
+    gain: np.float32
 
 
 class LstmState(NamedTuple):
@@ -42,15 +52,26 @@ class Ops(Primitives):
         product = self.matmul(x, weight)
         return product if bias is None else product + bias
 
-    def dropout(self, x: Tensor, rate: float) -> Tensor:
+    def dropout_mask(self, shape: Sequence[int], rate: float) -> DropoutMask | None:
         if self.random is None or rate == 0:
-            return x
+            return None
         # Raw 16-bit draws cost a fraction of what the frameworks' CPU generators do.
-        size = int(np.prod(x.shape))
+        size = int(np.prod(shape))
         draws = self.random.bit_generator.random_raw(size // 4 + 1).view(np.uint16)[:size]
-        mask = (draws >= min(round(rate * 65536), 65535)).astype(np.float32)
-        mask *= np.float32(1 / (1 - rate))
-        return x * self.from_numpy(mask.reshape(x.shape))
+        least = np.uint16(min(round(rate * 65536), 65535))
+        return DropoutMask(draws.reshape(shape), least, np.float32(1 / (1 - rate)))
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        if self.random is None or (mask := self.dropout_mask(x.shape, rate)) is None:
+            return x
+        factors = (mask.draws >= mask.least).astype(np.float32)
+        factors *= mask.gain
+        return x * self.from_numpy(factors)
+
+    def residual_norm(
+        self, x: Tensor, branch: Tensor, scale: Tensor, bias: Tensor, epsilon: float, dropout: float
+    ) -> Tensor:
+        return self.layer_norm(x + self.dropout(branch, dropout), scale, bias, epsilon)
 
     def row_sums(self, x: Tensor) -> Tensor:
         """[n, width] to [n, 1]."""

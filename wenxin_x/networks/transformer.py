@@ -55,9 +55,9 @@ class _Block:
         if first_only:
             x, layout = ops.first_tokens(x, layout), Layout.uniform(layout.rows)
         rate = self.config.dropout
-        x = self.attention_norm(ops, x + ops.dropout(self.attention(ops, x, layout, memory), rate))
+        x = self.attention_norm.of_sum(ops, x, self.attention(ops, x, layout, memory), rate)
         inner = ops.observe(self.activation_name, ops.apply(self.config.activation, self.expand(ops, x)))
-        return self.output_norm(ops, x + ops.dropout(self.contract(ops, inner), rate))
+        return self.output_norm.of_sum(ops, x, self.contract(ops, inner), rate)
 
 
 class TransformerEncoder:

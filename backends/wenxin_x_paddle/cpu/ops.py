@@ -1,0 +1,144 @@
+"""Chooses a kernel for each operation that has one, and the plain form where that cannot apply."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import paddle
+
+from wenxin_x.errors import ConfigError
+from wenxin_x.kernels import activations, norms
+from wenxin_x.networks.batch import Indices, Layout
+from wenxin_x.networks.ops import Memory
+from wenxin_x.networks.primitives import Function
+from wenxin_x_paddle.cpu import libraries, products
+from wenxin_x_paddle.cpu.attention import Rows, attention
+from wenxin_x_paddle.cpu.tensors import apply_kernel, needs_gradient, view
+from wenxin_x_paddle.ops import PaddleOps
+
+_WORTH_A_KERNEL = 1_000_000  # multiplications; a smaller product is quicker without the call into Python
+
+
+class CpuOps(PaddleOps):
+    def __init__(self, parameters: Mapping[str, paddle.Tensor], *, bfloat16: bool = False) -> None:
+        """With `bfloat16`, the linear layers of a training pass round their factors; all else is float32."""
+        super().__init__(parameters)
+        if bfloat16 and not products.has_bfloat16():
+            raise ConfigError(
+                "This processor or Paddle build cannot multiply in bf16.\nFix: use --precision fp32."
+            )
+        self._bfloat16 = bfloat16
+
+    def _product(
+        self, x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None, *, transposed: bool
+    ) -> paddle.Tensor:
+        wanted = needs_gradient(x), needs_gradient(weight)
+        bfloat16 = self._bfloat16 and any(wanted)
+        kernel = partial(products.linear, transposed=transposed, bfloat16=bfloat16, wanted=wanted)
+        return apply_kernel(kernel, x, weight, bias)
+
+    def linear(
+        self, x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None = None
+    ) -> paddle.Tensor:
+        if libraries.float32_gemm is None:
+            return super().linear(x, weight, bias)
+        return self._product(x, weight, bias, transposed=False)
+
+    def matmul(
+        self, left: paddle.Tensor, right: paddle.Tensor, *, transpose_right: bool = False
+    ) -> paddle.Tensor:
+        (rows, *others), right_shape = left.shape, right.shape
+        small = rows * right_shape[0] * right_shape[1] < _WORTH_A_KERNEL
+        if libraries.float32_gemm is None or len(others) > 1 or small:
+            return super().matmul(left, right, transpose_right=transpose_right)
+        return self._product(left, right, None, transposed=transpose_right)
+
+    def apply(self, function: Function, x: paddle.Tensor) -> paddle.Tensor:
+        if function == "gelu" and x.ndim == 2:
+            return apply_kernel(activations.gelu, x)
+        return super().apply(function, x)
+
+    def layer_norm(
+        self, x: paddle.Tensor, scale: paddle.Tensor, bias: paddle.Tensor, epsilon: float
+    ) -> paddle.Tensor:
+        return apply_kernel(partial(norms.layer_norm, epsilon=epsilon), x, scale, bias)
+
+    def residual_norm(
+        self,
+        x: paddle.Tensor,
+        branch: paddle.Tensor,
+        scale: paddle.Tensor,
+        bias: paddle.Tensor,
+        epsilon: float,
+        dropout: float,
+    ) -> paddle.Tensor:
+        kernel = partial(norms.layer_norm, epsilon=epsilon, mask=self.dropout_mask(branch.shape, dropout))
+        return apply_kernel(kernel, x, scale, bias, branch)
+
+    def cross_entropy(self, logits: paddle.Tensor, targets: Indices) -> paddle.Tensor:
+        return apply_kernel(partial(activations.cross_entropy, targets=targets.astype(np.int64)), logits)
+
+    def largest(self, x: paddle.Tensor) -> paddle.Tensor:
+        rows, count, width = x.shape
+        winners = np.arange(rows)[:, None] * count + view(x).argmax(axis=1)
+        return self.reshape(self.pick(self.reshape(x, (-1, width)), winners, np.arange(width)), (rows, width))
+
+    # A packed memory keeps its keys and values as they come, and `starts` says where each row's are.
+
+    def memory(self, keys: paddle.Tensor, values: paddle.Tensor, layout: Layout, heads: int) -> Memory:
+        if libraries.float32_gemm is None or layout.padded:
+            return super().memory(keys, values, layout, heads)
+        return Memory(keys, values, layout, heads, layout.starts)
+
+    def extend_memory(self, past: Memory, new: Memory) -> Memory:
+        if past.starts is None or new.starts is None:
+            return super().extend_memory(past, new)
+        earlier = past.starts[:, None] + np.arange(past.layout.longest)
+        later = past.keys.shape[0] + new.starts[:, None] + np.arange(new.layout.longest)
+        cells = np.hstack([earlier, later]).ravel()
+        keys, values = (
+            self.take(self.concat(pair, 0), cells) for pair in zip(past[:2], new[:2], strict=True)
+        )
+        return self.memory(keys, values, Layout(past.layout.lengths + new.layout.lengths), past.heads)
+
+    def select_memory(self, memory: Memory, rows: Indices) -> Memory:
+        if memory.starts is None:
+            return super().select_memory(memory, rows)
+        layout, starts = Layout(memory.layout.lengths[rows]), memory.starts[rows]
+        if not needs_gradient(memory.keys, memory.values):
+            return memory._replace(layout=layout, starts=starts)
+        cells = starts[layout.cell_rows] + layout.positions
+        return self.memory(
+            self.take(memory.keys, cells), self.take(memory.values, cells), layout, memory.heads
+        )
+
+    def attention(
+        self,
+        queries: paddle.Tensor,
+        layout: Layout,
+        memory: Memory,
+        *,
+        scale: float,
+        causal: bool = False,
+        bias: paddle.Tensor | None = None,
+        dropout: float = 0.0,
+    ) -> paddle.Tensor:
+        if memory.starts is None:
+            return super().attention(
+                queries, layout, memory, scale=scale, causal=causal, bias=bias, dropout=dropout
+            )
+        query_lengths = np.full(layout.rows, layout.longest) if layout.padded else layout.lengths
+        places = layout.starts, query_lengths, memory.starts, memory.layout.lengths
+        inputs = [queries, memory.keys, memory.values, *([] if bias is None else [bias])]
+        kernel = partial(
+            attention,
+            rows=Rows(*(np.array(each, np.int64) for each in places)),
+            heads=memory.heads,
+            scale=scale,
+            causal=causal,
+            mask=self.dropout_mask(
+                (layout.rows, memory.heads, layout.longest, memory.layout.longest), dropout
+            ),
+            differentiable=needs_gradient(*inputs),
+        )
+        return apply_kernel(kernel, *inputs)

@@ -1,0 +1,87 @@
+"""Matrix products through oneDNN, in float32 or with their factors rounded to bfloat16."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wenxin_x.kernels.compiler import Differentiable, Floats, empty, in_order
+from wenxin_x.kernels.threads import spread
+from wenxin_x_paddle.cpu.libraries import bfloat16_gemm, float32_gemm
+
+
+def _product(left: NDArray[Any], right: NDArray[Any]) -> Floats:
+    """Each factor is contiguous, or the transpose of a contiguous array."""
+    (rows, inner), (right_inner, columns) = left.shape, right.shape
+    if inner != right_inner:
+        raise ValueError(f"cannot multiply {left.shape} by {right.shape}")
+    left_order, left_step = (b"N", inner) if left.flags.c_contiguous else (b"T", rows)
+    right_order, right_step = (b"N", columns) if right.flags.c_contiguous else (b"T", inner)
+    out = empty(rows, columns)
+    gemm = float32_gemm if left.dtype == np.float32 else bfloat16_gemm
+    factors = left.ctypes.data, left_step, right.ctypes.data, right_step
+    if status := gemm(
+        left_order, right_order, rows, columns, inner, 1, *factors, 0, out.ctypes.data, columns
+    ):
+        raise (MemoryError if status == 1 else NotImplementedError)(f"oneDNN answered with status {status}")
+    return out
+
+
+@in_order
+def _round(start: int, stop: int, bits: NDArray[np.uint32], out: NDArray[np.uint16]) -> None:
+    for row in range(start, stop):
+        for place in range(bits.shape[1]):
+            value = bits[row, place]
+            nearest = np.uint32(value + np.uint32(0x7FFF) + ((value >> np.uint32(16)) & np.uint32(1)))
+            out[row, place] = 0x7FC0 if value & np.uint32(0x7FFFFFFF) > 0x7F800000 else nearest >> 16  # NaN
+
+
+def _as_bfloat16(x: Floats) -> NDArray[np.uint16]:
+    out = np.empty(x.shape, np.uint16)
+    spread(_round, len(x), x.size, x.view(np.uint32), out)
+    return out
+
+
+@cache
+def has_bfloat16() -> bool:
+    """True with AVX-512. Only processors with bfloat16 instructions gain by it; the rest emulate them."""
+    ones = np.full((2, 2), 0x3F80, np.uint16)
+    try:
+        return bfloat16_gemm is not None and bool((_product(ones, ones) == 2).all())
+    except NotImplementedError:
+        return False
+
+
+@in_order
+def _add_to_rows(start: int, stop: int, out: Floats, bias: Floats) -> None:
+    for row in range(start, stop):
+        for place in range(len(bias)):
+            out[row, place] += bias[place]
+
+
+def linear(
+    x: Floats,
+    weight: Floats,
+    bias: Floats | None = None,
+    *,
+    transposed: bool = False,
+    bfloat16: bool = False,
+    wanted: tuple[bool, bool] = (True, True),
+) -> Differentiable:
+    """`wanted` tells whether `x` and `weight` need gradients."""
+    left, right = (_as_bfloat16(x), _as_bfloat16(weight)) if bfloat16 else (x, weight)
+    right = right.T if transposed else right
+    out = _product(left, right)
+    if bias is not None:
+        spread(_add_to_rows, len(out), out.size, out, bias.reshape(out.shape[1]))
+
+    def backward(above: Floats) -> list[Floats | None]:
+        given = _as_bfloat16(above) if bfloat16 else above
+        of_bias = None if bias is None else _product(np.ones((1, len(above)), np.float32), above)[0]
+        of_x, of_weight = _product(given, right.T) if wanted[0] else None, None
+        if wanted[1]:
+            of_weight = _product(given.T, left) if transposed else _product(left.T, given)
+        return [of_x, of_weight, of_bias]
+
+    return out, backward
