@@ -95,6 +95,10 @@ class Ops(Primitives):
         shares = self.from_numpy((layout.real / layout.lengths[:, None])[:, None, :])
         return self.reshape(self.matmul(shares, self.take(x, layout.grid)), (layout.rows, -1))
 
+    def sum_pool(self, x: Tensor, layout: Layout) -> Tensor:
+        real = self.from_numpy(layout.real[:, None, :])
+        return self.reshape(self.matmul(real, self.take(x, layout.grid)), (layout.rows, -1))
+
     def neighbours(self, x: Tensor, layout: Layout, size: int) -> Tensor:
         """[cells, width] to [cells, size * width]: the tokens around each, and zeros past a row's ends."""
         cells, width = x.shape
@@ -104,6 +108,16 @@ class Ops(Primitives):
         with_zeros = self.concat([x, self.from_numpy(np.zeros((1, width)))], 0)
         sources = np.where(inside, np.arange(cells)[:, None] + shifts, cells)
         return self.reshape(self.take(with_zeros, sources), (cells, size * width))
+
+    def by_offset(self, table: Tensor, queries: int, keys: int) -> Tensor:
+        """Return [heads, queries, keys] from [2 * reach + 1, heads]: a row for each key-minus-query offset.
+
+        The queries are the last of the keys, and offsets past the reach take the outermost row.
+        """
+        reach, heads = table.shape[0] // 2, table.shape[1]
+        ahead = np.clip(np.arange(keys) - np.arange(keys - queries, keys)[:, None], -reach, reach)
+        bias = self.pick(table, ahead + reach, np.arange(heads)[:, None, None])
+        return self.reshape(bias, (heads, queries, keys))
 
     def memory(self, keys: Tensor, values: Tensor, layout: Layout, heads: int) -> Memory:
         """Arrange [cells, heads * width] keys and values."""
@@ -207,3 +221,33 @@ class Ops(Primitives):
         step_of_cell[order.cells] = np.arange(len(order.cells))
         last = step_of_cell[layout.starts if reverse else layout.starts + layout.lengths - 1]
         return self.take(outputs, step_of_cell), LstmState(self.take(outputs, last), self.take(cells, last))
+
+    def gated_recurrent(
+        self,
+        x: Tensor,
+        layout: Layout,
+        weights: tuple[Tensor, Tensor, Tensor, Tensor],
+        *,
+        reverse: bool = False,
+    ) -> Tensor:
+        """Run a GRU along each row; return every output, [cells, width].
+
+        `weights` are input [in, 3 * width], hidden [width, 3 * width] and a bias for each, with the gates in
+        the order reset, update, new.
+        """
+        input_weight, hidden_weight, input_bias, hidden_bias = weights
+        width = hidden_weight.shape[0]
+        order = layout.time_order(reverse=reverse)
+        hidden, outputs = self.from_numpy(np.zeros((layout.rows, width))), []
+        inputs = self.linear(self.take(x, order.cells), input_weight, input_bias)
+        for gates in self.split(inputs, order.counts, 0):
+            if gates.shape[0] < hidden.shape[0]:
+                hidden = self.take(hidden, np.arange(gates.shape[0]))
+            reset, update, new = self.split(gates, [width] * 3, 1)
+            recalled = self.split(self.linear(hidden, hidden_weight, hidden_bias), [width] * 3, 1)
+            new = self.apply("tanh", new + self.apply("sigmoid", reset + recalled[0]) * recalled[2])
+            hidden = new + self.apply("sigmoid", update + recalled[1]) * (hidden - new)
+            outputs.append(hidden)
+        step_of_cell = np.zeros(x.shape[0], np.int64)
+        step_of_cell[order.cells] = np.arange(len(order.cells))
+        return self.take(self.concat(outputs, 0), step_of_cell)

@@ -25,15 +25,14 @@ class _PositionBias:
 
     def __call__(self, ops: Ops, queries: int, keys: int) -> Tensor:
         """Return [heads, queries, keys], where the queries are the last of the keys."""
-        ahead = np.arange(keys) - np.arange(keys - queries, keys)[:, None]
+        ahead = np.arange(-self.config.max_distance, self.config.max_distance + 1)  # buckets end there
         buckets = self.config.buckets // 2 if self.both_ways else self.config.buckets
         distance = np.abs(ahead) if self.both_ways else np.maximum(-ahead, 0)
         exact = buckets // 2
         reach = np.log2(np.maximum(distance, exact) / exact) / np.log2(self.config.max_distance / exact)
         far = np.minimum(exact + (reach * (buckets - exact)).astype(np.int64), buckets - 1)
         bucket = np.where(distance < exact, distance, far) + (buckets * (ahead > 0) if self.both_ways else 0)
-        bias = ops.pick(ops.read(self.table), bucket, np.arange(self.config.heads)[:, None, None])
-        return ops.observe(self.name, ops.reshape(bias, (self.config.heads, queries, keys)))
+        return ops.observe(self.name, ops.by_offset(ops.take(ops.read(self.table), bucket), queries, keys))
 
 
 class _FeedForward:

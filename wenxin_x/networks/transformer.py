@@ -1,7 +1,5 @@
 """The post-norm Transformer encoder of BERT and its relatives."""
 
-import numpy as np
-
 from wenxin_x.networks.batch import Layout, Tokens
 from wenxin_x.networks.config import TransformerConfig
 from wenxin_x.networks.layers import Attention, Embedding, LayerNorm, Linear
@@ -29,7 +27,7 @@ class _Embeddings:
         if self.segments:
             x = x + self.segments(ops, tokens.segments)
         if self.tasks:
-            x = x + self.tasks(ops, np.zeros_like(tokens.ids))
+            x = x + self.tasks(ops, tokens.ids * 0)
         return ops.dropout(self.norm(ops, x), self.config.dropout)
 
 
@@ -53,7 +51,7 @@ class _Block:
     def __call__(self, ops: Ops, x: Tensor, layout: Layout, *, first_only: bool = False) -> Tensor:
         memory = self.attention.remember(ops, x, layout)
         if first_only:
-            x, layout = ops.first_tokens(x, layout), Layout.uniform(layout.rows)
+            x, layout = ops.first_tokens(x, layout), layout.one_a_row()
         rate = self.config.dropout
         x = self.attention_norm.of_sum(ops, x, self.attention(ops, x, layout, memory), rate)
         inner = ops.observe(self.activation_name, ops.apply(self.config.activation, self.expand(ops, x)))

@@ -35,7 +35,7 @@ _parallel = _function("GOMP_parallel", [_Region, c_void_p, c_uint, c_uint])
 
 
 def _openmp_team(work: Callable[[int, int], None]) -> None:
-    members = _quick.omp_get_max_threads()
+    members = openmp.omp_get_max_threads()
     if members == 1:
         work(0, 1)
         return
@@ -44,8 +44,8 @@ def _openmp_team(work: Callable[[int, int], None]) -> None:
     def region(_: object) -> None:
         nonlocal members
         try:
-            members = _quick.omp_get_num_threads()
-            work(_quick.omp_get_thread_num(), members)
+            members = openmp.omp_get_num_threads()
+            work(openmp.omp_get_thread_num(), members)
             outcomes.append(None)
         except BaseException as error:  # nothing can be raised through C
             outcomes.append(error)
@@ -59,7 +59,7 @@ def _openmp_team(work: Callable[[int, int], None]) -> None:
 
 
 if _parallel is not None:
-    _quick = ctypes.PyDLL(paddle.base.libpaddle.__file__)  # these calls keep the interpreter's lock
+    openmp = ctypes.PyDLL(paddle.base.libpaddle.__file__)  # these calls keep the interpreter's lock
     use_team(_openmp_team)
 if float32_gemm is not None:
     llvmlite.binding.add_symbol("dnnl_sgemm", ctypes.cast(float32_gemm, c_void_p).value)
