@@ -1,7 +1,7 @@
 """Weights, gradients and the optimiser step in Paddle."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import SupportsFloat
+from typing import TYPE_CHECKING, SupportsFloat
 
 import numpy as np
 import paddle
@@ -13,6 +13,9 @@ from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
 from wenxin_x_paddle.cpu import CpuAdamW, CpuOps, squared_norm
 from wenxin_x_paddle.ops import PaddleOps
+
+if TYPE_CHECKING:
+    from wenxin_x.graphs.paddle_files import StaticGraphs
 
 
 def _has_gpu() -> bool:
@@ -26,6 +29,11 @@ class PaddleBackend:
 
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
         return PaddleSession(params, weights, self.device)
+
+    def graphs(self) -> "StaticGraphs":
+        from wenxin_x_paddle import static
+
+        return static
 
 
 class _Shell(paddle.nn.Layer):  # type: ignore[misc]

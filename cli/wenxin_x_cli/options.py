@@ -100,6 +100,17 @@ class TrainOptions(_Options):
     save_every: Annotated[int | None, _training("Steps between checkpoints.")] = None
     class_weights: Annotated[str | None, _training("`balanced`, or pairs such as spam=3,ham=1.")] = None
     crf: Annotated[bool | None, _training("Put a CRF on a tagger.", "--crf")] = None
+    precision: Annotated[str | None, _training("fp32, or on a GPU bf16 or fp16.")] = None
+    recompute: Annotated[
+        bool | None, _training("Repeat each layer's forward pass in place of storing it.", "--recompute")
+    ] = None
+    workers: Annotated[int | None, _training("Processes that share each batch, through Paddle Fleet.")] = None
+    shard: Annotated[bool | None, _training("Split the optimiser's state among the workers.", "--shard")] = (
+        None
+    )
+    tensorboard: Annotated[
+        bool | None, _training("Also log the curves to RUN/tensorboard.", "--tensorboard")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

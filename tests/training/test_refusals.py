@@ -55,7 +55,7 @@ def assert_refused(arguments, *words):
         (["--task", "colla"], ["Unknown task 'colla'", "Did you mean 'cola'"]),
         (["--model", "./no/such/model"], ["Unknown model './no/such/model'"]),
         (["--backend", "padle"], ["Unknown back end 'padle'", "paddle"]),
-        (["--device", "abacus"], ["Unknown device 'abacus'"]),
+        (["--device", "abacus"], ["Unknown", "device 'abacus'", "auto, cpu"]),
         (["--tokenizer", TINY_BERT], [TINY_BERT, "not the tokenizer of the model"]),
         (["--tokenizer", "raw"], ["not the tokenizer of the model"]),
         (["--max-length", 600], ["at most 512 tokens"]),

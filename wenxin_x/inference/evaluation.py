@@ -1,14 +1,16 @@
 """Scores a predictor on labelled examples."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.data.rows import Encoded
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import DataError
 from wenxin_x.inference.predictor import Predictor
+from wenxin_x.inference.readout import Prediction
 from wenxin_x.metrics.scorers import make_scorer
 
 
@@ -33,7 +35,13 @@ def describe_split(task: TaskInfo, split: str) -> str:
 
 
 def evaluate_chunks(
-    predictor: Predictor, task: TaskInfo, chunks: Iterable[Encoded], *, data: str, dropped: int = 0
+    predictor: Predictor,
+    task: TaskInfo,
+    chunks: Iterable[Encoded],
+    *,
+    data: str,
+    dropped: int = 0,
+    watch: Callable[[Example, Prediction], None] | None = None,
 ) -> Evaluation:
     labels = predictor.preprocessor.labels
     scorer = make_scorer(task, labels)
@@ -48,6 +56,8 @@ def evaluate_chunks(
             )
         result = predictor.run(chunk, with_loss=True)
         for example, prediction in zip(chunk.examples, result.predictions, strict=True):
+            if watch:
+                watch(example, prediction)
             if "negative" in prediction:  # a triple is a pair that matches and one that does not
                 scorer.add(example._replace(target=labels[1]), prediction)
                 scorer.add(example._replace(target=labels[0]), prediction["negative"])

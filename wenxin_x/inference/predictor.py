@@ -21,6 +21,7 @@ from wenxin_x.networks.batch import Batch, Indices
 from wenxin_x.networks.config import Head
 from wenxin_x.networks.generator import Generator
 from wenxin_x.networks.ops import Ops
+from wenxin_x.team import ALONE, Team, deal
 
 CHUNK_EXAMPLES = 1024  # sorted by length together
 _CHUNK_CHARACTERS = 200_000
@@ -65,8 +66,25 @@ class Predictor:
     session: Session
     preprocessor: Preprocessor
     decoding: Decoding
+    team: Team = ALONE
 
     def run(self, encoded: Encoded, *, with_loss: bool = False) -> ChunkResult:
+        """In a team, every worker gives the same chunk, computes its share, and gets the whole result."""
+        if self.team.size == 1:
+            return self._run(encoded, with_loss)
+        owners = encoded.rows["example"]
+        tokens = np.bincount(owners, encoded.rows["input_ids"].lengths, len(encoded.examples))
+        hands = deal(tokens.astype(np.int64), self.team.size)
+        own, result = hands[self.team.rank], ChunkResult([], 0.0, 0.0)
+        if len(own):
+            rows = take_rows(encoded.rows, np.flatnonzero(np.isin(owners, own)))
+            rows = {**rows, "example": np.searchsorted(own, rows["example"])}
+            result = self._run(Encoded([encoded.examples[number] for number in own], rows), with_loss)
+        shares, losses, weights = zip(*self.team.gather(result), strict=True)
+        dealt = [prediction for share in shares for prediction in share]
+        return ChunkResult([dealt[at] for at in np.argsort(np.concatenate(hands))], sum(losses), sum(weights))
+
+    def _run(self, encoded: Encoded, with_loss: bool) -> ChunkResult:
         outputs: list[Any] = [None] * len(encoded.rows["example"])
         loss = weight = 0.0
         for rows in self._batches(encoded.rows["input_ids"].lengths):

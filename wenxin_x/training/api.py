@@ -1,28 +1,25 @@
 """`wenxin_x.train`: resolves and checks everything, and only then writes a run folder."""
 
-import logging
 import os
-import platform
 from collections.abc import Mapping
-from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
 from wenxin_x._suggest import unknown_name
-from wenxin_x.backend import Backend, open_backend
+from wenxin_x.backend import open_backend
 from wenxin_x.data.batching import Splits
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
 from wenxin_x.metrics.scorers import available_metrics
 from wenxin_x.models.presets import PRESETS
-from wenxin_x.training.blueprint import Blueprint, draw_up
-from wenxin_x.training.loop import Trainer, dev_split, start_session
-from wenxin_x.training.run_folder import Run, RunFolder, check_available
+from wenxin_x.precision import Precision
+from wenxin_x.reports.tensorboard import require_tensorboard
+from wenxin_x.training.blueprint import draw_up
+from wenxin_x.training.job import Job, run_job
+from wenxin_x.training.run_folder import Run, check_available
+from wenxin_x.training.selection import dev_split
 from wenxin_x.training.settings import Settings
-
-logger = logging.getLogger("wenxin_x")
 
 
 def train(
@@ -49,7 +46,13 @@ def train(
     save_every: int | None = None,
     class_weights: Literal["balanced"] | Mapping[str, float] | None = None,
     crf: bool = False,
+    precision: Precision | None = None,
+    loss_scaling: Mapping[str, float] | None = None,
+    recompute: bool = False,
+    workers: int | None = None,
+    shard: bool = False,
     progress: bool = True,
+    tensorboard: bool = False,
     **data_options: Any,
 ) -> Run:
     """Train, evaluate on the dev split, and keep the best model in a run folder.
@@ -61,8 +64,10 @@ def train(
     path = None if output is None else Path(output).expanduser()
     model = None if model is None else os.fspath(model)
     check_available(path, resume=resume)
+    if tensorboard:
+        require_tensorboard()
     dataset = as_dataset(data, task, model, data_options)
-    framework = open_backend(backend, device)
+    open_backend(backend, device)  # so that a missing framework or device is found before slow work
     prepared = dataset._prepared if isinstance(dataset, Splits) else dataset._prepare()
     settings = resolve_settings(
         prepared,
@@ -82,20 +87,24 @@ def train(
         save_every=save_every,
         class_weights=class_weights,
         crf=crf,
+        precision=precision,
+        loss_scaling=loss_scaling,
+        recompute=recompute,
+        shard=shard,
     )
-    blueprint = draw_up(prepared, settings)
-    description = _describe(prepared, settings, blueprint, backend, framework)
-    # Before the folder exists, so that weights which fail to load leave nothing behind.
-    fresh = None if resume else start_session(blueprint, framework, settings, None)
-    with RunFolder.claim(path, prepared.task.name, description, resume=resume) as folder:
-        if finished := folder.finished():
-            logger.info("%s has already finished.", folder.path)
-            return finished
-        session, position = fresh or start_session(blueprint, framework, settings, folder)
-        logger.info(
-            "Training on %s %s (%s), into %s", backend, framework.version, framework.device, folder.path
-        )
-        return Trainer(prepared, settings, blueprint, session, folder).run(position, progress=progress)
+    job = Job(
+        data=prepared,
+        settings=settings,
+        blueprint=draw_up(prepared, settings),
+        output=path,
+        resume=resume,
+        backend=backend,
+        device=device,
+        workers=workers,
+        progress=progress,
+        tensorboard=tensorboard,
+    )
+    return run_job(job)
 
 
 def resolve_settings(data: PreparedData, model: str | None, **given: Any) -> Settings:
@@ -129,22 +138,3 @@ def resolve_settings(data: PreparedData, model: str | None, **given: Any) -> Set
             "Early stopping needs a labelled dev split.\nFix: give --dev, or leave out --patience."
         )
     return settings
-
-
-def _describe(
-    data: PreparedData, settings: Settings, blueprint: Blueprint, name: str, backend: Backend
-) -> dict[str, Any]:
-    return {
-        "task": data.task.name,
-        "generated_sample": data.task.generated_sample,
-        "settings": asdict(settings),
-        "backend": name,
-        "device": backend.device,
-        "data": {"key": data.entry.key, "hit": data.hit, "splits": data.summary()["splits"]},
-        "weights": {"new": blueprint.weights.new, "unused": blueprint.weights.unused},
-        "versions": {
-            "wenxin-x": version("wenxin-x"),
-            "python": platform.python_version(),
-            name: backend.version,
-        },
-    }

@@ -1,13 +1,18 @@
 """Checkpoints: all that a run needs to go on, under our own names, so that any back end can resume it."""
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wenxin_x._files import published, read_json, write_json
 from wenxin_x.backend import OptimizerState, Session
+from wenxin_x.errors import ConfigError
 from wenxin_x.models.tensor_files import TensorFile, write_tensors
+from wenxin_x.networks.params import Weights
+from wenxin_x.precision import LossScale
+from wenxin_x.team import ALONE, Team
 
 FORMAT_VERSION = 1
 _KEPT = 2
@@ -23,43 +28,72 @@ class Position:
     evaluations: list[dict[str, Any]] = field(default_factory=list)
 
 
-class Restored(NamedTuple):
+class TrainingState(NamedTuple):
     position: Position
-    weights: TensorFile
+    weights: Mapping[str, Weights]
     optimizer: OptimizerState
+    loss_scale: LossScale | None = None
+
+    @classmethod
+    def of(cls, session: Session, position: Position, team: Team = ALONE) -> "TrainingState | None":
+        """All workers call this together, because each may hold a shard. Only the leader gets the state."""
+        optimizer = session.optimizer_state()
+        return cls(position, session.weights(), optimizer, session.loss_scale) if team.leads else None
+
+    def to_json(self) -> dict[str, Any]:
+        """Everything but the tensors."""
+        return {
+            "position": asdict(self.position),
+            "optimizer_steps": self.optimizer.steps,
+            "loss_scale": self.loss_scale and self.loss_scale._asdict(),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], *tensors: Mapping[str, Weights]) -> "TrainingState":
+        weights, means, variances = tensors
+        return cls(
+            Position(**stored["position"]),
+            weights,
+            OptimizerState(stored["optimizer_steps"], means, variances),
+            stored["loss_scale"] and LossScale(**stored["loss_scale"]),
+        )
+
+
+def write_checkpoint(folder: Path, state: TrainingState) -> None:
+    """Write the files into `folder`, which the caller publishes once it is whole."""
+    folder.mkdir(exist_ok=True)
+    write_tensors(folder / "model.safetensors", state.weights)
+    write_tensors(folder / "means.safetensors", state.optimizer.means)
+    write_tensors(folder / "variances.safetensors", state.optimizer.variances)
+    write_json(folder / "state.json", {"format_version": FORMAT_VERSION, **state.to_json()})
+
+
+def read_checkpoint(path: Path) -> TrainingState:
+    stored = read_json(path / "state.json", newest_version=FORMAT_VERSION)
+    tensors = [TensorFile(path / f"{name}.safetensors") for name in ("model", "means", "variances")]
+    try:
+        return TrainingState.from_json(stored, *tensors)
+    except (KeyError, TypeError) as error:
+        raise ConfigError(
+            f"{path / 'state.json'}: cannot be read ({error!r}).\nFix: restore the file from a copy."
+        ) from error
 
 
 def _oldest_first(folder: Path) -> list[Path]:
-    numbered = (path for path in folder.glob("step-*") if path.name.removeprefix("step-").isdigit())
+    numbered = (path for path in folder.glob("step-*") if path.name.removeprefix("step-").isdecimal())
     return sorted(numbered, key=lambda path: int(path.name.removeprefix("step-")))
 
 
-def save_checkpoint(folder: Path, position: Position, session: Session) -> None:
+def add_checkpoint(folder: Path, state: TrainingState) -> None:
+    """Publish a new checkpoint, and only then remove the oldest."""
     folder.mkdir(exist_ok=True)
-    with published(folder / f"step-{position.step}") as partial:
-        partial.mkdir()
-        write_tensors(partial / "model.safetensors", session.weights())
-        optimizer = session.optimizer_state()
-        write_tensors(partial / "means.safetensors", optimizer.means)
-        write_tensors(partial / "variances.safetensors", optimizer.variances)
-        state = {
-            "format_version": FORMAT_VERSION,
-            "position": asdict(position),
-            "optimizer_steps": optimizer.steps,
-        }
-        write_json(partial / "state.json", state)
+    with published(folder / f"step-{state.position.step}") as partial:
+        write_checkpoint(partial, state)
     for old in _oldest_first(folder)[:-_KEPT]:
         # Renamed first, so that a kill leaves no half of a checkpoint under its proper name.
         shutil.rmtree(old.rename(old.with_name(f".{old.name}.partial")))
 
 
-def newest_checkpoint(folder: Path) -> Restored | None:
-    if not (found := _oldest_first(folder)):
-        return None
-    state = read_json(found[-1] / "state.json", newest_version=FORMAT_VERSION)
-    weights, means, variances = (
-        TensorFile(found[-1] / f"{name}.safetensors") for name in ("model", "means", "variances")
-    )
-    return Restored(
-        Position(**state["position"]), weights, OptimizerState(state["optimizer_steps"], means, variances)
-    )
+def newest_checkpoint(folder: Path) -> TrainingState | None:
+    found = _oldest_first(folder)
+    return read_checkpoint(found[-1]) if found else None

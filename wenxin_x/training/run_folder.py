@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,8 +17,8 @@ from wenxin_x.errors import ConfigError
 
 FORMAT_VERSION = 1
 _LOCK = ".lock"
-# These decide when things are saved or how a batch is cut, so a resumed run may change them.
-_FREE_SETTINGS = ("save_every", "accumulate")
+# These decide when things are written or how memory is used, so a resumed run may change them.
+_FREE_SETTINGS = ("save_every", "accumulate", "recompute", "shard")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,11 +105,21 @@ class RunFolder:
                 write_json(path / "run.json", {"format_version": FORMAT_VERSION, **description})
             yield cls(path)
 
-    def keep_steps(self, count: int) -> None:
-        """Cut the log back to where a checkpoint stands."""
+    def keep_steps(self, last: int) -> None:
+        """Cut the log back to where a checkpoint stands. A kill may have left half a line."""
+
+        def kept(line: bytes) -> bool:
+            whole = re.fullmatch(rb'{"step": (\d+),.*}\s+', line)
+            return whole is not None and int(whole[1]) <= last
+
         with self._steps.open("a+b") as log:
             log.seek(0)
-            log.truncate(sum(map(len, itertools.islice(log, count))))
+            log.truncate(sum(map(len, itertools.takewhile(kept, log))))
+
+    def sync_steps(self) -> None:
+        """Put the log on disk, so that a power cut leaves no checkpoint ahead of it."""
+        with self._steps.open("ab") as log:
+            os.fsync(log.fileno())
 
     def log_step(self, step: int, loss: float, learning_rate: float) -> None:
         with self._steps.open("a", encoding="utf-8") as log:

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from wenxin_x._checks import check_range, check_whole_numbers
+from wenxin_x._suggest import unknown_name
+from wenxin_x.backend import Execution
 from wenxin_x.networks.batch import Indices
+from wenxin_x.precision import LossScaling, Precision
+from wenxin_x.team import Team
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,6 +33,10 @@ class Settings:
     save_every: int | None = None
     class_weights: Literal["balanced"] | Mapping[str, float] | None = None
     crf: bool = False
+    precision: Precision = "fp32"
+    loss_scaling: Mapping[str, Any] | None = None  # fields of LossScaling; fp16 scales even without them
+    recompute: bool = False
+    shard: bool = False
 
     def __post_init__(self) -> None:
         check_whole_numbers(
@@ -39,6 +47,19 @@ class Settings:
         check_range("warmup", self.warmup, below=1)
         check_range("weight_decay", self.weight_decay)
         check_range("dropout", self.dropout, below=1)
+        if self.precision not in get_args(Precision):
+            raise unknown_name("precision", str(self.precision), get_args(Precision))
+        LossScaling.given(self.loss_scaling or {})
+
+    def execution(self, team: Team) -> Execution:
+        scaled = self.precision == "fp16" or self.loss_scaling is not None
+        return Execution(
+            precision=self.precision,
+            loss_scaling=LossScaling.given(self.loss_scaling or {}) if scaled else None,
+            recompute=self.recompute,
+            team=team,
+            shard=self.shard and team.size > 1,
+        )
 
 
 class Schedule:
@@ -72,6 +93,9 @@ class Schedule:
 
     def dropout(self, step: int, part: int) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, self._DROPOUT, step, part])
+
+    def saves(self, step: int) -> bool:
+        return bool(self._settings.save_every and step % self._settings.save_every == 0)
 
     def evaluates(self, step: int) -> bool:
         return step == self.steps or step % (self._settings.eval_every or self.steps_per_epoch) == 0

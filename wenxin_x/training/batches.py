@@ -1,0 +1,55 @@
+"""Cuts each step's one global batch into a worker's parts."""
+
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from datasets_cache import Ragged
+from wenxin_x.data.rows import Rows
+from wenxin_x.networks.base import Network
+from wenxin_x.networks.batch import Batch, Indices
+from wenxin_x.team import Team, deal
+
+
+class RowSource(Protocol):
+    def take(self, row_indices: Indices, /) -> Rows: ...
+
+
+class Work(NamedTuple):
+    parts: list[Batch]
+    weight: float  # of the whole global batch, which each part's summed loss is divided by
+    rows: int  # in the whole global batch
+
+
+def share_of_batch(source: RowSource, rows: Indices, network: Network, team: Team, accumulate: int) -> Work:
+    def cut(own: Indices) -> list[Batch]:
+        return [Batch(source.take(part)) for part in np.array_split(own, min(accumulate, len(own)))]
+
+    if team.size == 1:
+        parts = cut(rows)
+        return Work(parts, sum(map(network.loss_weight, parts)), len(rows))
+    # Each worker reads the whole batch, which costs less than telling one another their weights.
+    whole, tokens = Batch(source.take(rows)), np.zeros(len(rows), np.int64)
+    for name, column in whole.rows.items():
+        if isinstance(column, Ragged) and name != "token_type_ids":
+            tokens += column.lengths
+    own = deal(tokens, team.size)[team.rank]
+    if not len(own):
+        # The others wait for this worker's gradient. An infinite weight makes it zero.
+        return Work(cut(rows[[tokens.argmin()]]), np.inf, len(rows))
+    return Work(cut(rows[own]), network.loss_weight(whole), len(rows))
+
+
+def prepared(make: Callable[[int], Work], steps: range, *, ahead: bool) -> Generator[Work, None, None]:
+    """Yield each step's work. With `ahead`, a thread makes the next while one is in use."""
+    if not ahead or not steps:
+        yield from map(make, steps)
+        return
+    with ThreadPoolExecutor(1, "prefetch") as thread:
+        coming = thread.submit(make, steps[0])
+        for step in steps[1:]:
+            ready, coming = coming, thread.submit(make, step)
+            yield ready.result()
+        yield coming.result()

@@ -1,0 +1,116 @@
+"""The optimiser steps, for every network, back end and number of workers."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
+from functools import partial
+from typing import NamedTuple, Protocol, SupportsFloat
+
+import numpy as np
+
+from wenxin_x.backend import Session
+from wenxin_x.errors import TrainingError
+from wenxin_x.networks.base import Network
+from wenxin_x.networks.batch import Batch, Indices
+from wenxin_x.networks.ops import Ops
+from wenxin_x.networks.primitives import Tensor
+from wenxin_x.team import ALONE, Team
+from wenxin_x.training.batches import RowSource, Work, prepared, share_of_batch
+from wenxin_x.training.checkpoints import Position
+
+_STEPS_AHEAD = 16  # that an asynchronous device is given before its losses are read
+
+
+class Plan(Protocol):
+    """Steps count from 1. Each method is a function of its arguments, and the same in every worker."""
+
+    @property
+    def steps(self) -> int: ...
+
+    def rows(self, step: int) -> Indices:
+        """Return the global batch."""
+
+    def learning_rate(self, step: int) -> float: ...
+
+    def dropout(self, step: int, part: int) -> np.random.Generator: ...
+
+
+class Stepped(NamedTuple):
+    step: int
+    loss: float  # the mean over the global batch; always finite
+    learning_rate: float
+    latest: bool  # whether the session and the position are still at this step
+
+
+def share_of_loss(network: Network, batch: Batch, weight: float, ops: Ops) -> Tensor:
+    """Dividing by the whole step's weight makes the parts of a step add up to its true mean."""
+    logits = ops.observe("logits", network.logits(ops, batch))
+    return network.loss(ops, logits, batch) * (1 / (weight or 1))
+
+
+class Stepper:
+    def __init__(
+        self,
+        source: RowSource,
+        network: Network,
+        plan: Plan,
+        session: Session,
+        *,
+        team: Team = ALONE,
+        accumulate: int = 1,
+        examples_per_row: float = 1.0,
+    ) -> None:
+        self.network, self.plan, self.session, self.team = network, plan, session, team
+        self._source, self._accumulate, self._examples_per_row = source, accumulate, examples_per_row
+
+    def steps(self, position: Position, pauses: Callable[[int], bool]) -> Iterator[Stepped]:
+        """Take the steps after `position`, advancing it, and yield each in every worker.
+
+        An asynchronous device runs several steps before they are yielded, but never past the last step
+        or one for which `pauses` is true.
+        """
+        steps, asynchronous = range(position.step + 1, self.plan.steps + 1), self.session.asynchronous
+        unread: list[list[SupportsFloat]] = []
+        with closing(prepared(self._work, steps, ahead=asynchronous)) as coming:
+            started = time.perf_counter()
+            for step, work in zip(steps, coming, strict=True):
+                unread.append(self._step(position, work))
+                if asynchronous and len(unread) < _STEPS_AHEAD and step != steps[-1] and not pauses(step):
+                    continue
+                losses = self.team.total([sum(map(float, parts)) for parts in unread])  # waits for the device
+                position.seconds += time.perf_counter() - started
+                for number, loss in enumerate(losses, step - len(losses) + 1):
+                    self._require_finite(number, loss)
+                    yield Stepped(number, loss, self.plan.learning_rate(number), latest=number == step)
+                unread, started = [], time.perf_counter()
+
+    def _work(self, step: int) -> Work:
+        return share_of_batch(self._source, self.plan.rows(step), self.network, self.team, self._accumulate)
+
+    def _require_finite(self, step: int, loss: float) -> None:
+        if not math.isfinite(loss):
+            other = ", or with --precision bf16 or fp32" if self.session.loss_scale else ""
+            raise TrainingError(
+                f"The loss became {loss} at step {step}. What was saved before is intact.\n"
+                f"Fix: start a new run with a lower --learning-rate{other}."
+            )
+
+    # A comparison overrides these three, to record what passes through them.
+
+    def _step(self, position: Position, work: Work) -> list[SupportsFloat]:
+        step, shares = position.step + 1, []
+        for part, batch in enumerate(work.parts):
+            loss = partial(share_of_loss, self.network, batch, work.weight)
+            with self.session.accumulating() if part < len(work.parts) - 1 else nullcontext():
+                shares.append(self._backward(step, part, batch, loss))
+        self._update(step, self.plan.learning_rate(step))
+        position.step = step
+        position.examples += work.rows * self._examples_per_row
+        return shares
+
+    def _backward(self, step: int, part: int, batch: Batch, loss: Callable[[Ops], Tensor]) -> SupportsFloat:
+        return self.session.backward(loss, self.plan.dropout(step, part * self.team.size + self.team.rank))
+
+    def _update(self, step: int, rate: float) -> None:
+        self.session.update(rate)
