@@ -1,0 +1,50 @@
+"""Writes one self-contained HTML file. Every value is escaped, and the page may load and run nothing."""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wenxin_x._files import published
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+ABSENT = "–"
+
+
+def count(value: float | None) -> str:
+    return ABSENT if value is None else f"{value:,.0f}"
+
+
+def score(value: float | None) -> str:
+    if value is None or not math.isfinite(value):
+        return ABSENT
+    return f"{value:,.4f}" if abs(value) < 10 else f"{value:,.2f}"
+
+
+def tiny(value: float | None) -> str:
+    """For differences, where the exponent is what matters."""
+    return ABSENT if value is None else f"{value:.1e}" if value else "0"
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader("wenxin_x.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(whole=count, score=score, tiny=tiny)
+    return templates
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    page = _templates().get_template(template).render(values)
+    with published(path) as partial:
+        # A file's name may hold bytes that are not text.
+        partial.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -1,0 +1,74 @@
+"""report.html, from what a finished run's folder holds."""
+
+import json
+from collections.abc import Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from wenxin_x.data.prepared import PreparedData
+from wenxin_x.reports.charts import Chart, Point, Series, window_for, windows
+from wenxin_x.reports.confusion import Confusion
+from wenxin_x.reports.page import write_page
+
+PAGE = "report.html"
+_DROPPED_SHOWN = 10
+
+
+def write_run_page(
+    folder: Path, data: PreparedData, metrics: Mapping[str, Any], findings: Mapping[str, Any] | None
+) -> None:
+    run = json.loads((folder / "run.json").read_bytes())
+    metric = run["settings"]["metric"]
+    scores = dict(metrics.get("dev", {}))
+    # The loss has a chart of its own, and the baseline has none to compare.
+    headline = next(iter(scores), None) if metric == "loss" or metric not in scores else metric
+    baseline = dict(findings["baseline"]["metrics"]) if findings else {}
+    if findings and "errors" in findings:
+        scores |= findings["errors"]["model"]
+        baseline |= findings["errors"]["baseline"]
+    charts = [_loss_chart(folder / "steps.jsonl", metrics)]
+    if headline:
+        level = ("baseline", baseline[headline]) if headline in baseline else None
+        series = [Series(f"dev {headline}", _evaluations(metrics, headline), "marked")]
+        charts.append(Chart(f"Dev {headline}", series, x_label="step", level=level))
+    write_page(
+        folder / PAGE,
+        "run.html",
+        name=folder.resolve().name,
+        run=run,
+        data=data,
+        metrics=metrics,
+        headline=headline,
+        scores=scores,
+        baseline=baseline,
+        charts=charts,
+        findings=findings,
+        confusion=Confusion(findings, data.task.label_meanings) if findings and findings["labels"] else None,
+        scatter=_scatter(findings["points"]) if findings and "points" in findings else None,
+        dropped={name: list(islice(split.dropped(), _DROPPED_SHOWN)) for name, split in data.splits.items()},
+    )
+
+
+def _evaluations(metrics: Mapping[str, Any], name: str) -> list[Point]:
+    evaluations = metrics.get("evaluations", ())
+    return [(each["step"], each["metrics"][name]) for each in evaluations if name in each["metrics"]]
+
+
+def _loss_chart(log: Path, metrics: Mapping[str, Any]) -> Chart:
+    size = window_for(metrics["train"]["steps"])
+    with log.open("rb") as lines:
+        points = windows((json.loads(line)["loss"] for line in lines), size)
+    series = [Series("train" if size == 1 else f"train, mean of {size:,} steps", points)]
+    if dev := _evaluations(metrics, "loss"):
+        series.append(Series("dev", dev, "marked"))
+    return Chart("Loss", series, x_label="step")
+
+
+def _scatter(points: list[Point]) -> Chart:
+    ends = [end(expected for expected, _ in points) for end in (min, max)]
+    series = [
+        Series(f"{len(points):,} dev examples", points, "dots"),
+        Series("no error", [(end, end) for end in ends], "guide"),
+    ]
+    return Chart("Predicted against expected", series, x_label="expected", whole_x=False)
