@@ -10,7 +10,7 @@ from wenxin_x._files import published
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-ABSENT = "–"
+ABSENT = "-"
 
 
 def count(value: float | None) -> str:

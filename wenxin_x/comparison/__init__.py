@@ -1,0 +1,3 @@
+"""The same run on several back ends, and the first place where they part."""
+
+__all__: list[str] = []

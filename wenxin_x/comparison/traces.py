@@ -1,0 +1,62 @@
+"""Tensors on their way between processes: a file each, so that none has to hold them all."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from wenxin_x.networks.params import Weights
+
+
+class Trace(Mapping[str, Weights]):
+    """Named tensors in the order of their making. What a crashed writer finished can still be read."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._index = folder, folder / "index.jsonl"
+        lines = self._index.read_bytes().split(b"\n")[:-1] if self._index.exists() else []
+        self.shapes: dict[str, list[int]] = dict(map(json.loads, lines))
+        self._numbers = {name: number for number, name in enumerate(self.shapes)}
+
+    def add(self, name: str, tensor: Weights, *, most_values: int | None = None) -> None:
+        """With `most_values`, a larger tensor is represented by evenly spaced rows."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._numbers[name], self.shapes[name] = len(self._numbers), list(tensor.shape)
+        if most_values and tensor.size > most_values:
+            tensor = tensor.reshape(-1, tensor.shape[-1])[:: -(-tensor.size // most_values)]
+        np.save(self._file(name), tensor, allow_pickle=False)
+        with self._index.open("a", encoding="utf-8") as index:
+            index.write(json.dumps([name, self.shapes[name]]) + "\n")
+
+    def add_all(self, tensors: Mapping[str, Weights]) -> None:
+        for name, tensor in tensors.items():
+            self.add(name, tensor)
+
+    def loaders(self) -> dict[str, Callable[[], Weights]]:
+        return {name: partial(self.__getitem__, name) for name in self}
+
+    def _file(self, name: str) -> Path:
+        return self._folder / f"{self._numbers[name]}.npy"
+
+    def __getitem__(self, name: str) -> Weights:
+        tensor: Weights = np.load(self._file(name), allow_pickle=False)
+        return tensor
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._numbers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+
+class FirstStep:
+    """What one back end computed in its first step."""
+
+    def __init__(self, folder: Path) -> None:
+        self.layers, self.gradients, self.weights = (
+            Trace(folder / name) for name in ("layers", "gradients", "weights")
+        )

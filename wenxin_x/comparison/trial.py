@@ -1,0 +1,139 @@
+"""Runs the sides, one at a time, so that they compete for neither cores nor memory."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from wenxin_x.comparison import checks
+from wenxin_x.comparison.checks import Gap
+from wenxin_x.comparison.process import SideFailedError, Worker, start_worker
+from wenxin_x.comparison.sides import Side
+from wenxin_x.comparison.traces import FirstStep, Trace
+from wenxin_x.data.prepared import PreparedData
+from wenxin_x.errors import ConfigError
+from wenxin_x.training.blueprint import Blueprint
+from wenxin_x.training.progress import progress_bar
+from wenxin_x.training.settings import Schedule, Settings
+
+logger = logging.getLogger("wenxin_x")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """Each side has two processes: recording the first step would spoil the figures for speed and memory."""
+
+    data: PreparedData
+    settings: Settings
+    blueprint: Blueprint
+    seeds: Sequence[int]
+    scratch: Path
+    progress: bool
+
+    @property
+    def _schedule(self) -> Schedule:
+        return Schedule(self.settings, self.data.splits["train"].num_rows)
+
+    def write_weights(self) -> None:
+        """Made once and handed over, because another environment's NumPy may draw other numbers."""
+        weights, first = self.blueprint.weights, self.seeds[0]
+        Trace(self.scratch / f"seed-{first}").add_all(weights)
+        for seed in self.seeds[1:]:
+            new = Trace(self.scratch / f"seed-{seed}")
+            for param in self.blueprint.network.params:
+                if param.name in weights.new:
+                    new.add(param.name, param.initial_value(seed))
+
+    def first_steps(self, sides: Sequence[Side]) -> tuple[Side, dict[str, dict[str, list[Gap]]]]:
+        """Return the reference, which is the first side that takes a step, and the others' gaps from it."""
+        folders = {side.name: self.scratch / f"first-step-{number}" for number, side in enumerate(sides)}
+        for side in sides:
+            logger.info("Recording the first step on %s.", side.name)
+            with _surviving(side), start_worker(side.python, side.backend) as worker:
+                for message in self._run(worker, side, self.seeds[0], folders[side.name], probe=True):
+                    _note(side, message)
+        reference = next((side for side in sides if not side.error), sides[0])
+        ours, params = FirstStep(folders[reference.name]), self.blueprint.network.params
+        gaps = {}
+        for side in sides:
+            if side is not reference:
+                theirs = FirstStep(folders[side.name])
+                gaps[side.name] = {
+                    "batches": checks.batch_gaps(reference, side),
+                    "layers": checks.layer_gaps(ours.layers, theirs.layers),
+                    "loss": checks.loss_gaps(reference, side),
+                    "gradients": checks.gradient_gaps(ours.gradients, theirs.gradients, params),
+                    "weights": checks.update_gaps(ours, theirs, params, self._schedule.learning_rate(1)),
+                }
+        for folder in folders.values():
+            shutil.rmtree(folder, ignore_errors=True)
+        return reference, gaps
+
+    def train(self, side: Side) -> None:
+        """The first seed gives the curves, the speed and the memory; the others give only a score."""
+        with _surviving(side, ConfigError), start_worker(side.python, side.backend) as worker:
+            for seed in self.seeds:
+                logger.info("Training on %s%s.", side.name, f", seed {seed}" * (len(self.seeds) > 1))
+                folder = self.scratch / "run"
+                shutil.rmtree(folder, ignore_errors=True)
+                with progress_bar(0, self._schedule.steps, shown=self.progress) as report:
+                    for message in self._run(worker, side, seed, folder, probe=False):
+                        if message["kind"] == "step":
+                            report(message["step"], message["loss"], message["speed"])
+                        if message["kind"] == "result" and message["score"] is not None:
+                            side.scores.append(message["score"])
+                        if seed == self.seeds[0]:
+                            _note(side, message)
+
+    def _run(
+        self, worker: Worker, side: Side, seed: int, folder: Path, *, probe: bool
+    ) -> Iterator[dict[str, Any]]:
+        job = {
+            "backend": side.backend,
+            "device": side.device,
+            "entry": str(self.data.entry.path),
+            "task": self.data.task.to_json(),
+            "network": self.blueprint.config.to_json(),
+            "settings": asdict(replace(self.settings, seed=seed)),
+            "weights": [str(self.scratch / f"seed-{each}") for each in (seed, self.seeds[0])],
+            "folder": str(folder),
+            "probe": probe,
+        }
+        of_seed = "" if seed == self.seeds[0] else f" of seed {seed}"
+        side.stage = f"the start{of_seed}"
+        for message in worker.run(job):
+            if message["kind"] == "batch":
+                side.stage = f"step {message['step']}{of_seed}"
+            elif message["kind"] == "step" and self._schedule.evaluates(message["step"]):
+                side.stage = f"the evaluation after step {message['step']}{of_seed}"
+            yield message
+
+
+def _note(side: Side, message: Mapping[str, Any]) -> None:
+    # The run's first step replaces the recorded one.
+    match message["kind"]:
+        case "opened":
+            side.version, side.device = message["version"], message["device"]
+        case "batch":
+            side.batches[message["step"] - 1 :] = [message["digest"]]
+        case "step":
+            side.losses[message["step"] - 1 :] = [message["loss"]]
+        case "evaluation":
+            side.evaluations.append({"step": message["step"], "metrics": message["metrics"]})
+        case "result":
+            side.examples_per_second, side.peak_memory_bytes = message["speed"], message["memory"]
+
+
+@contextmanager
+def _surviving(side: Side, *also: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except SideFailedError as failure:
+        side.error, side.log = failure.cause, failure.log
+    except also as error:
+        side.error = str(error)
+    if side.error:
+        logger.info("%s failed at %s.", side.name, side.stage)
