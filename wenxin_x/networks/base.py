@@ -1,8 +1,9 @@
 """What the training loop and prediction need from a network, and what a head needs from an encoder."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, Self
 
 from numpy.typing import NDArray
 
@@ -47,3 +48,9 @@ class Network(ABC):
     def row_outputs(self, ops: Ops, logits: Tensor, batch: Batch) -> Sequence[NDArray[Any]]:
         """Return, for each row, what its prediction is made from."""
         return list(ops.to_numpy(logits))
+
+    def with_logits(self, logits: Callable[[Ops, Batch], Tensor]) -> Self:
+        """Return a copy that gets its logits another way, such as from a static graph."""
+        network = copy.copy(self)
+        network.logits = logits  # type: ignore[assignment, method-assign]
+        return network

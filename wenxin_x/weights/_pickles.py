@@ -17,8 +17,10 @@ class AllowListUnpickler(pickle.Unpickler):
         path: Path,
         allowed: Mapping[str, object],
         persistent: Callable[[Any], object] | None = None,
+        *,
+        encoding: str = "latin1",
     ) -> None:
-        super().__init__(file, encoding="latin1")  # Python 2 wrote raw bytes as text
+        super().__init__(file, encoding=encoding)  # Python 2 wrote raw bytes as text
         self._path = path
         self._allowed = allowed
         self._persistent = persistent

@@ -1,0 +1,170 @@
+"""Writes a traced graph as a Paddle program, in the .pdmodel form that Paddle 2 and 3 both open.
+
+Paddle 3's Python functions can no longer build that form, so its operators are appended by name.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+
+from wenxin_x.graphs.nodes import ANY, Node
+from wenxin_x.graphs.tracing import Graph
+from wenxin_x.networks.params import Weights
+
+_TYPES = paddle.base.core.VarDesc.VarType
+_ELEMENTWISE = {
+    "add": "elementwise_add",
+    "subtract": "elementwise_sub",
+    "multiply": "elementwise_mul",
+    "divide": "elementwise_div",
+    "minimum": "elementwise_min",
+    "maximum": "elementwise_max",
+}
+_COMPARISONS = {"less": "less_than", "unequal": "not_equal"}
+
+
+def save_program(graph: Graph, weights: Mapping[str, Weights], prefix: Path) -> None:
+    with paddle.pir_utils.OldIrGuard():
+        program, scope = paddle.static.Program(), paddle.static.Scope()
+        with paddle.static.program_guard(program, paddle.static.Program()), paddle.static.scope_guard(scope):
+            writer, values = _Writer(program.global_block(), scope, weights), dict[Node, Any]()
+            for node in graph.nodes:
+                values[node] = writer.write(node, [values[each] for each in node.inputs])
+            paddle.static.save_inference_model(
+                str(prefix),
+                [values[node] for node in graph.inputs.values()],
+                [writer.output(name, values[node]) for name, node in graph.outputs.items()],
+                paddle.static.Executor(paddle.CPUPlace()),
+                program=program,
+                skip_prune_program=True,  # pruning would drop the inputs that nothing reads
+            )
+
+
+class _Writer:
+    def __init__(self, block: Any, scope: Any, weights: Mapping[str, Weights]) -> None:
+        self._block, self._scope, self._weights = block, scope, weights
+        self._numbers = itertools.count()
+
+    def _variable(self, stem: str, dtype: str = "float32") -> Any:
+        return self._block.create_var(name=f"{stem}_{next(self._numbers)}.tmp", dtype=dtype)
+
+    def _stored(self, array: NDArray[Any], name: str | None = None) -> Any:
+        name, array = name or f"constant_{next(self._numbers)}", np.ascontiguousarray(array)
+        self._scope.var(name).get_tensor().set(array, paddle.CPUPlace())
+        return self._block.create_var(name=name, shape=array.shape, dtype=array.dtype, persistable=True)
+
+    def _op(
+        self, op: str, inputs: Mapping[str, Any], results: Sequence[str] = ("Out",), **attributes: Any
+    ) -> Any:
+        """Append an operator, and return the first of its results."""
+        outputs = {result: self._variable(op) for result in results}
+        self._block.append_op(type=op, inputs=inputs, outputs=outputs, attrs=attributes)
+        return outputs[results[0]]
+
+    def _cast(self, x: Any, dtype: Any) -> Any:
+        return self._op("cast", {"X": x}, in_dtype=x.dtype, out_dtype=dtype)
+
+    def _slice(self, x: Any, axis: int, start: int, stop: int) -> Any:
+        return self._op("slice", {"Input": x}, axes=[axis], starts=[start], ends=[stop], infer_flags=[1])
+
+    def output(self, name: str, x: Any) -> Any:
+        named = self._block.create_var(name=name, dtype=x.dtype)
+        self._block.append_op(type="assign", inputs={"X": x}, outputs={"Out": named})
+        return named
+
+    def write(self, node: Node, inputs: list[Any]) -> Any:
+        options, operands = node.options, dict(zip("XY", inputs, strict=False))
+        match node.op:
+            case "input":
+                return paddle.static.data(options["name"], node.dims, "int64" if node.integer else "float32")
+            case "weight":
+                name = options["name"]
+                return self._block.vars.get(name) if self._block.has_var(name) else self._weight(name)
+            case "constant":
+                return self._stored(options["value"])
+            case op if op in _ELEMENTWISE:
+                return self._op(_ELEMENTWISE[op], operands, axis=-1)
+            case op if op in _COMPARISONS:
+                return self._cast(self._op(_COMPARISONS[op], operands), _TYPES.INT64)
+            case "to_float":
+                return self._cast(inputs[0], _TYPES.FP32)
+            case "size":
+                sizes = self._op("shape", {"Input": inputs[0]})
+                return self._cast(self._slice(sizes, 0, options["axis"], options["axis"] + 1), _TYPES.INT64)
+            case "range":
+                start, step = (self._stored(np.array([value], np.int64)) for value in (0, 1))
+                return self._op("range", {"Start": start, "End": inputs[0], "Step": step})
+            case "reshape":
+                return self._reshape(inputs[0], options["shape"], inputs[1:])
+            case "transpose":
+                return self._op("transpose2", operands, ("Out", "XShape"), axis=list(options["axes"]))
+            case "concat":
+                return self._op("concat", {"X": inputs}, axis=options["axis"])
+            case "slice":
+                return self._slice(inputs[0], **options)
+            case "take":
+                return self._op("lookup_table_v2", {"W": inputs[0], "Ids": inputs[1]})
+            case "matmul":
+                return self._op("matmul_v2", operands, trans_x=False, trans_y=options["transpose_right"])
+            case "apply" if options["function"] == "gelu_tanh":
+                return self._op("gelu", operands, approximate=True)
+            case "apply":
+                return self._op(options["function"], operands)
+            case "softmax":
+                return self._op("softmax", operands, axis=-1)
+            case "largest":
+                return self._op("reduce_max", operands, dim=[1], keep_dim=False)
+            case "layer_norm":
+                parts = dict(zip(("X", "Scale", "Bias"), inputs, strict=True))
+                return self._op("layer_norm", parts, ("Y", "Mean", "Variance"), begin_norm_axis=1, **options)
+            case "lstm" | "gru":
+                return self._recurrent(node.op, options["weights"], *inputs)
+            case "part":
+                return inputs[0][options["number"]]
+        raise NotImplementedError(node.op)
+
+    def _weight(self, name: str) -> Any:
+        return self._stored(self._weights[name], name)
+
+    def _reshape(self, x: Any, shape: Sequence[int | None], measured: list[Any]) -> Any:
+        inputs, given = {"X": x}, iter(measured)
+        if measured:
+            inputs["ShapeTensor"] = [
+                self._cast(next(given), _TYPES.INT32) if size is None else self._stored(np.int32([size]))
+                for size in shape
+            ]
+        known = [ANY if size is None else size for size in shape]
+        return self._op("reshape2", inputs, ("Out", "XShape"), shape=known)
+
+    def _recurrent(self, kind: str, names: Sequence[str], x: Any, lengths: Any, *states: Any) -> list[Any]:
+        arrays = [self._weights[name].T for name in names]
+        if kind == "lstm":  # Paddle's has a second bias
+            arrays.append(np.zeros_like(arrays[-1]))
+        results = [self._variable(kind) for _ in range(1 + len(states))]
+        self._block.append_op(
+            type="rnn",
+            inputs={
+                "Input": x,
+                "WeightList": [self._stored(array) for array in arrays],
+                "PreState": list(states),
+                "SequenceLength": self._cast(lengths, _TYPES.INT32),
+            },
+            outputs={
+                "Out": results[0],
+                "State": results[1:],
+                "Reserve": self._variable("reserve", "uint8"),
+                "DropoutState": self._variable("dropout", "uint8"),
+            },
+            attrs={
+                "mode": kind.upper(),
+                "input_size": arrays[0].shape[1],
+                "hidden_size": arrays[1].shape[1],
+                "is_test": True,
+            },
+        )
+        return results

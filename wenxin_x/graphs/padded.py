@@ -1,0 +1,184 @@
+"""The coarse operations for padded rows whose number and length are known only when the graph runs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wenxin_x.graphs.nodes import ANY, Node, Recorder, constant, untraceable
+from wenxin_x.networks.ops import MASKED, LstmState, Memory
+
+_plain = Recorder()
+
+
+def _count(stop: Node | int) -> Node:
+    """Return 0, 1, ... `stop` - 1."""
+    return stop.then("range", (ANY,)) if isinstance(stop, Node) else constant(np.arange(stop), integer=True)
+
+
+def _as_float(x: Node) -> Node:
+    return Node("to_float", (x,), x.dims)
+
+
+def _transpose(x: Node, *axes: int) -> Node:
+    return x.then("transpose", (x.dims[axis] for axis in axes), axes=axes)
+
+
+@dataclass(frozen=True, eq=False)
+class PaddedLayout:
+    """Stands in for a padded `Layout`."""
+
+    lengths: Node  # [rows]
+    longest: Node | int
+    full: bool = False  # every row is as long as the longest
+    placeholder: bool = False  # each row's first cell is no token
+    padded = True
+
+    @classmethod
+    def of(cls, grid: Node, padding: int) -> "PaddedLayout":
+        """A row of [rows, longest] ends at its last value that is not `padding`, and has at least one."""
+        longest = grid.shape[1]
+        ends = grid.combine("unequal", padding) * (_count(longest) + 1)
+        return cls(_plain.largest(ends).combine("maximum", 1), longest)
+
+    def one_a_row(self) -> "PaddedLayout":
+        return PaddedLayout(self.lengths * 0 + 1, 1, full=True)
+
+    @cached_property
+    def rows(self) -> Node:
+        rows: Node = self.lengths.shape[0]
+        return rows
+
+    @cached_property
+    def ends(self) -> Node:
+        """[rows, 1]: the lengths, as a column."""
+        return _plain.reshape(self.lengths, (-1, 1))
+
+    @cached_property
+    def places(self) -> Node:
+        """[rows, longest]: each cell's place in its row."""
+        return self.ends * 0 + _count(self.longest)
+
+    @cached_property
+    def positions(self) -> Node:
+        return _plain.reshape(self.places, (-1,))
+
+    @cached_property
+    def inside(self) -> Node:
+        """[rows, longest]: 1 at a token and 0 at padding."""
+        inside = self.places.combine("less", self.ends)
+        return inside * self.places.combine("unequal", 0) if self.placeholder else inside
+
+    @cached_property
+    def penalties(self) -> Node:
+        """[rows, longest]: what to add to a score, so that padding does not count."""
+        return (_as_float(self.inside) - 1) * -MASKED
+
+    @cached_property
+    def mirrored(self) -> Node:
+        """[cells]: the cells with each row's tokens reversed, and its padding in place."""
+        starts = _plain.reshape(_count(self.rows) * self.longest, (-1, 1))
+        places = self.places + self.inside * (self.ends - 1 - self.places * 2)
+        return _plain.reshape(starts + places, (-1,))
+
+
+class PaddedOps(Recorder):
+    """Replaces each operation whose plain form computes indices on the host."""
+
+    def by_row(self, x: Any, layout: Any) -> Node:
+        """[cells, width] to [rows, longest, width]."""
+        return self.reshape(x, (layout.rows, layout.longest, x.shape[1]))
+
+    def _cells(self, x: Node) -> Node:
+        return self.reshape(x, (-1, x.shape[-1]))
+
+    def _per_token(self, values: Node, layout: PaddedLayout) -> Node:
+        return self.reshape(values, (layout.rows, layout.longest, 1))
+
+    def first_tokens(self, x: Any, layout: Any) -> Node:
+        return self._cells(self.slice(self.by_row(x, layout), 1, 0, 1))
+
+    def max_pool(self, x: Any, layout: Any) -> Node:
+        return self.largest(self.by_row(x, layout) + self._per_token(layout.penalties, layout))
+
+    def sum_pool(self, x: Any, layout: Any) -> Node:
+        shares = self.reshape(_as_float(layout.inside), (layout.rows, 1, layout.longest))
+        return self._cells(self.matmul(shares, self.by_row(x, layout)))
+
+    def mean_pool(self, x: Any, layout: Any) -> Node:
+        return self.sum_pool(x, layout).combine("divide", _as_float(layout.ends))
+
+    def neighbours(self, x: Any, layout: Any, size: int) -> Node:
+        rows = self.by_row(x, layout) * self._per_token(_as_float(layout.inside), layout)
+        zeros, before = self.slice(rows, 1, 0, 1) * 0, (size - 1) // 2
+        framed = self.concat([zeros] * before + [rows] + [zeros] * (size - 1 - before), 1)
+        shifted = [self.slice(framed, 1, shift, shift + 1 - size or None) for shift in range(size)]
+        return self._cells(self.concat(shifted, 2))
+
+    def by_offset(self, table: Any, queries: Any, keys: Any) -> Node:
+        reach = table.dims[0] // 2
+        ahead = _count(keys) - self.reshape(_count(queries) + keys - queries, (-1, 1))
+        rows = (ahead + reach).combine("maximum", 0).combine("minimum", 2 * reach)
+        return _transpose(self.take(table, rows), 2, 0, 1)
+
+    def _by_head(self, x: Any, layout: Any, heads: int) -> Node:
+        split = self.reshape(x, (layout.rows, layout.longest, heads, x.dims[1] // heads))
+        return _transpose(split, 0, 2, 1, 3)
+
+    def memory(self, keys: Any, values: Any, layout: Any, heads: int) -> Memory:
+        return Memory(self._by_head(keys, layout, heads), self._by_head(values, layout, heads), layout, heads)
+
+    def extend_memory(self, past: Any, new: Any) -> Memory:
+        keys, values = self.concat([past.keys, new.keys], 2), self.concat([past.values, new.values], 2)
+        layout = replace(past.layout, lengths=past.layout.lengths + new.layout.lengths, longest=keys.shape[2])
+        return Memory(keys, values, layout, past.heads)
+
+    def attention(
+        self,
+        queries: Any,
+        layout: Any,
+        memory: Any,
+        *,
+        scale: float,
+        causal: bool = False,
+        bias: Any = None,
+        dropout: float = 0.0,
+    ) -> Node:
+        keys, heads = memory.layout, memory.heads
+        scores = self.matmul(self._by_head(queries * scale, layout, heads), memory.keys, transpose_right=True)
+        if bias is not None:
+            scores += bias
+        if not keys.full:
+            scores += self.reshape(keys.penalties, (keys.rows, 1, 1, keys.longest))
+        if causal:
+            later = self.reshape(_count(layout.longest), (-1, 1)).combine("less", _count(keys.longest))
+            scores += _as_float(later) * MASKED
+        mixed = _transpose(self.matmul(self.softmax(scores), memory.values), 0, 2, 1, 3)
+        return self.reshape(mixed, (-1, heads * mixed.dims[3]))
+
+    def recurrent(
+        self, x: Any, layout: Any, weights: Any, *, reverse: bool = False, initial: Any = None
+    ) -> tuple[Node, LstmState]:
+        outputs, last = self._scan("lstm", x, layout, weights, reverse, initial or (None, None))
+        return outputs, LstmState(*last)
+
+    def gated_recurrent(self, x: Any, layout: Any, weights: Any, *, reverse: bool = False) -> Node:
+        return self._scan("gru", x, layout, weights, reverse, (None,))[0]
+
+    def _scan(
+        self, kind: str, x: Node, layout: PaddedLayout, weights: Any, reverse: bool, initial: Any
+    ) -> tuple[Node, list[Node]]:
+        """The node reads [longest, rows, in], lengths and [1, rows, width] states; its parts are the same."""
+        if any(weight.op != "weight" for weight in weights):
+            raise untraceable("it computes a recurrent layer's weights")
+        width = weights[1].dims[0]
+        zeros = _as_float(layout.ends) * constant(np.zeros(width))
+        states = [self.reshape(zeros if state is None else state, (1, -1, width)) for state in initial]
+        steps = _transpose(self.by_row(self.take(x, layout.mirrored) if reverse else x, layout), 1, 0, 2)
+        scan = steps.then(
+            kind, (), layout.lengths, *states, weights=[weight.options["name"] for weight in weights]
+        )
+        outputs = self._cells(_transpose(scan.then("part", (ANY, ANY, width), number=0), 1, 0, 2))
+        last = [self._cells(scan.then("part", (1, ANY, width), number=n + 1)) for n in range(len(states))]
+        return self.take(outputs, layout.mirrored) if reverse else outputs, last
