@@ -71,6 +71,7 @@ CASES = {
     "transposed": (lambda ops, *given: ops.matmul(*given, transpose_right=True), arrays((99, 48), (421, 48))),
     "gelu": (lambda ops, x: ops.apply("gelu", x), arrays((301, 97), scale=5)),
     "layer norm": (lambda ops, *given: ops.layer_norm(*given, 1e-12), arrays((301, 131), (131,), (131,))),
+    "RMS norm": (lambda ops, *given: ops.rms_norm(*given, 1e-6), arrays((301, 131), (131,))),
     **{
         f"residual norm, dropout {rate}": (
             lambda ops, *given, rate=rate: ops.residual_norm(*given, 1e-5, rate),

@@ -1,4 +1,4 @@
-"""Layer normalisation, alone or with the dropout and the residual sum that come before it."""
+"""Layer and RMS normalisation, alone or with the dropout and the residual sum that come before it."""
 
 import numpy as np
 
@@ -33,6 +33,7 @@ def _forward(
     inputs: tuple[Floats, Floats, Floats, Floats],
     mask: tuple[Draws, np.uint16, np.float32],
     epsilon: np.float32,
+    centred: bool,
     outputs: tuple[Floats, Floats, Floats],
 ) -> None:
     (x, branch, scale, bias), (draws, least, gain), (out, normed, inverses) = inputs, mask, outputs
@@ -47,7 +48,7 @@ def _forward(
         else:
             for place in range(width):
                 summed[place] = own[place]
-        mean, squares = _mean(summed), f32(0)
+        mean, squares = _mean(summed) if centred else f32(0), f32(0)
         for place in range(width):
             summed[place] -= mean
             squares += summed[place] * summed[place]
@@ -63,6 +64,7 @@ def _backward(
     stop: int,
     inputs: tuple[Floats, Floats, Floats, Floats],
     mask: tuple[Draws, np.uint16, np.float32],
+    centred: bool,
     outputs: tuple[Floats, Floats, Floats],
 ) -> None:
     (above, normed, inverses, scale), (draws, least, gain), (of_x, of_branch, sums) = inputs, mask, outputs
@@ -77,7 +79,7 @@ def _backward(
         for place in range(width):
             of_scale[place] += given[place] * own[place]
             of_bias[place] += given[place]
-        mean, slope, inverse = mean / f32(width), slope / f32(width), inverses[row]
+        mean, slope, inverse = mean / f32(width) if centred else f32(0), slope / f32(width), inverses[row]
         for place in range(width):
             result[place] = (given[place] * scale[place] - mean - own[place] * slope) * inverse
         if len(draws):
@@ -91,14 +93,18 @@ def _backward(
 def layer_norm(
     x: Floats,
     scale: Floats,
-    bias: Floats,
+    bias: Floats | None = None,
     branch: Floats | None = None,
     *,
     epsilon: float,
     mask: DropoutMask | None = None,
 ) -> Differentiable:
-    """Normalise each row of `x`, or of `x` plus what `mask` leaves of `branch`."""
-    rows, width = x.shape
+    """Normalise each row of `x`, or of `x` plus what `mask` leaves of `branch`.
+
+    Without a bias it is the RMS norm, which subtracts no mean.
+    """
+    (rows, width), centred = x.shape, bias is not None
+    bias = np.zeros(width, np.float32) if bias is None else bias
     if scale.shape != (width,) or bias.shape != (width,) or (branch is not None and branch.shape != x.shape):
         raise ValueError("the shapes of a layer norm's inputs differ")  # a kernel checks no index
     added = empty(0, width) if branch is None else branch
@@ -106,14 +112,21 @@ def layer_norm(
     draws, least, gain = mask or DropoutMask(_NO_DRAWS, np.uint16(0), f32(1))
     dropout = draws, least, gain
     spread(
-        _forward, rows, 3 * x.size, (x, added, scale, bias), dropout, f32(epsilon), (out, normed, inverses)
+        _forward,
+        rows,
+        3 * x.size,
+        (x, added, scale, bias),
+        dropout,
+        f32(epsilon),
+        centred,
+        (out, normed, inverses),
     )
 
     def backward(above: Floats) -> list[Floats]:
         of_x, of_branch = empty(rows, width), empty(branch_rows, width)
         sums = np.zeros((-(-rows // _BLOCK), 2, width), np.float32)
         given = above, normed, inverses, scale
-        spread(_backward, len(sums), 3 * above.size, given, dropout, (of_x, of_branch, sums))
+        spread(_backward, len(sums), 3 * above.size, given, dropout, centred, (of_x, of_branch, sums))
         return [of_x, sums[:, 0].sum(axis=0), sums[:, 1].sum(axis=0), of_branch]
 
     return out, backward

@@ -40,6 +40,15 @@ class Ops(Primitives):
     random: np.random.Generator | None = None
     # Set for one pass by a comparison, which records each layer's output.
     watcher: Callable[[str, Tensor], None] | None = None
+    # Set by the session for training passes that trade time for memory.
+    recomputer: Callable[..., Tensor] | None = None
+
+    def recomputed(self, layer: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        """Return `layer(*inputs)`, which may run again in the backward pass in place of being stored.
+
+        Apart from parameters, the layer may use no tensor that has a gradient but `inputs`.
+        """
+        return layer(*inputs) if self.recomputer is None else self.recomputer(layer, *inputs)
 
     def observe(self, name: str, x: Tensor) -> Tensor:
         """Show a layer's output to the watcher, if there is one, and return it unchanged."""

@@ -1,5 +1,7 @@
 """T5: a pre-norm encoder and decoder with relative position buckets."""
 
+from functools import partial
+
 import numpy as np
 
 from wenxin_x.networks.batch import Indices, Layout, Tokens
@@ -62,7 +64,7 @@ class _EncoderBlock:
         self.feed_forward = _FeedForward(scope / "feed_forward", config)
         self.dropout = config.dropout
 
-    def __call__(self, ops: Ops, x: Tensor, layout: Layout, bias: Tensor) -> Tensor:
+    def __call__(self, ops: Ops, layout: Layout, x: Tensor, bias: Tensor) -> Tensor:
         normed = self.attention_norm(ops, x)
         mixed = self.attention(ops, normed, layout, self.attention.remember(ops, normed, layout), bias=bias)
         return self.feed_forward(ops, x + ops.dropout(mixed, self.dropout))
@@ -89,6 +91,11 @@ class _DecoderBlock:
         x = x + ops.dropout(self.cross(ops, self.cross_norm(ops, x), layout, source), self.dropout)
         return self.feed_forward(ops, x), seen
 
+    def whole_target(
+        self, ops: Ops, layout: Layout, source: Memory, x: Tensor, bias: Tensor, keys: Tensor, values: Tensor
+    ) -> Tensor:
+        return self(ops, x, layout, bias, source._replace(keys=keys, values=values), None)[0]
+
 
 class T5(Generator[list[Memory]]):
     def __init__(self, scope: Scope, config: T5Config) -> None:
@@ -113,7 +120,7 @@ class T5(Generator[list[Memory]]):
         x = ops.dropout(self.words(ops, source.ids), self.config.dropout)
         bias = self.encoder_bias(ops, layout.longest, layout.longest)
         for block in self.encoder_blocks:
-            x = block(ops, x, layout, bias)
+            x = ops.recomputed(partial(block, ops, layout), x, bias)
         x = ops.dropout(self.encoder_norm(ops, x), self.config.dropout)
         return [block.cross.remember(ops, x, layout) for block in self.decoder_blocks], []
 
@@ -127,6 +134,10 @@ class T5(Generator[list[Memory]]):
         )
         seen = []
         for number, block in enumerate(self.decoder_blocks):
+            if ops.recomputer:  # a training pass, which keeps no past
+                whole = partial(block.whole_target, ops, layout, source[number])
+                x = ops.recomputed(whole, x, bias, source[number].keys, source[number].values)
+                continue
             x, memory = block(ops, x, layout, bias, source[number], past[number] if past else None)
             seen.append(memory)
         x = ops.dropout(self.decoder_norm(ops, x), self.config.dropout)

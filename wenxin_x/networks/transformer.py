@@ -1,5 +1,7 @@
 """The post-norm Transformer encoder of BERT and its relatives."""
 
+from functools import partial
+
 from wenxin_x.networks.batch import Layout, Tokens
 from wenxin_x.networks.config import TransformerConfig
 from wenxin_x.networks.layers import Attention, Embedding, LayerNorm, Linear
@@ -81,6 +83,6 @@ class TransformerEncoder:
     def _run(self, ops: Ops, tokens: Tokens, *, first_only: bool) -> Tensor:
         x = self.embeddings(ops, tokens)
         for block in self.blocks[:-1]:
-            x = block(ops, x, tokens.layout)
+            x = ops.recomputed(partial(block, ops, layout=tokens.layout), x)
         # Past the last attention, the other tokens cannot change a sentence's vector.
         return self.blocks[-1](ops, x, tokens.layout, first_only=first_only)

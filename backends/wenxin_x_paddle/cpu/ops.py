@@ -63,6 +63,9 @@ class CpuOps(PaddleOps):
     ) -> paddle.Tensor:
         return apply_kernel(partial(norms.layer_norm, epsilon=epsilon), x, scale, bias)
 
+    def rms_norm(self, x: paddle.Tensor, scale: paddle.Tensor, epsilon: float) -> paddle.Tensor:
+        return apply_kernel(partial(norms.layer_norm, epsilon=epsilon), x, scale)
+
     def residual_norm(
         self,
         x: paddle.Tensor,

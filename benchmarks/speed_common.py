@@ -1,0 +1,60 @@
+"""What both sides of model_speed.py share: their inputs, and how they report."""
+
+import gzip
+import json
+import os
+import resource
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+DATA = Path(os.environ["WENXIN_X_DATA"])
+BATCH, RATE = 32, 2e-5
+PREFIX, NEW_TOKENS, TRANSLATE_BATCH = "translate English to German: ", 64, 64
+WINDOW, ANSWER_TOKENS, ANSWER_BATCH = 384, 30, 16
+SQUARE = 2048
+
+
+def sentences():
+    lines = (DATA / "sst2/dev.tsv").read_text("utf-8").splitlines()[1:]
+    return [line.split("\t")[0] for line in lines]
+
+
+def _spread_out(items, count):
+    return [items[len(items) * number // count] for number in range(count)]
+
+
+def questions(count):
+    """(context, question) pairs from all through the file."""
+    articles = json.loads((DATA / "xquad/xquad.en.json").read_bytes())["data"]
+    paragraphs = [paragraph for article in articles for paragraph in article["paragraphs"]]
+    return _spread_out(
+        [(each["context"], qa["question"]) for each in paragraphs for qa in each["qas"]], count
+    )
+
+
+def sources(count):
+    return _spread_out(gzip.decompress((DATA / "multi30k/val.en.gz").read_bytes()).decode().splitlines(), count)
+
+
+def best_product(multiply):
+    """`multiply` takes the product of two square matrices."""
+    times = []
+    for _ in range(30):
+        started = time.perf_counter()
+        multiply()
+        times.append(time.perf_counter() - started)
+    return {"gflops": 2 * SQUARE**3 / min(times) / 1e9}
+
+
+def finish(result):
+    """Report, and leave at once: what a job would do after its timed part only costs time."""
+    print(
+        json.dumps({**result, "mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}), flush=True
+    )
+    os._exit(0)
+
+
+def serve(jobs):
+    finish(jobs[sys.argv[1]](SimpleNamespace(**json.loads(sys.argv[2]))))
