@@ -128,7 +128,7 @@ class Backend(Protocol):
 
 @runtime_checkable
 class DistributedBackend(Backend, Protocol):
-    def join(self, *, shard: bool = False) -> Team:
+    def join(self) -> Team:
         """Meet the other workers that the launcher started."""
 
     def launcher(self, workers: int, script: Path, logs: Path) -> tuple[list[str], dict[str, str]]:

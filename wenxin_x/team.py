@@ -46,6 +46,10 @@ def launched_workers() -> int:
     return int(os.environ.get("PADDLE_TRAINERS_NUM") or 1)
 
 
+def launched_rank() -> int:
+    return int(os.environ.get("PADDLE_TRAINER_ID") or 0) if launched_workers() > 1 else 0
+
+
 def deal(costs: Indices, hands: int) -> list[Indices]:
     """Split the places of `costs` into hands of nearly equal total cost. Spare hands are empty."""
     owners, loads = np.empty(len(costs), np.int64), np.zeros(hands, np.int64)

@@ -1,18 +1,27 @@
 """Weights, gradients and the optimiser step in Paddle."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, SupportsFloat
 
 import numpy as np
 import paddle
 
 from wenxin_x._host import choose_device, keep_freed_memory
-from wenxin_x.backend import AdamW, OptimizerState, Result, Session
+from wenxin_x.backend import AdamW, Execution, OptimizerState, Result, Session
+from wenxin_x.errors import ConfigError
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
-from wenxin_x_paddle.cpu import CpuAdamW, CpuOps, squared_norm
+from wenxin_x.precision import LossScale, Precision
+from wenxin_x.team import Team
+from wenxin_x_paddle import fleet
+from wenxin_x_paddle.cpu import CpuOps
 from wenxin_x_paddle.ops import PaddleOps
+from wenxin_x_paddle.optimizer import Optimizer
+from wenxin_x_paddle.recompute import recomputed
 
 if TYPE_CHECKING:
     from wenxin_x.graphs.paddle_files import StaticGraphs
@@ -28,7 +37,13 @@ class PaddleBackend:
         self.version: str = paddle.__version__
 
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
-        return PaddleSession(params, weights, self.device)
+        return (PaddleSession if self.device == "cpu" else GpuSession)(params, weights, self.device)
+
+    def join(self) -> Team:
+        return fleet.join(self.device)
+
+    def launcher(self, workers: int, script: Path, logs: Path) -> tuple[list[str], dict[str, str]]:
+        return fleet.launcher(workers, self.device, script, logs)
 
     def graphs(self) -> "StaticGraphs":
         from wenxin_x_paddle import static
@@ -50,90 +65,127 @@ class _Shell(paddle.nn.Layer):  # type: ignore[misc]
             tensor.set_value(np.ascontiguousarray(weights[param.name]))
             self.by_name[param.name] = self.add_parameter(param.name.replace(".", "/"), tensor)
 
+    def forward(self, loss: Callable[[], paddle.Tensor]) -> paddle.Tensor:
+        return loss()
+
 
 class PaddleSession(Session):
+    """On a CPU."""
+
     def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], device: str) -> None:
         paddle.set_device(device)
-        self._params, self._on_cpu = params, device == "cpu"
-        self._shell = _Shell(params, weights)
-        self._tensors = self._shell.by_name
-        self._ops = CpuOps(self._tensors) if self._on_cpu else PaddleOps(self._tensors)
-        if self._on_cpu:
-            keep_freed_memory()
+        self._params, self._shell = params, _Shell(params, weights)
+        self._tensors = self._trained = self._shell.by_name
+        self._ops, self._execution, self._last_part = self._make_ops("fp32"), Execution(), True
+        self._replica: fleet.Replica | None = None
+
+    def _make_ops(self, precision: Precision) -> PaddleOps:
+        if precision == "fp16":
+            raise ConfigError(
+                "Paddle cannot train in fp16 on a CPU.\nFix: use --precision fp32 or bf16, or --device gpu."
+            )
+        keep_freed_memory()
+        return CpuOps(self._tensors, bfloat16=precision == "bf16")
+
+    def _autocast(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def run(self, compute: Callable[[Ops], Result]) -> Result:
-        self._ops.random = None
+        self._ops.random = self._ops.recomputer = None
         with paddle.no_grad():
             return compute(self._ops)
 
+    def configure(self, execution: Execution) -> None:
+        self._execution, self._ops = execution, self._make_ops(execution.precision)
+        self._trained = {name: each for name, each in self._tensors.items() if name not in execution.frozen}
+        if not self._trained:
+            raise ConfigError("Every weight is frozen, so nothing can be trained.\nFix: freeze fewer.")
+        for name, tensor in self._tensors.items():
+            tensor.trainable = name in self._trained
+        if execution.loss_scaling:
+            self.loss_scale = LossScale(float(execution.loss_scaling.init_loss_scaling))
+
     def start_training(self, optimizer: AdamW, state: OptimizerState | None = None) -> None:
-        decaying = {self._tensors[param.name].name for param in self._params if param.decays}
-        self._clip_norm, self._steps = optimizer.clip_norm, 0
-        self._optimizer = (CpuAdamW if self._on_cpu else paddle.optimizer.AdamW)(
-            learning_rate=0.0,
-            beta1=optimizer.beta1,
-            beta2=optimizer.beta2,
-            epsilon=optimizer.epsilon,
-            parameters=self._shell.parameters(),
-            weight_decay=float(optimizer.weight_decay),
-            apply_decay_param_fun=decaying.__contains__,
-            grad_clip=None if self._on_cpu else paddle.nn.ClipGradByGlobalNorm(optimizer.clip_norm),
+        execution, shard = self._execution, self._execution.shard
+        if isinstance(execution.team, fleet.FleetTeam):
+            execution.team.arrange(shard=shard)
+            self._replica = fleet.Replica(self._shell, self._trained, shard=shard, nested=execution.recompute)
+        params = [param for param in self._params if param.name in self._trained]
+        self._optimizer = Optimizer(
+            params, self._tensors, optimizer, execution, on_host=not self.asynchronous
         )
         if state is not None:
-            self._restore(optimizer, state)
+            self._optimizer.restore(state)
 
-    def _restore(self, optimizer: AdamW, state: OptimizerState) -> None:
-        self._steps = state.steps
-        # Paddle keeps each beta's power as a running float32 product; repeating it keeps a resumed run exact.
-        power1, power2 = (
-            np.cumprod(np.full(state.steps + 1, beta, np.float32))[-1:]
-            for beta in (optimizer.beta1, optimizer.beta2)
-        )
-        self._optimizer._create_accumulators(
-            paddle.static.default_main_program().global_block(), self._shell.parameters()
-        )
-        for name, tensor in self._tensors.items():
-            values = {
-                "moment1": state.means[name],
-                "moment2": state.variances[name],
-                "beta1_pow_acc": power1,
-                "beta2_pow_acc": power2,
-            }
-            for kind, value in values.items():
-                self._optimizer._get_accumulator(kind, tensor).set_value(np.ascontiguousarray(value))
+    @contextmanager
+    def accumulating(self) -> Iterator[None]:
+        self._last_part = False
+        try:
+            yield
+        finally:
+            self._last_part = True
 
     def backward(self, loss: Callable[[Ops], Tensor], random: np.random.Generator | None) -> SupportsFloat:
         self._ops.random = random
-        value: paddle.Tensor = loss(self._ops)
-        value.backward()
-        for tensor in self._tensors.values():
+        self._ops.recomputer = partial(recomputed, self._ops) if self._execution.recompute else None
+        unscaled: list[SupportsFloat] = []
+
+        def scaled() -> paddle.Tensor:
+            with self._autocast():
+                value: paddle.Tensor = loss(self._ops)
+            unscaled.append(value.detach())
+            return value * self.loss_scale.value if self.loss_scale else value
+
+        if self._replica:
+            self._replica.backward(scaled, last=self._last_part)
+        else:
+            scaled().backward()
+        for tensor in self._trained.values():
             if tensor.grad is None:  # the optimiser would skip it, and its step count would fall behind
                 (tensor * 0.0).sum().backward()
-        detached: SupportsFloat = value.detach()
-        return detached
+        return unscaled[0]
+
+    def _gain(self) -> float:
+        """Undoes the loss scale, and Fleet's averaging of what should be summed."""
+        return self._execution.team.size / (self.loss_scale.value if self.loss_scale else 1.0)
 
     def update(self, learning_rate: float) -> None:
-        if self._on_cpu:
-            gradients = [tensor.grad for tensor in self._tensors.values() if tensor.grad is not None]
-            norm = squared_norm(gradients) ** 0.5
-            self._optimizer.gradient_scale = self._clip_norm / norm if norm > self._clip_norm else 1.0
-        self._optimizer.set_lr(float(learning_rate))
-        self._optimizer.step()
-        self._optimizer.clear_grad(set_to_zero=False)
-        self._steps += 1
+        stepped, scaling = self._optimizer.step(learning_rate, self._gain()), self._execution.loss_scaling
+        if scaling and self.loss_scale:
+            self.loss_scale = scaling.after_step(self.loss_scale, overflowed=not stepped)
 
     def weights(self) -> dict[str, Weights]:
         return {name: tensor.numpy() for name, tensor in self._tensors.items()}
 
     def gradients(self) -> dict[str, Weights]:
-        return {name: tensor.grad.numpy() for name, tensor in self._tensors.items()}
+        return {name: tensor.grad.numpy() * self._gain() for name, tensor in self._trained.items()}
 
     def optimizer_state(self) -> OptimizerState:
-        means, variances = (
-            {
-                name: self._optimizer._get_accumulator(kind, tensor).numpy()
-                for name, tensor in self._tensors.items()
-            }
-            for kind in ("moment1", "moment2")
-        )
-        return OptimizerState(self._steps, means, variances)
+        return self._optimizer.state()
+
+
+class GpuSession(PaddleSession):
+    """In fp32 this also runs on a CPU, which is how it is tested without a card."""
+
+    asynchronous = True
+
+    def _make_ops(self, precision: Precision) -> PaddleOps:
+        if precision != "fp32":
+            needed, found = (
+                {"fp16": (7, 0), "bf16": (8, 0)}[precision],
+                paddle.device.cuda.get_device_capability(),
+            )
+            if tuple(found) < needed:
+                raise ConfigError(
+                    f"{precision} needs a GPU of compute capability {needed[0]}.0 or more, and this one has "
+                    f"{found[0]}.{found[1]}.\nFix: use --precision {'fp16' if found[0] >= 7 else 'fp32'}."
+                )
+        return PaddleOps(self._tensors)
+
+    def _autocast(self) -> AbstractContextManager[object]:
+        if self._execution.precision == "fp32":
+            return nullcontext()
+        # O1 keeps the weights in fp32. O2 spares layer norms by their class, which one flat layer defeats.
+        dtype = {"fp16": "float16", "bf16": "bfloat16"}[self._execution.precision]
+        context: AbstractContextManager[object] = paddle.amp.auto_cast(level="O1", dtype=dtype)
+        return context

@@ -7,11 +7,17 @@ from pathlib import Path
 
 from wenxin_x._host import no_chatter, usable_cores
 
+chose_threads = False  # rather than the user
+
 
 def import_paddle() -> None:
+    global chose_threads
     if "paddle" not in sys.modules:
-        # Paddle would use one thread.
-        os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
+        import_module("zlib")  # Paddle 2.6 exports a copy of its own, which would crash Python's gzip
+        if chose_threads := "OMP_NUM_THREADS" not in os.environ:
+            # Paddle would use one thread. Under a launcher, the machine's workers share its cores.
+            workers = int(os.environ.get("PADDLE_LOCAL_SIZE") or 1)
+            os.environ["OMP_NUM_THREADS"] = str(max(1, usable_cores() // workers))
         if _is_amd_with_avx2():
             # The bundled MKL would take its slowest path on any processor not made by Intel.
             os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")

@@ -27,6 +27,15 @@ DocStride = Annotated[int | None, _data("Tokens from one window's start to the n
 Prefix = Annotated[str | None, _data("Text put before each source, for generation.")]
 
 
+def pairs(option: str, value: str) -> dict[str, str]:
+    from wenxin_x import ConfigError
+
+    parts = [item.partition("=") for item in value.split(",")]
+    if not all(equals for _, equals, _ in parts):
+        raise ConfigError(f"{option} is {value!r}.\nFix: give NAME=VALUE pairs, separated by commas.")
+    return {name: setting for name, _, setting in parts}
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Options:
     def given(self) -> dict[str, Any]:
@@ -82,7 +91,9 @@ class BackendOptions(_Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(_Options):
+class RecipeOptions(_Options):
+    """What decides a run's result."""
+
     epochs: Annotated[int | None, _training("Passes over the training data.")] = None
     max_steps: Annotated[int | None, _training("Train for this many steps instead.")] = None
     batch_size: Annotated[int | None, _training("Rows in one optimiser step.")] = None
@@ -97,10 +108,21 @@ class TrainOptions(_Options):
     metric: Annotated[str | None, _training("The dev metric that picks the best model.")] = None
     eval_every: Annotated[int | None, _training("Steps between evaluations; else one epoch.")] = None
     patience: Annotated[int | None, _training("Stop after this many evaluations without a gain.")] = None
-    save_every: Annotated[int | None, _training("Steps between checkpoints.")] = None
     class_weights: Annotated[str | None, _training("`balanced`, or pairs such as spam=3,ham=1.")] = None
     crf: Annotated[bool | None, _training("Put a CRF on a tagger.", "--crf")] = None
-    precision: Annotated[str | None, _training("fp32, or on a GPU bf16 or fp16.")] = None
+
+    def parsed(self) -> dict[str, Any]:
+        """Like `given`, with lists of pairs as mappings."""
+        options = self.given()
+        if self.class_weights not in (None, "balanced"):
+            options["class_weights"] = pairs("--class-weights", options["class_weights"])
+        return options
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(RecipeOptions):
+    save_every: Annotated[int | None, _training("Steps between checkpoints; else ten minutes.")] = None
+    precision: Annotated[str | None, _training("fp32 (the default), bf16, or on a GPU fp16.")] = None
     recompute: Annotated[
         bool | None, _training("Repeat each layer's forward pass in place of storing it.", "--recompute")
     ] = None

@@ -15,7 +15,7 @@ from wenxin_x.networks.batch import Batch, Layout
 from wenxin_x.networks.config import NetworkConfig, ScratchConfig, T5Config, TransformerConfig
 from wenxin_x.networks.crf import Crf
 from wenxin_x.networks.params import Scope
-from wenxin_x.training.loop import share_of_loss
+from wenxin_x.training.stepper import share_of_loss
 
 pytestmark = pytest.mark.backend
 

@@ -24,7 +24,7 @@ from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
 from wenxin_x.training.api import resolve_settings
 from wenxin_x.training.blueprint import draw_up
-from wenxin_x.training.run_folder import _new_numbered_folder
+from wenxin_x.training.run_folder import new_numbered_folder
 from wenxin_x.training.selection import dev_split
 
 logger = logging.getLogger("wenxin_x")
@@ -87,7 +87,7 @@ def compare(
         )
     blueprint = draw_up(prepared, settings)
 
-    path = path or _new_numbered_folder(f"compare-{prepared.task.name}")
+    path = path or new_numbered_folder(f"compare-{prepared.task.name}")
     with _scratch_in(path, ours=output is None) as scratch:
         trial = Trial(
             data=prepared,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wenxin_x._checks import check_whole_numbers
+from wenxin_x._memory import memory_advice
 from wenxin_x.backend import Session
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import Preprocessor
@@ -90,7 +91,10 @@ class Predictor:
         for rows in self._batches(encoded.rows["input_ids"].lengths):
             batch = Batch(take_rows(encoded.rows, rows))
             scored = with_loss and self.network.has_loss(batch)
-            batch_outputs, batch_loss = self.session.run(partial(self._forward, batch, scored))
+            with memory_advice(
+                "in prediction", "use a smaller --batch-size or --max-length, or fewer --beams"
+            ):
+                batch_outputs, batch_loss = self.session.run(partial(self._forward, batch, scored))
             for row, output in zip(rows, batch_outputs, strict=True):
                 outputs[row] = output
             if scored:

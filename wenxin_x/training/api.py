@@ -15,11 +15,13 @@ from wenxin_x.metrics.scorers import available_metrics
 from wenxin_x.models.presets import PRESETS
 from wenxin_x.precision import Precision
 from wenxin_x.reports.tensorboard import require_tensorboard
+from wenxin_x.team import launched_rank
 from wenxin_x.training.blueprint import draw_up
 from wenxin_x.training.job import Job, run_job
 from wenxin_x.training.run_folder import Run, check_available
 from wenxin_x.training.selection import dev_split
 from wenxin_x.training.settings import Settings
+from wenxin_x.workers import workers_to_launch
 
 
 def train(
@@ -63,11 +65,12 @@ def train(
     """
     path = None if output is None else Path(output).expanduser()
     model = None if model is None else os.fspath(model)
-    check_available(path, resume=resume)
+    if launched_rank() == 0:  # the folder may be on the leader's machine alone
+        check_available(path, resume=resume)
     if tensorboard:
         require_tensorboard()
     dataset = as_dataset(data, task, model, data_options)
-    open_backend(backend, device)  # so that a missing framework or device is found before slow work
+    workers_to_launch(workers, open_backend(backend, device))  # refuses what it must before slow work
     prepared = dataset._prepared if isinstance(dataset, Splits) else dataset._prepare()
     settings = resolve_settings(
         prepared,

@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from wenxin_x._files import published, read_json, write_json
 from wenxin_x.backend import OptimizerState, Session
-from wenxin_x.errors import ConfigError
+from wenxin_x.errors import ConfigError, TrainingError
 from wenxin_x.models.tensor_files import TensorFile, write_tensors
 from wenxin_x.networks.params import Weights
 from wenxin_x.precision import LossScale
@@ -28,6 +30,18 @@ class Position:
     evaluations: list[dict[str, Any]] = field(default_factory=list)
 
 
+def finite_weights(session: Session, step: int) -> dict[str, Weights]:
+    """A step can ruin the weights although its loss was finite, and such weights must replace nothing."""
+    weights = session.weights()
+    for name, values in weights.items():
+        if not np.isfinite(values).all():
+            raise TrainingError(
+                f"The weight {name} is no longer finite after step {step}. What was saved before is intact.\n"
+                "Fix: start a new run with a lower --learning-rate."
+            )
+    return weights
+
+
 class TrainingState(NamedTuple):
     position: Position
     weights: Mapping[str, Weights]
@@ -38,7 +52,9 @@ class TrainingState(NamedTuple):
     def of(cls, session: Session, position: Position, team: Team = ALONE) -> "TrainingState | None":
         """All workers call this together, because each may hold a shard. Only the leader gets the state."""
         optimizer = session.optimizer_state()
-        return cls(position, session.weights(), optimizer, session.loss_scale) if team.leads else None
+        if not team.leads:
+            return None
+        return cls(position, finite_weights(session, position.step), optimizer, session.loss_scale)
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the tensors."""

@@ -5,10 +5,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from wenxin_x.team import launched_workers
+
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """Yield an event that the first signal sets. A second signal acts as it normally would."""
+    """Yield an event that the first signal sets. A second signal acts as it normally would.
+
+    Not in a worker, though: Paddle's launcher sends three at once, and kills a worker that lingers.
+    """
     requested = threading.Event()
     # Python lets only the main thread handle signals.
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
@@ -20,7 +25,8 @@ def stop_requests() -> Iterator[threading.Event]:
 
     def request(*_: object) -> None:
         requested.set()
-        restore()
+        if launched_workers() == 1:
+            restore()
 
     for number in numbers:
         signal.signal(number, request)

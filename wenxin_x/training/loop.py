@@ -13,7 +13,7 @@ from wenxin_x.models.folder import read_evaluation, write_model_folder
 from wenxin_x.reports.listener import Listener
 from wenxin_x.team import ALONE, Team
 from wenxin_x.training.blueprint import Blueprint
-from wenxin_x.training.checkpoints import Position, TrainingState, add_checkpoint
+from wenxin_x.training.checkpoints import Position, TrainingState, add_checkpoint, finite_weights
 from wenxin_x.training.interrupts import stop_requests
 from wenxin_x.training.progress import Report, progress_bar
 from wenxin_x.training.run_folder import Run, RunFolder
@@ -21,6 +21,7 @@ from wenxin_x.training.selection import describe_model, dev_split, merit, out_of
 from wenxin_x.training.settings import Schedule, Settings
 from wenxin_x.training.start import start_session
 from wenxin_x.training.stepper import Stepper, share_of_loss
+from wenxin_x.workers import by_leader
 
 __all__ = ["Trainer", "dev_split", "share_of_loss", "start_session"]
 
@@ -97,9 +98,15 @@ class Trainer(Stepper):
                     return
 
     def _save_checkpoint(self, position: Position) -> None:
-        if state := TrainingState.of(self.session, position, self.team):
+        state = TrainingState.of(self.session, position, self.team)
+
+        def write() -> None:
+            assert state, "the leader has one"
             self.folder.sync_steps()
             add_checkpoint(self.folder.checkpoints, state)
+
+        # The others wait: if one left after a stop request, a launcher would end the leader mid-save.
+        by_leader(self.team, write)
 
     def _evaluate(self, position: Position) -> None:
         result: dict[str, Any] = {"step": position.step}
@@ -131,4 +138,5 @@ class Trainer(Stepper):
         )
 
     def _save_model(self, result: dict[str, Any]) -> None:
-        write_model_folder(self.folder.model, replace(self.model, weights=self.session.weights()), result)
+        weights = finite_weights(self.session, result["step"])
+        write_model_folder(self.folder.model, replace(self.model, weights=weights), result)

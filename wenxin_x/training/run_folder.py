@@ -69,7 +69,7 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _new_numbered_folder(task: str) -> Path:
+def new_numbered_folder(task: str) -> Path:
     stem = re.sub(r"[^\w.-]", "_", task)
     for number in itertools.count(1):
         path = Path("runs", f"{stem}-{number}")
@@ -92,7 +92,7 @@ class RunFolder:
         cls, path: Path | None, task: str, description: Mapping[str, Any], *, resume: bool
     ) -> Iterator["RunFolder"]:
         """Hold the folder, and record `description` in it or check that a resumed run's is the same."""
-        path = path or _new_numbered_folder(task)
+        path = path or new_numbered_folder(task)
         path.mkdir(parents=True, exist_ok=True)
         with _locked(path):
             _check_contents(path, resume=resume)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from wenxin_x._memory import memory_advice
 from wenxin_x.backend import AdamW, Backend, Execution, Session
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.team import ALONE, Team
@@ -34,9 +35,12 @@ def open_session(
     """Start from the leader's `state` if it has one, and otherwise from `weights`."""
     if execution.team.size > 1:
         state = _leaders_state(state, params, execution.team)
-    session = backend.session(params, state.weights if state else weights)
-    session.configure(execution)
-    session.start_training(optimizer, state.optimizer if state else None)
+    with memory_advice(
+        "while the model was loaded", "use a smaller model, or several --workers with --shard"
+    ):
+        session = backend.session(params, state.weights if state else weights)
+        session.configure(execution)
+        session.start_training(optimizer, state.optimizer if state else None)
     if state and state.loss_scale and session.loss_scale:
         session.loss_scale = state.loss_scale
     return session, state.position if state else Position()

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, SupportsFloat
 
 import numpy as np
 
+from wenxin_x._memory import memory_advice
 from wenxin_x.backend import Session
 from wenxin_x.errors import TrainingError
 from wenxin_x.networks.base import Network
@@ -72,7 +73,8 @@ class Stepper:
         """
         steps, asynchronous = range(position.step + 1, self.plan.steps + 1), self.session.asynchronous
         unread: list[list[SupportsFloat]] = []
-        with closing(prepared(self._work, steps, ahead=asynchronous)) as coming:
+        coming = prepared(self._work, steps, ahead=asynchronous)
+        with closing(coming), memory_advice("in a training step", self._ways_to_save_memory()):
             started = time.perf_counter()
             for step, work in zip(steps, coming, strict=True):
                 unread.append(self._step(position, work))
@@ -87,6 +89,13 @@ class Stepper:
 
     def _work(self, step: int) -> Work:
         return share_of_batch(self._source, self.plan.rows(step), self.network, self.team, self._accumulate)
+
+    def _ways_to_save_memory(self) -> str:
+        return (
+            f"use --accumulate {2 * self._accumulate} or --recompute, which keep the result and may be "
+            "added on --resume; or start again with a smaller --batch-size or --max-length"
+            + (". With several workers, --shard saves memory too" if self.team.size > 1 else "")
+        )
 
     def _require_finite(self, step: int, loss: float) -> None:
         if not math.isfinite(loss):

@@ -1,0 +1,146 @@
+"""Paddle Fleet: its launcher, its process group, and its wrapper around the model."""
+
+import json
+import logging
+import os
+import socket
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.distributed import fleet
+from paddle.distributed.fleet.base import topology
+
+from wenxin_x._host import usable_cores
+from wenxin_x.errors import ConfigError
+from wenxin_x.networks.params import Weights
+from wenxin_x.team import Team, launched_workers
+from wenxin_x_paddle import startup
+
+_LOOPBACK = "127.0.0.1"
+# Left by an earlier or outer launch, these would send the workers to another machine or another card.
+_INHERITED = ("PADDLE_", "FLAGS_selected_", "POD_IP", "MASTER_", "DISTRIBUTED_TRAINER_ENDPOINTS")
+
+
+def launcher(workers: int, device: str, script: Path, logs: Path) -> tuple[list[str], dict[str, str]]:
+    if os.name == "nt":
+        raise ConfigError("Paddle's launcher does not run on Windows.\nFix: leave out --workers, or use WSL.")
+    interface = "lo0" if sys.platform == "darwin" else "lo"
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_INHERITED)}
+    environment |= {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": interface}
+    if startup.chose_threads:
+        environment["OMP_NUM_THREADS"] = str(max(1, usable_cores() // workers))
+    environment.setdefault("OPENBLAS_NUM_THREADS", environment.get("OMP_NUM_THREADS", "1"))
+    if device == "cpu":
+        # The launcher wants a listed card for each worker; none of these exists.
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(["-1"] * workers)
+    elif workers > (cards := paddle.device.cuda.device_count()):
+        raise ConfigError(
+            f"workers is {workers}, but each needs a GPU of its own and Paddle finds {cards}.\n"
+            f"Fix: use --workers {cards}, or check CUDA_VISIBLE_DEVICES."
+        )
+    options = {"host": _LOOPBACK, "nproc_per_node": workers, "log_dir": logs, "enable_gpu_log": False}
+    arguments = [f"--{name}={value}" for name, value in options.items()]
+    return [sys.executable, "-P", "-m", "paddle.distributed.launch", *arguments, str(script)], environment
+
+
+class FleetTeam(Team):
+    def __init__(self, device: str) -> None:
+        if device == "cpu":
+            os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"  # a GPU build would choose NCCL
+        paddle.set_device(device)
+        self.size, self._sharded = launched_workers(), None
+        self.arrange(shard=False)
+        self.rank = fleet.worker_index()
+        _keep_store_on_loopback()
+
+    def arrange(self, *, shard: bool) -> None:
+        """Make Fleet's groups, unless they are already of this kind."""
+        if shard == self._sharded:
+            return
+        strategy = fleet.DistributedStrategy()
+        degrees = (1, self.size) if shard else (self.size, 1)
+        strategy.hybrid_configs = dict(zip(("dp_degree", "sharding_degree"), degrees, strict=True))
+        topology._HYBRID_PARALLEL_GROUP = None  # Fleet would keep the groups of an earlier run
+        fleet.init(is_collective=True, strategy=strategy, log_level=logging.ERROR)
+        self._sharded = shard
+
+    def gather(self, value: Any) -> list[Any]:
+        # Not `all_gather_object`, which would unpickle whatever arrives.
+        own = json.dumps(value).encode()
+        sizes = self.total([len(own) * (rank == self.rank) for rank in range(self.size)])
+        words = np.frombuffer(own.ljust(int(max(sizes)) // 4 * 4 + 4), np.int32)
+        gathered: list[paddle.Tensor] = []
+        paddle.distributed.all_gather(gathered, paddle.to_tensor(words))
+        return [json.loads(each.numpy().tobytes()) for each in gathered]
+
+    def total(self, values: Sequence[float]) -> list[float]:
+        tensor = paddle.to_tensor(np.array(values, np.float64))
+        paddle.distributed.all_reduce(tensor)
+        totals: list[float] = tensor.numpy().tolist()
+        return totals
+
+    def broadcast(self, array: Weights) -> Weights:
+        tensor = paddle.to_tensor(np.ascontiguousarray(array))
+        paddle.distributed.broadcast(tensor, 0)
+        return np.asarray(tensor.numpy(), np.float32)
+
+
+join = cache(FleetTeam)  # a process belongs to one group for life
+
+
+def _keep_store_on_loopback() -> None:
+    """Paddle's store listens on every interface, whatever its address. Linux lets us narrow that."""
+    host, _, port = os.environ.get("PADDLE_MASTER", "").rpartition(":")
+    if host != _LOOPBACK or sys.platform != "linux":
+        return
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            if descriptor.readlink().name.startswith("socket:"):
+                with socket.socket(fileno=os.dup(int(descriptor.name))) as each:
+                    listens = each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+                    if listens and each.getsockname()[1] == int(port):
+                        each.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+
+
+class Replica:
+    """A model under `fleet.distributed_model`, which averages the workers' gradients."""
+
+    def __init__(
+        self, shell: paddle.nn.Layer, trained: Mapping[str, paddle.Tensor], *, shard: bool, nested: bool
+    ) -> None:
+        """`nested` says that a backward pass may reach a parameter twice, as recomputation's can."""
+        self._model, self._trained = fleet.distributed_model(shell), trained
+        # With sharding it is the optimiser that exchanges gradients.
+        self._exchanges, self._nested = not shard, nested
+        self._reached: set[str] = set()
+        for name, tensor in trained.items() if self._exchanges else ():
+            tensor._register_backward_hook(partial(self._reached.add, name))
+
+    def backward(self, loss: Callable[[], paddle.Tensor], *, last: bool) -> paddle.Tensor:
+        """Run one forward and backward pass. Gradients are exchanged during the step's `last` alone."""
+        if not self._exchanges:
+            return self._pass(loss)
+        if last and not self._nested:
+            value = self._pass(loss)
+        else:
+            with self._model.no_sync():
+                value = self._pass(loss)
+            if not last:
+                return value
+            self._pass(lambda: (next(iter(self._trained.values())) * 0.0).sum())
+        # The exchange waits for every parameter. Paddle's own search for unused ones stalls a GPU each step.
+        for name in [name for name in self._trained if name not in self._reached]:
+            (self._trained[name] * 0.0).sum().backward()
+        return value
+
+    def _pass(self, loss: Callable[[], paddle.Tensor]) -> paddle.Tensor:
+        self._reached.clear()
+        value = self._model(loss)
+        value.backward()
+        return value
