@@ -141,6 +141,7 @@ class Replica:
 
     def _pass(self, loss: Callable[[], paddle.Tensor]) -> paddle.Tensor:
         self._reached.clear()
-        value = self._model(loss)
+        # With the parameters among its outputs, Paddle writes none off as unused on the first step's evidence.
+        value, *_ = self._model(lambda: (loss(), *self._trained.values()))
         value.backward()
         return value

@@ -65,8 +65,8 @@ class _Shell(paddle.nn.Layer):  # type: ignore[misc]
             tensor.set_value(np.ascontiguousarray(weights[param.name]))
             self.by_name[param.name] = self.add_parameter(param.name.replace(".", "/"), tensor)
 
-    def forward(self, loss: Callable[[], paddle.Tensor]) -> paddle.Tensor:
-        return loss()
+    def forward(self, compute: Callable[[], Result]) -> Result:
+        return compute()
 
 
 class PaddleSession(Session):

@@ -147,3 +147,12 @@ class LoadOptions(BackendOptions):
     max_new_tokens: Annotated[int | None, _decoding("The most tokens to generate.")] = None
     max_answer_tokens: Annotated[int | None, _decoding("The most tokens in an answer; 30.")] = None
     no_answer: Annotated[bool | None, _decoding("Let a question go unanswered.", "--no-answer")] = None
+    workers: Annotated[
+        int | None, typer.Option(help="Processes that share the inputs, through Paddle Fleet.")
+    ] = None
+
+    def given(self) -> dict[str, Any]:
+        """Under fleetrun, every worker runs the same command, so all of them take part."""
+        from wenxin_x.team import launched_workers
+
+        return {"workers": launched_workers(), **super().given()}

@@ -3,9 +3,10 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from wenxin_x._checks import check_whole_numbers
 from wenxin_x._files import published
@@ -24,13 +25,15 @@ from wenxin_x.models.folder import SavedModel
 from wenxin_x.models.load import open_trained
 from wenxin_x.models.sources import HEADS
 from wenxin_x.networks.assemble import build_network
+from wenxin_x.team import ALONE
+from wenxin_x.workers import by_leader, join_team, workers_to_launch
 
 
 class Model:
     """Made by `wenxin_x.load`."""
 
     def __init__(self, saved: SavedModel, predictor: Predictor) -> None:
-        self._saved, self._predictor = saved, predictor
+        self._saved, self._predictor, self._team = saved, predictor, predictor.team
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -62,19 +65,16 @@ class Model:
         Memory stays flat, and `output` appears only once it is complete.
         """
         source, target = Path(input).expanduser(), Path(output).expanduser()
-        _check_output(source, target, overwrite=overwrite)
+        by_leader(self._team, lambda: _check_output(source, target, overwrite=overwrite))
         task = self._saved.task
         if text_pair and task.family == "classification" and self._saved.paired is None:
             task = replace(task, name="pair", family="pair")
         examples = read_inputs(source, task, text=text, text_pair=text_pair, encoding=encoding)
         counts = dict.fromkeys(("examples", "empty", "truncated"), 0)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            published(target.resolve()) as partial,
-            partial.open("w", encoding="utf-8", newline="\n") as lines,
-        ):
+        with _new_text_file(target) if self._team.leads else nullcontext() as lines:
             for prediction in self._stream(examples):
-                lines.write(json.dumps(prediction, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
+                if lines:
+                    lines.write(json.dumps(prediction, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
                 counts["examples"] += 1
                 counts["empty"] += "empty" in prediction
                 counts["truncated"] += "truncated" in prediction
@@ -100,10 +100,13 @@ class Model:
                 f"This model does {self._saved.task.family}, but {found.task.name} is {found.task.family}.\n"
                 "Fix: choose data of the model's family."
             )
-        preprocessor = replace(self._saved.preprocessor, labels=self._labels_in(found, label_map or {}))
-        chunks = (preprocessor.encode(chunk) for chunk in in_chunks(map(self._checked, found.read())))
+        return self._score(found, self._labels_in(found, label_map or {}))
+
+    def _score(self, split: LabelledSplit, labels: tuple[str, ...]) -> Evaluation:
+        preprocessor = replace(self._saved.preprocessor, labels=labels)
+        chunks = (preprocessor.encode(chunk) for chunk in in_chunks(map(self._checked, split.read())))
         predictor = replace(self._predictor, preprocessor=preprocessor)
-        return evaluate_chunks(predictor, found.task, chunks, data=found.description, dropped=found.dropped)
+        return evaluate_chunks(predictor, split.task, chunks, data=split.description, dropped=split.dropped)
 
     def _labels_in(self, split: LabelledSplit, label_map: Mapping[str, str]) -> tuple[str, ...]:
         used: dict[str, str] = {}
@@ -156,6 +159,13 @@ def _example(item: Any, number: int) -> Example:
     return Example(text, text_pair=pair, file="<inputs>", line=number, id=identifier)
 
 
+@contextmanager
+def _new_text_file(path: Path) -> Iterator[TextIO]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with published(path.resolve()) as partial, partial.open("w", encoding="utf-8", newline="\n") as lines:
+        yield lines
+
+
 def _check_output(source: Path, target: Path, *, overwrite: bool) -> None:
     if not target.exists():
         return
@@ -182,10 +192,12 @@ def load(
     max_new_tokens: int | None = None,
     max_answer_tokens: int = 30,
     no_answer: bool | None = None,
+    workers: int | None = None,
 ) -> Model:
     """Load a run folder, its model folder, or a fine-tuned Hugging Face folder or id.
 
-    Options left as None keep the values that the model was trained with.
+    Options left as None keep the values that the model was trained with. With `workers`, each call
+    starts that many processes; under a launcher, it joins those that the launcher started.
     """
     name = os.fspath(model)
     saved = open_trained(name)
@@ -204,13 +216,24 @@ def load(
         max_answer_tokens=max_answer_tokens,
         no_answer=saved.no_answer if no_answer is None else no_answer,
     )
+    described, framework = (
+        replace(saved, preprocessor=preprocessor, weights={}),
+        open_backend(backend, device),
+    )
+    if workers is not None and workers_to_launch(workers, framework):
+        from wenxin_x.inference.launched import LaunchedModel
+
+        where = {"model": name, "workers": workers, "backend": backend, "device": device}
+        return LaunchedModel(described, where | given | asdict(decoding))
+    team = join_team(framework) if workers else ALONE
     network = build_network(saved.network)
-    session = open_backend(backend, device).session(network.params, saved.weights)
+    session = framework.session(network.params, saved.weights)
     predictor = Predictor(
         network=network,
         head=saved.network.head,
         session=session,
         preprocessor=preprocessor,
         decoding=decoding,
+        team=team,
     )
-    return Model(replace(saved, preprocessor=preprocessor, weights={}), predictor)
+    return Model(described, predictor)

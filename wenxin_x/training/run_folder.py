@@ -38,7 +38,7 @@ def check_available(path: Path | None, *, resume: bool) -> None:
             )
         return
     if (path / _LOCK).exists():
-        with _locked(path):
+        with locked(path):
             pass
     _check_contents(path, resume=resume)
 
@@ -58,7 +58,7 @@ def _check_contents(path: Path, *, resume: bool) -> None:
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     try:
         claim = FileLock(path / _LOCK).acquire(blocking=False)
     except Timeout:
@@ -94,7 +94,7 @@ class RunFolder:
         """Hold the folder, and record `description` in it or check that a resumed run's is the same."""
         path = path or new_numbered_folder(task)
         path.mkdir(parents=True, exist_ok=True)
-        with _locked(path):
+        with locked(path):
             _check_contents(path, resume=resume)
             if resume:
                 _check_unchanged(
