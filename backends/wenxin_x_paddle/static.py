@@ -1,6 +1,5 @@
 """Paddle's static graphs: saved models run by Paddle Inference, and `to_static` for training."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,9 @@ import numpy as np
 import paddle
 from paddle import inference
 
-from wenxin_x._host import no_chatter, usable_cores
+from wenxin_x._host import no_chatter
 from wenxin_x.errors import ConfigError
+from wenxin_x.graphs.host import usual_threads
 from wenxin_x.graphs.nodes import Dims
 from wenxin_x.graphs.paddle_files import Compiled
 from wenxin_x.graphs.tracing import Arrays, Runner
@@ -26,7 +26,7 @@ def open_program(model: Path, parameters: Path, device: str, threads: int | None
     config.disable_glog_info()
     if device == "gpu":
         config.enable_use_gpu(256, 0)
-    config.set_cpu_math_library_num_threads(threads or int(os.environ.get("OMP_NUM_THREADS", usable_cores())))
+    config.set_cpu_math_library_num_threads(threads or usual_threads())
     config.set_mkldnn_cache_capacity(8)  # oneDNN would keep buffers for every shape that it has seen
     try:
         predictor = inference.create_predictor(config)

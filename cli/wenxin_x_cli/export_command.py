@@ -1,5 +1,48 @@
 """export."""
 
+from pathlib import Path
+from typing import Annotated
 
-def export() -> None:
-    raise NotImplementedError
+import typer
+
+from wenxin_x_cli.output import Outcome, command
+
+
+@command
+def export(
+    run: Annotated[str, typer.Argument(help="A run folder, or a fine-tuned Hugging Face folder or id.")],
+    format: Annotated[str, typer.Option(help="paddle, onnx or hf.")],
+    output: Annotated[Path, typer.Option(help="A new folder.")],
+    backend: Annotated[
+        str | None,
+        typer.Option(help="Computes the predictions that the export must match.", show_default="the run's"),
+    ] = None,
+) -> Outcome:
+    """Write a self-contained model folder, checked against the run's own predictions."""
+    import wenxin_x
+    from wenxin_x.exporting.verification import ExportMismatchError
+
+    try:
+        done = wenxin_x.export(run, format=format, output=output, backend=backend)
+    except ExportMismatchError as error:
+        return Outcome({"verified": False, "format": format, "error": str(error)}, str(error), status=1)
+    check = done.check
+    lines = [
+        f"Checked against the run on {check['backend']}, with {check['texts']} texts "
+        f"({check['real_texts']} from its data) at batch sizes {', '.join(map(str, check['batch_sizes']))}.",
+        f"Logits differ by at most {check['max_logit_difference']:.1e}; "
+        + (
+            "one answer differs, as a near tie can."
+            if check["differing_answers"]
+            else "every answer is the same."
+        ),
+    ]
+    if format == "hf":
+        difference = check["transformers_difference"]
+        lines.append(
+            "Transformers did not run it, because PyTorch is not installed."
+            if difference is None
+            else f"In Transformers, logits differ by at most {difference:.1e}."
+        )
+    summary = {"verified": True, "format": format, "path": str(done.path), "check": check}
+    return Outcome(summary, "\n".join([*lines, f"Exported to {done.path}"]))

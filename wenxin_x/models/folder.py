@@ -1,7 +1,7 @@
 """A model folder: the network, its weights, and all that turns text into its input."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
 from wenxin_x.models.tensor_files import TensorFile, write_tensors
+from wenxin_x.networks.base import Network
 from wenxin_x.networks.config import NetworkConfig
 from wenxin_x.networks.params import Weights
 
@@ -27,6 +28,8 @@ class SavedModel:
     paired: bool | None = None  # whether it reads two texts; a foreign checkpoint does not say
     no_answer: bool = False  # reading: it was trained on unanswerable questions
     data_key: str | None = None  # the cache entry that it was trained from
+    # A Paddle or ONNX export keeps its weights in graphs; this opens them on a device.
+    open_graphs: Callable[[str], Network] | None = None
 
 
 def find_model_folder(path: Path) -> Path | None:
@@ -49,28 +52,34 @@ def write_model_folder(folder: Path, model: SavedModel, evaluation: Mapping[str,
     if folder.exists():
         write_tensors(folder / _WEIGHTS, model.weights, metadata)
         return
-    description = {
-        "format_version": FORMAT_VERSION,
+    with published(folder) as partial:
+        partial.mkdir()
+        model.preprocessor.save(partial)
+        write_json(partial / _DESCRIPTION, {"format_version": FORMAT_VERSION, **describe_model(model)})
+        write_tensors(partial / _WEIGHTS, model.weights, metadata)
+
+
+def describe_model(model: SavedModel) -> dict[str, Any]:
+    return {
         "network": model.network.to_json(),
         "task": model.task.to_json(),
         "paired": model.paired,
         "no_answer": model.no_answer,
         "data_key": model.data_key,
     }
-    with published(folder) as partial:
-        partial.mkdir()
-        model.preprocessor.save(partial)
-        write_json(partial / _DESCRIPTION, description)
-        write_tensors(partial / _WEIGHTS, model.weights, metadata)
 
 
 def read_model_folder(folder: Path) -> SavedModel:
     description = read_json(folder / _DESCRIPTION, newest_version=FORMAT_VERSION)
+    return restore_model(folder, description, TensorFile(folder / _WEIGHTS))
+
+
+def restore_model(folder: Path, description: Mapping[str, Any], weights: Mapping[str, Weights]) -> SavedModel:
     return SavedModel(
         network=NetworkConfig.from_json(description["network"]),
         task=TaskInfo.from_json(description["task"]),
         preprocessor=Preprocessor.load(folder),
-        weights=TensorFile(folder / _WEIGHTS),
+        weights=weights,
         paired=description["paired"],
         no_answer=description["no_answer"],
         data_key=description["data_key"],

@@ -1,21 +1,58 @@
-"""Opens a model that is ready to predict: one of ours, or a fine-tuned Hugging Face checkpoint."""
+"""Opens a model that is ready to predict: one of ours, an export, or a fine-tuned Hugging Face checkpoint."""
 
 from pathlib import Path
+from typing import cast
 
+from wenxin_x.backend import Session, open_backend
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
+from wenxin_x.exporting.folder import is_export
+from wenxin_x.exporting.loading import open_export
+from wenxin_x.graphs.host import HostOps
 from wenxin_x.models.fit import longest_row
 from wenxin_x.models.folder import SavedModel, find_model_folder, read_model_folder
 from wenxin_x.models.foreign_config import trained_family
-from wenxin_x.models.sources import Checkpoint, summarise
+from wenxin_x.models.sources import Checkpoint, StartingWeights, summarise
 from wenxin_x.networks.assemble import build_network
+from wenxin_x.networks.base import Network
 from wenxin_x.networks.config import NetworkConfig
 
 
 def open_trained(model: str) -> SavedModel:
-    if folder := find_model_folder(Path(model)):
-        return read_model_folder(folder)
+    path = Path(model).expanduser()
+    if is_export(path):
+        saved = open_export(path)
+    elif folder := find_model_folder(path):
+        saved = read_model_folder(folder)
+    else:
+        saved = _open_foreign(model)
+    if saved.open_graphs is None:
+        _check_complete(model, saved)
+    return saved
+
+
+def start_trained(saved: SavedModel, backend: str, device: str) -> tuple[Network, Session]:
+    """A Paddle or ONNX export runs on its own engine, whatever `backend` says."""
+    if saved.open_graphs:
+        return saved.open_graphs(device), cast(Session, HostOps(saved.weights))
+    network = build_network(saved.network)
+    return network, open_backend(backend, device).session(network.params, saved.weights)
+
+
+def _check_complete(model: str, saved: SavedModel) -> None:
+    stored = set(saved.weights) - set(saved.weights.new if isinstance(saved.weights, StartingWeights) else ())
+    missing = [param.name for param in build_network(saved.network).params if param.name not in stored]
+    if missing:
+        in_head = all(name.startswith("head.") for name in missing)
+        what, how = ("its head is", "with its head") if in_head else ("some weights are", "whole")
+        raise ConfigError(
+            f"{model}: {what} missing ({summarise(missing)}), so its predictions would be random.\n"
+            f"Fix: use a checkpoint that was saved {how}."
+        )
+
+
+def _open_foreign(model: str) -> SavedModel:
     checkpoint = Checkpoint.open(model)
     family = trained_family(checkpoint.foreign or {})
     if family is None or checkpoint.head is None:
@@ -26,11 +63,6 @@ def open_trained(model: str) -> SavedModel:
     outputs = {"regression": 1, "reading": 2}.get(family, len(checkpoint.labels))
     network = NetworkConfig(body=checkpoint.body, head=checkpoint.head, outputs=outputs)
     weights = checkpoint.weights_for(network, build_network(network).params, keep_head=True, seed=0)
-    if weights.new:
-        raise ConfigError(
-            f"{model}: its head is missing ({summarise(weights.new)}), so its predictions would be random.\n"
-            "Fix: use a checkpoint that was saved with its head."
-        )
     length = min(384 if family == "reading" else 512, longest_row(checkpoint.body) or 512)
     return SavedModel(
         network=network,

@@ -1,0 +1,122 @@
+"""`wenxin_x.export`: refuses early, writes beside the target, checks, and only then publishes."""
+
+import logging
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from wenxin_x._files import published, read_json
+from wenxin_x._suggest import unknown_name
+from wenxin_x.errors import ConfigError
+from wenxin_x.exporting import onnx_files
+from wenxin_x.exporting.folder import write_description
+from wenxin_x.exporting.graphs import describe_graphs, trace_model
+from wenxin_x.exporting.hugging_face import task_class, write_hugging_face
+from wenxin_x.exporting.probes import choose_probes
+from wenxin_x.exporting.verification import observe_run, verify, verify_in_transformers
+from wenxin_x.graphs.paddle_files import paddle_graphs, paddle_installed, save_static
+from wenxin_x.graphs.tracing import Graph
+from wenxin_x.models.fit import longest_row
+from wenxin_x.models.folder import SavedModel
+from wenxin_x.models.load import open_trained
+from wenxin_x.training import run_folder
+
+logger = logging.getLogger("wenxin_x")
+
+_FORMATS = ("paddle", "onnx", "hf")
+_BACKENDS = ("paddle", "torch", "mindspore")
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    """A published export. `check` is what its export.json records under that name."""
+
+    path: Path
+    format: str
+    check: dict[str, Any]
+
+
+def export(
+    run: str | os.PathLike[str],
+    *,
+    format: str,
+    output: str | os.PathLike[str],
+    backend: str | None = None,
+) -> Export:
+    """Write a self-contained model folder in the format "paddle", "onnx" or "hf".
+
+    `output` appears only once the export has given the run's own logits and answers. `backend` computes
+    those; by default it is the one that trained the run or, if that is not installed, any other.
+    """
+    name, target = os.fspath(run), Path(output).expanduser()
+    if format not in _FORMATS:
+        raise unknown_name("format", format, _FORMATS)
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise ConfigError(
+            f"{target} exists and is not an empty folder.\nFix: choose a new folder for --output."
+        )
+    model = _with_length_limit(open_trained(name))
+    if model.open_graphs:
+        raise ConfigError(f"{name} is already an exported graph.\nFix: export the run that it was made from.")
+    graphs = _preflight(model, format)
+    backend = backend or _own_backend(Path(name).expanduser())
+
+    target.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with published(target.resolve()) as partial:
+        partial.mkdir()
+        probes = choose_probes(model)
+        logger.info("Predicting %d texts with %s on %s.", len(probes.inputs), name, backend)
+        expected = observe_run(name, backend, probes)
+        details = _write(partial, model, format, graphs)
+        write_description(partial, model, format, details)
+        logger.info("Checking the export against those predictions.")
+        check = {
+            "backend": backend,
+            **verify(partial, backend if format == "hf" else format, probes, expected),
+        }
+        if format == "hf":
+            check["transformers_difference"] = verify_in_transformers(partial, model, probes.inputs, expected)
+        write_description(partial, model, format, {"check": check, **details})
+    return Export(target, format, check)
+
+
+def _with_length_limit(model: SavedModel) -> SavedModel:
+    """Record the limit that prediction applies when training had none."""
+    limit = model.preprocessor.max_length or longest_row(model.network.body)
+    return replace(model, preprocessor=replace(model.preprocessor, max_length=limit))
+
+
+def _preflight(model: SavedModel, format: str) -> dict[str, Graph]:
+    """Find whatever stands in the way before a weight is read, and return the graphs to be written."""
+    if format == "hf":
+        task_class(model.network)
+        return {}
+    if format == "onnx":
+        onnx_files.library("onnx")
+        onnx_files.library("onnxruntime")
+    elif "mindspore" not in sys.modules or not paddle_installed():
+        paddle_graphs()
+    return trace_model(model)
+
+
+def _own_backend(run: Path) -> str:
+    records = [path for path in (run / "run.json", run.parent / "run.json") if path.is_file()]
+    own = [read_json(path, newest_version=run_folder.FORMAT_VERSION).get("backend") for path in records[:1]]
+    installed = [name for name in (*own, *_BACKENDS) if name in _BACKENDS and find_spec(name)]
+    return installed[0] if installed else _BACKENDS[0]
+
+
+def _write(folder: Path, model: SavedModel, format: str, graphs: Mapping[str, Graph]) -> dict[str, Any]:
+    """Return what export.json says of the format's files."""
+    model.preprocessor.save(folder)
+    if format == "hf":
+        write_hugging_face(folder, model)
+        return {}
+    save = onnx_files.save_onnx if format == "onnx" else save_static
+    for stem, graph in graphs.items():
+        save(graph, model.weights, folder / stem)
+    return describe_graphs(model, graphs)

@@ -1,0 +1,78 @@
+"""What a model folder makes of some texts: its logits, and its answers at several batch sizes."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypedDict
+
+import numpy as np
+
+from datasets_cache import Ragged
+from wenxin_x.data.examples import Example
+from wenxin_x.data.preprocessor import Preprocessor
+from wenxin_x.data.rows import Rows, take_rows
+from wenxin_x.graphs.apart import call_apart
+from wenxin_x.inference.model import Model, load
+from wenxin_x.networks.base import Network
+from wenxin_x.networks.batch import Batch
+from wenxin_x.networks.ops import Ops
+from wenxin_x.networks.params import Weights
+
+Inputs = Sequence[Mapping[str, Any]]
+
+_CLASHES = {"paddle": "mindspore", "mindspore": "paddle"}
+_LOGIT_ROWS, _LOGIT_COLUMNS = 7, 256
+_TARGET_TOKENS = 3
+
+
+class Observation(TypedDict):
+    """It is JSON, so that another process can make it."""
+
+    labels: list[str]
+    logits: list[float]
+    answers: list[list[dict[str, Any]]]  # for each batch size, then each input
+
+
+def observe(folder: str, engine: str, inputs: Inputs, batch_sizes: Sequence[int]) -> Observation:
+    """`engine` is the back end or the format that will run `folder`."""
+    if _CLASHES.get(engine) in sys.modules:
+        observation: Observation = call_apart(
+            observe, folder=folder, engine=engine, inputs=inputs, batch_sizes=batch_sizes
+        )
+        return observation
+    model = load(folder, backend=engine, device="cpu")
+    saved, predictor = model._saved, model._predictor
+    logits = [
+        predictor.session.run(partial(_logits, predictor.network, Batch(rows)))
+        for rows in probe_batches(saved.preprocessor, inputs)
+    ]
+    answers = [
+        Model(saved, replace(predictor, decoding=replace(predictor.decoding, batch_size=size))).predict(
+            inputs
+        )
+        for size in batch_sizes
+    ]
+    return {"labels": list(model.labels), "logits": flattened(logits), "answers": answers}
+
+
+def _logits(network: Network, batch: Batch, ops: Ops) -> Weights:
+    return ops.to_numpy(network.logits(ops, batch))
+
+
+def probe_batches(preprocessor: Preprocessor, inputs: Inputs) -> Iterator[Rows]:
+    """Yield rows in input order, so that lengths are mixed. A generator's get a short, arbitrary target."""
+    rows = dict(preprocessor.encode([Example(**each) for each in inputs], targets=False).rows)
+    count = len(rows["example"])
+    if preprocessor.family == "generation":
+        ids = np.arange(count * _TARGET_TOKENS) % preprocessor.target_tokenizer.vocab_size
+        rows["target_ids"] = Ragged.from_lengths(ids, np.full(count, _TARGET_TOKENS))
+    for start in range(0, count, _LOGIT_ROWS):
+        yield take_rows(rows, np.arange(start, min(start + _LOGIT_ROWS, count)))
+
+
+def flattened(logits: Sequence[Weights]) -> list[float]:
+    """Of a whole vocabulary's logits, evenly spaced columns are kept."""
+    table = np.concatenate(logits)
+    values: list[float] = table[:, :: max(1, table.shape[1] // _LOGIT_COLUMNS)].ravel().tolist()
+    return values

@@ -1,0 +1,123 @@
+"""Holds an export's logits and answers against the run's own."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wenxin_x.errors import ConfigError, WenxinXError
+from wenxin_x.exporting.hugging_face import task_class
+from wenxin_x.exporting.observation import Inputs, Observation, flattened, observe, probe_batches
+from wenxin_x.exporting.probes import Probes
+from wenxin_x.models.folder import SavedModel
+from wenxin_x.networks.batch import Layout
+
+BATCH_SIZES = (1, 7, 128)
+TOLERANCE = 2e-4  # times the largest logit, if that is above 1; fp32 rounding stays ten times lower
+
+
+class ExportMismatchError(WenxinXError):
+    """The exported model does not predict what the run does."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"The export failed its check: {cause}. Nothing was published, and the run is unchanged.\n"
+            "Fix: choose another --format, and report this with the output of `wenxin-x doctor`."
+        )
+
+
+def observe_run(run: str, backend: str, probes: Probes) -> Observation:
+    expected = observe(run, backend, probes.inputs, BATCH_SIZES[-1:])
+    if not np.isfinite(expected["logits"]).all():
+        raise ConfigError(
+            f"{run}: this model's outputs are not finite numbers.\n"
+            "Fix: train again with a lower --learning-rate."
+        )
+    return expected
+
+
+def verify(folder: Path, engine: str, probes: Probes, expected: Observation) -> dict[str, Any]:
+    """Return the measurements, or raise `ExportMismatchError`."""
+    found = observe(str(folder), engine, probes.inputs, BATCH_SIZES)
+    if found["labels"] != expected["labels"]:
+        raise ExportMismatchError(f"its labels are {found['labels']}, and the run's {expected['labels']}")
+    difference = _compare_logits("its", found["logits"], expected["logits"])
+    [wanted], ties = expected["answers"], 0
+    for size, answers in zip(BATCH_SIZES, found["answers"], strict=True):
+        pairs = zip(probes.inputs, answers, wanted, strict=True)
+        differing = [each for each in pairs if not _alike(each[1], each[2], _allowance(expected["logits"]))]
+        # The logits agree, so one text in dozens may have two answers that tie to within rounding.
+        if len(differing) > 1:
+            given, answer, own = differing[0]
+            raise ExportMismatchError(
+                f"at batch size {size}, {len(differing)} of {len(wanted)} answers differ; for "
+                f"{given['text']!r:.60} it gives {answer!r:.200}, and the run {own!r:.200}"
+            )
+        ties = max(ties, len(differing))
+    return {
+        "texts": len(probes.inputs),
+        "real_texts": probes.real,
+        "batch_sizes": list(BATCH_SIZES),
+        "max_logit_difference": difference,
+        "differing_answers": ties,
+    }
+
+
+def _allowance(logits: Sequence[float]) -> float:
+    return TOLERANCE * max(1.0, float(np.abs(logits).max()))
+
+
+def _compare_logits(whose: str, found: Sequence[float], expected: Sequence[float]) -> float:
+    if len(found) != len(expected):
+        raise ExportMismatchError(f"the same texts give it {len(found)} logits, and the run {len(expected)}")
+    difference, allowed = float(np.abs(np.subtract(found, expected)).max()), _allowance(expected)
+    if not difference <= allowed:
+        raise ExportMismatchError(f"{whose} logits are off by {difference:.2g}, and {allowed:.2g} is allowed")
+    return difference
+
+
+def _alike(found: Any, expected: Any, allowed: float) -> bool:
+    if isinstance(expected, dict):
+        return found.keys() == expected.keys() and all(
+            _alike(found[key], value, allowed) for key, value in expected.items()
+        )
+    return bool(abs(found - expected) <= allowed if isinstance(expected, float) else found == expected)
+
+
+def verify_in_transformers(
+    folder: Path, model: SavedModel, inputs: Inputs, expected: Observation
+) -> float | None:
+    """Return how far Transformers' logits are from the run's, or None if it has no PyTorch to run on."""
+    if find_spec("torch") is None:
+        return None
+    import transformers
+
+    tokenizer, texts = model.preprocessor.tokenizer, [each["text"] for each in inputs]
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)(
+        texts, add_special_tokens=False, verbose=False
+    )
+    ours = tokenizer.ids(texts)
+    for number, text in enumerate(texts):
+        if theirs["input_ids"][number] != ours.row(number).tolist():
+            raise ExportMismatchError(f"AutoTokenizer gives other ids for {text!r:.60}")
+
+    auto_class = getattr(transformers, f"AutoModelFor{task_class(model.network)}")
+    network, logits = auto_class.from_pretrained(folder).requires_grad_(False), []
+    for rows in probe_batches(model.preprocessor, inputs):
+        real = Layout(rows["input_ids"].lengths).real
+        arrays = {"input_ids": rows["input_ids"].padded(tokenizer.pad_id), "attention_mask": real}
+        if "token_type_ids" in rows and network.config.model_type not in ("distilbert", "t5"):
+            arrays["token_type_ids"] = rows["token_type_ids"].padded(0)
+        if "target_ids" in rows:
+            arrays["labels"] = rows["target_ids"].padded(0)
+        lists = {name: array.astype(int).tolist() for name, array in arrays.items()}
+        outputs = network(**transformers.BatchEncoding(lists, tensor_type="pt"))
+        if model.network.head == "span":
+            values = np.stack([outputs.start_logits.numpy(), outputs.end_logits.numpy()], -1)
+        else:
+            values = outputs.logits.numpy()
+        by_token = model.network.head in ("tags", "span")
+        logits.append(values[real] if by_token else values.reshape(-1, values.shape[-1]))
+    return _compare_logits("in Transformers, its", flattened(logits), expected["logits"])
