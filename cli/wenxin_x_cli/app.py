@@ -1,6 +1,9 @@
 """The list of commands."""
 
+from typing import Any
+
 import typer
+from typer.core import TyperGroup
 
 from wenxin_x_cli import (
     cache_commands,
@@ -11,7 +14,16 @@ from wenxin_x_cli import (
     model_commands,
 )
 
+
+class _QuickHelp(TyperGroup):
+    """Lists the commands as plain text, because loading Rich would double the wait."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        super(TyperGroup, self).format_help(ctx, formatter)
+
+
 app = typer.Typer(
+    cls=_QuickHelp,
     help="Fine-tune NLP models from cached data sets.",
     no_args_is_help=True,
     add_completion=False,
