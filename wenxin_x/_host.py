@@ -9,9 +9,6 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
 
-import numpy as np
-from numpy.typing import NDArray
-
 from wenxin_x._suggest import unknown_name
 from wenxin_x.errors import ConfigError
 
@@ -22,7 +19,7 @@ def choose_device(framework: str, wanted: str, accelerators: Mapping[str, Callab
     """Resolve a device name. `accelerators` tells whether each is present, the preferred one first."""
     names = ("auto", "cpu", *accelerators)
     if wanted not in names:
-        raise unknown_name(f"{framework} device", wanted, names)
+        raise unknown_name("device", wanted, names)
     if wanted == "auto":
         return next((name for name, present in accelerators.items() if present()), "cpu")
     if wanted != "cpu" and not accelerators[wanted]():
@@ -60,9 +57,3 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def sum_of_squares(array: NDArray[np.float32]) -> float:
-    """Row by row, because one running float32 sum of millions of values would lose the small ones."""
-    rows = array.reshape(-1, array.shape[-1])
-    return float(np.einsum("ij,ij->i", rows, rows).sum())

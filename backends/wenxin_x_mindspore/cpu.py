@@ -1,63 +1,84 @@
 """Other forms of what MindSpore runs slowly or roughly on a CPU, where `asnumpy` shares memory."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import mindspore
 import numpy as np
-from mindspore import Parameter, Tensor, ops
+from mindspore import Tensor, ops
 
-from wenxin_x._host import sum_of_squares
-from wenxin_x.networks.params import Weights
+from wenxin_x.backend import AdamW
+from wenxin_x.kernels import activations, adamw, norms
+from wenxin_x.kernels.compiler import Differentiable, Floats
+from wenxin_x.networks.batch import Indices
 from wenxin_x.networks.primitives import Function
-from wenxin_x_mindspore.ops import MindSporeOps
-
-# The normal distribution's tail to within 1e-7: formula 26.2.17 of Abramowitz and Stegun.
-_TAIL_SCALE = 0.2316419
-_TAIL_TERMS = (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)
+from wenxin_x_mindspore import kernels
+from wenxin_x_mindspore.ops import MindSporeOps, Slots
 
 
-def _normal_distribution(x: Weights) -> tuple[Weights, Weights]:
-    """Return the cumulative probability and the density."""
-    # Capped where the tail is far below rounding, before it turns into slow denormal numbers.
-    distance = np.minimum(np.abs(x), 10)
-    density = np.exp(distance * distance * -0.5) * (2 * np.pi) ** -0.5
-    variable = 1 / (distance * _TAIL_SCALE + 1)
-    tail = variable * _TAIL_TERMS[0]
-    for term in _TAIL_TERMS[1:]:
-        tail += term
-        tail *= variable
-    tail *= density
-    return np.copysign(0.5 - tail, x) + 0.5, density
+def _view(x: Tensor) -> Floats:
+    return np.ascontiguousarray(x.asnumpy())
 
 
-class _Gelu(mindspore._Function):  # type: ignore[misc]
-    """MindSpore's own calls a scalar erf for each value."""
+class _Kernel(mindspore._Function):  # type: ignore[misc]
+    """Lets a kernel on NumPy arrays take part in MindSpore's differentiation."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor) -> Tensor:
-        values = x.asnumpy()
-        below, density = _normal_distribution(values)
-        context.slope = below + values * density
-        return Tensor.from_numpy(values * below)
+    def forward(context: Any, kernel: Callable[..., Differentiable], *inputs: Tensor) -> Tensor:
+        output, context.differentiate = kernel(*map(_view, inputs))
+        context.inputs = len(inputs)
+        return Tensor.from_numpy(output)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return Tensor.from_numpy(gradient.asnumpy() * context.slope)
+    def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = context.differentiate(_view(above))[: context.inputs]
+        return None, *map(Tensor.from_numpy, gradients)
 
 
 class CpuOps(MindSporeOps):
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        # MindSpore keeps a core for dispatching, so on two cores it would multiply on one.
+        return _Kernel.apply(kernels.linear, x, weight, *([] if bias is None else [bias]))
+
+    def take(self, x: Tensor, indices: Indices) -> Tensor:
+        # The gradient of MindSpore's gather costs ten times the gather.
+        return _Kernel.apply(partial(kernels.take, indices=indices), x)
+
     def apply(self, function: Function, x: Tensor) -> Tensor:
-        if function == "gelu":
-            return _Gelu.apply(x)
+        if function == "gelu" and x.ndim == 2:  # MindSpore's own calls a scalar erf for each value
+            return _Kernel.apply(activations.gelu, x)
         if function == "tanh":  # MindSpore's own is wrong in the fourth place
             return ops.sigmoid(x * 2.0) * 2.0 - 1.0
         if function == "gelu_tanh":
             return x * ops.sigmoid(x * (x * x * 0.044715 + 1) * (8 / np.pi) ** 0.5)
         return super().apply(function, x)
 
-    def sum_of_squares(self, x: Tensor) -> float:
-        return sum_of_squares(x.asnumpy())
+    def layer_norm(self, x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
+        return _Kernel.apply(partial(norms.layer_norm, epsilon=epsilon), x, scale, bias)
 
-    def scale_in_place(self, parameter: Parameter, factor: float) -> None:
-        values = parameter.asnumpy()
-        values *= np.float32(factor)
+    def residual_norm(
+        self, x: Tensor, branch: Tensor, scale: Tensor, bias: Tensor, epsilon: float, dropout: float
+    ) -> Tensor:
+        kernel = partial(norms.layer_norm, epsilon=epsilon, mask=self.dropout_mask(branch.shape, dropout))
+        return _Kernel.apply(kernel, x, scale, bias, branch)
+
+    def squared_norm(self, tensors: Sequence[Tensor]) -> float:
+        return adamw.squared_norm(map(_view, tensors))
+
+    def adamw_step(
+        self, slots: Slots, gradient: Tensor, optimizer: AdamW, *, step: int, rate: float, scale: float
+    ) -> None:
+        weights, means, variances = (each.asnumpy() for each in slots)
+        adamw.adamw_step(
+            weights,
+            _view(gradient),
+            means,
+            variances,
+            rate=rate,
+            betas=(optimizer.beta1, optimizer.beta2),
+            beta_powers=(optimizer.beta1**step, optimizer.beta2**step),
+            epsilon=optimizer.epsilon,
+            decay=optimizer.weight_decay,
+            gradient_scale=scale,
+        )

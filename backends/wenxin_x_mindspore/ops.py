@@ -1,12 +1,13 @@
 """The plain operations, for any device."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from mindspore import Parameter, Tensor, ops
 from numpy.typing import NDArray
 
+from wenxin_x.backend import AdamW
 from wenxin_x.networks.batch import Indices
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
@@ -30,6 +31,15 @@ _PRODUCTS = {
     for transposed in (False, True)
 }
 _SOFTMAX, _LOG_SOFTMAX, _WINNERS = ops.Softmax(), ops.LogSoftmax(), ops.ArgMaxWithValue(1)
+_ADAM = ops.Adam()  # not AdamWeightDecay, which has no bias correction
+
+
+class Slots(NamedTuple):
+    """What the optimiser updates for one parameter."""
+
+    weights: Parameter
+    means: Parameter
+    variances: Parameter
 
 
 class MindSporeOps(Ops):
@@ -87,9 +97,16 @@ class MindSporeOps(Ops):
     def cross_entropy(self, logits: Tensor, targets: Indices) -> Tensor:
         return -self.pick(_LOG_SOFTMAX(logits), np.arange(len(targets)), targets)
 
-    def sum_of_squares(self, x: Tensor) -> Any:
-        """Return a scalar that `sum` and `float` accept."""
-        return ops.square(x).sum()
+    def squared_norm(self, tensors: Sequence[Tensor]) -> float:
+        return float(sum(ops.square(x).sum() for x in tensors))
 
-    def scale_in_place(self, parameter: Parameter, factor: float) -> None:
-        ops.assign(parameter, parameter * factor)
+    def adamw_step(
+        self, slots: Slots, gradient: Tensor, optimizer: AdamW, *, step: int, rate: float, scale: float
+    ) -> None:
+        """Take step number `step` in place, with the gradient multiplied by `scale`."""
+        if optimizer.weight_decay:
+            ops.assign(slots.weights, slots.weights * (1 - rate * optimizer.weight_decay))
+        powers = optimizer.beta1**step, optimizer.beta2**step
+        # The kernel adds epsilon before the bias correction; Paddle and PyTorch add it after.
+        epsilon = optimizer.epsilon * (1 - powers[1]) ** 0.5
+        _ADAM(*slots, *powers, rate, optimizer.beta1, optimizer.beta2, epsilon, gradient * scale)

@@ -1,7 +1,7 @@
 """Weights, gradients and the optimiser step in MindSpore."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import SupportsFloat
 
 import mindspore
@@ -9,15 +9,12 @@ import numpy as np
 from mindspore import Parameter, ops
 
 from wenxin_x._host import keep_freed_memory
-from wenxin_x.backend import AdamW, OptimizerState, Result, Session
+from wenxin_x.backend import AdamW, Execution, OptimizerState, Result, Session
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
 from wenxin_x_mindspore.cpu import CpuOps
-from wenxin_x_mindspore.ops import MindSporeOps
-
-# Not AdamWeightDecay, which has no bias correction and is slower.
-_ADAM_STEP = ops.Adam()
+from wenxin_x_mindspore.ops import MindSporeOps, Slots
 
 
 @dataclass(frozen=True)
@@ -48,6 +45,12 @@ class MindSporeSession(Session):
         if device == "cpu":
             keep_freed_memory()
 
+    def configure(self, execution: Execution) -> None:
+        execution.refuse("MindSpore", but=["frozen weights"])
+        self._params = [param for param in self._params if param.name not in execution.frozen]
+        for name in execution.frozen & self._tensors.keys():
+            self._tensors[name].requires_grad = False
+
     def run(self, compute: Callable[[Ops], Result]) -> Result:
         self._ops.random = None
         with mindspore._no_grad():
@@ -60,7 +63,7 @@ class MindSporeSession(Session):
 
     def backward(self, loss: Callable[[Ops], Tensor], random: np.random.Generator | None) -> SupportsFloat:
         self._ops.random = random
-        weights = list(self._tensors.values())
+        weights = [self._tensors[param.name] for param in self._params]
         value, gradients = mindspore.value_and_grad(lambda: loss(self._ops), None, weights)()
         if self._gradients:
             gradients = map(ops.add, self._gradients, gradients)
@@ -69,18 +72,13 @@ class MindSporeSession(Session):
 
     def update(self, learning_rate: float) -> None:
         optimizer, self._steps = self._optimizer, self._steps + 1
-        norm = float(sum(map(self._ops.sum_of_squares, self._gradients))) ** 0.5
-        powers = optimizer.beta1**self._steps, optimizer.beta2**self._steps
-        # The kernel adds epsilon before the bias correction; Paddle and PyTorch add it after.
-        constants = optimizer.beta1, optimizer.beta2, optimizer.epsilon * (1 - powers[1]) ** 0.5
+        norm = self._ops.squared_norm(self._gradients) ** 0.5
+        scale = optimizer.clip_norm / norm if norm > optimizer.clip_norm else 1.0
+        no_decay = replace(optimizer, weight_decay=0)
         for param, gradient in zip(self._params, self._gradients, strict=True):
-            name, rate = param.name, float(learning_rate * param.rate_scale)
-            if norm > optimizer.clip_norm:
-                gradient = gradient * (optimizer.clip_norm / norm)
-            if param.decays:
-                self._ops.scale_in_place(self._tensors[name], 1 - rate * optimizer.weight_decay)
-            state = self._tensors[name], self._means[name], self._variances[name]
-            _ADAM_STEP(*state, *powers, rate, *constants, gradient)
+            slots = Slots(*(each[param.name] for each in (self._tensors, self._means, self._variances)))
+            settings, rate = optimizer if param.decays else no_decay, float(learning_rate * param.rate_scale)
+            self._ops.adamw_step(slots, gradient, settings, step=self._steps, rate=rate, scale=scale)
         self._gradients = []
 
     def _copies(self, tensors: Mapping[str, mindspore.Tensor]) -> dict[str, Weights]:
@@ -90,7 +88,7 @@ class MindSporeSession(Session):
         return self._copies(self._tensors)
 
     def gradients(self) -> dict[str, Weights]:
-        return self._copies(dict(zip(self._tensors, self._gradients, strict=True)))
+        return self._copies(dict(zip(self._means, self._gradients, strict=True)))
 
     def optimizer_state(self) -> OptimizerState:
         return OptimizerState(self._steps, self._copies(self._means), self._copies(self._variances))

@@ -5,8 +5,14 @@ from contextlib import suppress
 
 from wenxin_x._host import choose_device, no_chatter, refuse_beside, usable_cores
 from wenxin_x.errors import ConfigError
+from wenxin_x.kernels.threads import use_team
 
 _TARGETS = {"cpu": "CPU", "gpu": "GPU", "ascend": "Ascend"}
+
+
+def _threads() -> int:
+    wanted = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]  # OpenMP allows a list
+    return int(wanted) if wanted.isdecimal() and int(wanted) else usable_cores()
 
 
 def start_mindspore(wanted: str) -> str:
@@ -17,6 +23,8 @@ def start_mindspore(wanted: str) -> str:
         import mindspore
         from mindspore.device_context import ascend, cpu, gpu
 
+        from wenxin_x_mindspore.kernels import thread_team
+
         device = choose_device("MindSpore", wanted, {"ascend": ascend.is_available, "gpu": gpu.is_available})
         with suppress(RuntimeError):  # refused once anything has run
             mindspore.set_device(_TARGETS[device])
@@ -26,8 +34,12 @@ def start_mindspore(wanted: str) -> str:
                 f"Fix: use the device {current.lower()}, or start a new Python process."
             )
         if device == "cpu":
+            threads = _threads()
+            use_team(thread_team(threads))
             with suppress(RuntimeError):  # already set, by the user or an earlier run
-                cpu.op_tuning.threads_num(int(os.environ.get("OMP_NUM_THREADS") or usable_cores()))
+                cpu.op_tuning.threads_num(threads)
+            with suppress(RuntimeError):  # dispatchers spin, and serve only graph mode
+                mindspore.runtime.dispatch_threads_num(1)
             mindspore.runtime.launch_blocking()
         # The first sum of tensors prints a harmless traceback about NumPy 2.
         one = mindspore.Tensor([1.0])
