@@ -73,7 +73,8 @@ class PaddleOps(Ops):
 
     def largest(self, x: paddle.Tensor) -> paddle.Tensor:
         # paddle.max would give the whole gradient to every tied value.
-        return paddle.take_along_axis(x, paddle.argmax(x, 1, keepdim=True), 1, broadcast=False).squeeze(1)
+        # With broadcast=False, Paddle 2.6 would wait for the device to check the indices.
+        return paddle.take_along_axis(x, paddle.argmax(x, 1, keepdim=True), 1).squeeze(1)
 
     def layer_norm(
         self, x: paddle.Tensor, scale: paddle.Tensor, bias: paddle.Tensor, epsilon: float

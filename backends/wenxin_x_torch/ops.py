@@ -44,7 +44,7 @@ class TorchOps(Ops):
         return self._tensor(array, np.float32)
 
     def to_numpy(self, x: Tensor) -> Weights:
-        return np.array(x.numpy(force=True), np.float32)
+        return np.array(x.float().numpy(force=True), np.float32)
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         return x.reshape(*shape)
@@ -60,7 +60,11 @@ class TorchOps(Ops):
         return rows.reshape(*indices.shape, x.shape[1])
 
     def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
-        return left @ (right.mT if transpose_right else right)
+        if transpose_right or left.ndim > 2 or not torch.is_autocast_enabled(self._device):
+            return left @ (right.mT if transpose_right else right)
+        # These are sums of squares, a CRF's odds and a recurrence, which half precision cannot hold.
+        with torch.autocast(self._device, enabled=False):
+            return left.float() @ right.float()
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return x @ weight if bias is None else torch.addmm(bias, x, weight)
@@ -72,24 +76,14 @@ class TorchOps(Ops):
         return torch.softmax(x, -1)
 
     def total(self, x: Tensor) -> Tensor:
-        return x.sum()
+        return x.sum(dtype=torch.float32)
 
     def largest(self, x: Tensor) -> Tensor:
         # amax would share the gradient among tied values.
         return x.max(1).values
 
     def layer_norm(self, x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
-        return functional.layer_norm(x, [x.shape[-1]], scale, bias, epsilon)
+        return functional.layer_norm(x.float(), [x.shape[-1]], scale, bias, epsilon)
 
     def cross_entropy(self, logits: Tensor, targets: Indices) -> Tensor:
         return functional.cross_entropy(logits, self._tensor(targets, np.int64), reduction="none")[:, None]
-
-
-class GpuOps(TorchOps):
-    def dropout(self, x: Tensor, rate: float) -> Tensor:
-        """Draw the mask on the card: copying one from the host would take longer than the layer."""
-        if self.random is None or rate == 0:
-            return x
-        # A generator of its own leaves the caller's global one alone, and keeps a resumed run exact.
-        generator = torch.Generator(self._device).manual_seed(int(self.random.integers(2**63)))
-        return x * torch.empty_like(x).bernoulli_(1 - rate, generator=generator).div_(1 - rate)

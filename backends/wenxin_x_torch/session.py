@@ -8,11 +8,16 @@ import numpy as np
 import torch
 
 from wenxin_x._host import choose_device, keep_freed_memory
-from wenxin_x.backend import AdamW, OptimizerState, Result, Session
+from wenxin_x.backend import AdamW, Execution, OptimizerState, Result, Session
+from wenxin_x.errors import ConfigError
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
-from wenxin_x_torch.ops import GpuOps, TorchOps
+from wenxin_x.precision import LossScale
+from wenxin_x_torch.gpu import GpuOps
+from wenxin_x_torch.ops import TorchOps
+
+_HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class TorchBackend:
@@ -27,14 +32,28 @@ class TorchBackend:
 class TorchSession(Session):
     def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], device: str) -> None:
         self._params, self._tensors = params, dict[str, torch.Tensor]()
+        self._device, self._execution, self.asynchronous = device, Execution(), device != "cpu"
         self._ops = (TorchOps if device == "cpu" else GpuOps)(self._tensors, device)
         for param in params:
             self._tensors[param.name] = torch.nn.Parameter(self._copy_in(weights[param.name]))
+        self._trained = self._tensors
         if device == "cpu":
             keep_freed_memory()
 
     def _copy_in(self, array: Weights) -> torch.Tensor:
-        return self._ops.from_numpy(array.copy())
+        return torch.from_numpy(np.array(array, np.float32, order="C")).to(self._device)
+
+    def configure(self, execution: Execution) -> None:
+        execution.refuse("PyTorch", but=["bf16", "fp16", "loss scaling", "frozen weights"])
+        on_card = self._device == "cuda"
+        if execution.precision == "bf16" and on_card and torch.cuda.get_device_capability() < (8, 0):
+            raise ConfigError("This GPU has no bf16.\nFix: use --precision fp16 or fp32.")
+        self._execution = execution
+        if execution.loss_scaling:
+            self.loss_scale = LossScale(execution.loss_scaling.init_loss_scaling)
+        for name, tensor in self._tensors.items():
+            tensor.requires_grad = name not in execution.frozen
+        self._trained = {name: tensor for name, tensor in self._tensors.items() if tensor.requires_grad}
 
     def run(self, compute: Callable[[Ops], Result]) -> Result:
         self._ops.random = None
@@ -44,7 +63,8 @@ class TorchSession(Session):
     def start_training(self, optimizer: AdamW, state: OptimizerState | None = None) -> None:
         alike = defaultdict(list)
         for param in self._params:
-            alike[param.decays, param.rate_scale].append(self._tensors[param.name])
+            if param.name in self._trained:
+                alike[param.decays, param.rate_scale].append(self._trained[param.name])
         groups = [
             {"params": tensors, "weight_decay": optimizer.weight_decay * decays, "rate_scale": rate_scale}
             for (decays, rate_scale), tensors in alike.items()
@@ -52,45 +72,56 @@ class TorchSession(Session):
         betas = optimizer.beta1, optimizer.beta2
         self._optimizer = torch.optim.AdamW(groups, betas=betas, eps=optimizer.epsilon, fused=True)
         self._clip_norm, self._steps = optimizer.clip_norm, state.steps if state else 0
-        if state:
-            for name, tensor in self._tensors.items():
-                self._optimizer.state[tensor] = {
-                    "step": tensor.new_tensor(state.steps),
-                    "exp_avg": self._copy_in(state.means[name]),
-                    "exp_avg_sq": self._copy_in(state.variances[name]),
-                }
+        # Made now, because a checkpoint may come while every step so far has overflowed.
+        for name, tensor in self._trained.items():
+            self._optimizer.state[tensor] = {
+                "step": tensor.new_tensor(self._steps),
+                "exp_avg": self._copy_in(state.means[name]) if state else torch.zeros_like(tensor),
+                "exp_avg_sq": self._copy_in(state.variances[name]) if state else torch.zeros_like(tensor),
+            }
 
     def backward(self, loss: Callable[[Ops], Tensor], random: np.random.Generator | None) -> SupportsFloat:
         self._ops.random = random
-        value: torch.Tensor = loss(self._ops)
-        value.backward()
-        for tensor in self._tensors.values():
+        half = _HALVES.get(self._execution.precision)
+        with torch.autocast(self._device, half, enabled=half is not None):
+            value: torch.Tensor = loss(self._ops)
+        (value * self.loss_scale.value if self.loss_scale else value).backward()
+        for tensor in self._trained.values():
             if tensor.grad is None:  # the optimiser would skip it
                 tensor.grad = torch.zeros_like(tensor)
         detached: SupportsFloat = value.detach()
         return detached
 
     def update(self, learning_rate: float) -> None:
+        gradients = [tensor.grad for tensor in self._trained.values()]
+        if self.loss_scale:
+            torch._foreach_div_(gradients, self.loss_scale.value)
         # Row by row, because one float32 sum over a large table would lose its small values.
-        rows = [torch.linalg.vector_norm(tensor.grad, dim=-1).ravel() for tensor in self._tensors.values()]
+        rows = [torch.linalg.vector_norm(gradient, dim=-1).ravel() for gradient in gradients]
         norm = torch.cat(rows).square().sum().sqrt()
-        torch.nn.utils.clip_grads_with_norm_(self._tensors.values(), self._clip_norm, norm)
-        for group in self._optimizer.param_groups:
-            group["lr"] = learning_rate * group["rate_scale"]
-        self._optimizer.step()
+        overflowed = False
+        if self.loss_scale and self._execution.loss_scaling:
+            overflowed = not norm.isfinite()  # waits for the device
+            self.loss_scale = self._execution.loss_scaling.after_step(self.loss_scale, overflowed=overflowed)
+        if not overflowed:
+            torch.nn.utils.clip_grads_with_norm_(self._trained.values(), self._clip_norm, norm)
+            for group in self._optimizer.param_groups:
+                group["lr"] = learning_rate * group["rate_scale"]
+            self._optimizer.step()
+            self._steps += 1
         self._optimizer.zero_grad()
-        self._steps += 1
 
     def weights(self) -> dict[str, Weights]:
         return {name: self._ops.to_numpy(tensor) for name, tensor in self._tensors.items()}
 
     def gradients(self) -> dict[str, Weights]:
-        return {name: self._ops.to_numpy(tensor.grad) for name, tensor in self._tensors.items()}
+        scale = self.loss_scale.value if self.loss_scale else 1
+        return {name: self._ops.to_numpy(tensor.grad / scale) for name, tensor in self._trained.items()}
 
     def optimizer_state(self) -> OptimizerState:
         state = self._optimizer.state
         means, variances = (
-            {name: self._ops.to_numpy(state[tensor][kind]) for name, tensor in self._tensors.items()}
+            {name: self._ops.to_numpy(state[tensor][kind]) for name, tensor in self._trained.items()}
             for kind in ("exp_avg", "exp_avg_sq")
         )
         return OptimizerState(self._steps, means, variances)

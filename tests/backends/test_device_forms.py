@@ -20,42 +20,6 @@ def assert_forms_agree(name, plain_form, operation, inputs):
         assert_all_close(found, expected, kind)
 
 
-@pytest.mark.paddle
-@pytest.mark.parametrize(
-    ("operation", "inputs"),
-    [
-        (lambda ops, *inputs: ops.linear(*inputs), arrays((37, 48), (48, 21), (21,))),
-        (lambda ops, *inputs: ops.layer_norm(*inputs, 1e-12), arrays((37, 384), (384,), (384,))),
-        (lambda ops, x: ops.largest(x), arrays((9, 13, 21))),
-        (lambda ops, x: ops.largest(x), [np.sign(each) for each in arrays((9, 13, 21))]),
-    ],
-    ids=["linear", "layer_norm", "largest", "tied"],
-)
-def test_paddles_fast_operations_equal_its_plain_ones(operation, inputs):
-    open_backend("paddle")
-    from wenxin_x_paddle.ops import PaddleOps
-
-    assert_forms_agree("paddle", PaddleOps, operation, inputs)
-
-
-@pytest.mark.paddle
-@pytest.mark.parametrize("limit", [0.5, 1000.0])
-def test_paddles_clipping_in_place_equals_its_own(limit):
-    open_backend("paddle", "cpu")
-    import paddle
-
-    from wenxin_x_paddle.cpu import clip_in_place
-
-    values = arrays((37, 48), (21,))
-    pairs = [
-        (paddle.create_parameter(list(each.shape), "float32"), paddle.to_tensor(each)) for each in values
-    ]
-    expected = [gradient.numpy() for _, gradient in paddle.nn.ClipGradByGlobalNorm(limit)(pairs)]
-    gradients = [paddle.to_tensor(each) for each in values]
-    clip_in_place(gradients, limit)
-    assert_all_close([gradient.numpy() for gradient in gradients], expected, "gradient", tolerance=1e-6)
-
-
 @pytest.mark.mindspore
 @pytest.mark.parametrize("function", ["gelu", "gelu_tanh"])
 def test_mindspores_fast_functions_equal_its_plain_ones(function):
@@ -86,7 +50,7 @@ def test_pytorchs_dropout_for_a_card_follows_the_steps_generator_alone():
     """Run on the CPU, which has the same generator interface."""
     import torch
 
-    from wenxin_x_torch.ops import GpuOps
+    from wenxin_x_torch.gpu import GpuOps
 
     def masks(seed):
         ops = GpuOps({}, "cpu")

@@ -1,0 +1,169 @@
+"""The operations on a CUDA card, for Paddle 2.6 and 3. None but `to_numpy` waits for the device.
+
+Mixed precision is Paddle's `auto_cast` at level O1, which the session puts around the forward pass.
+Everything here but flash attention also runs on a CPU, where it is tested.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+from paddle.nn.functional.flash_attention import flash_attn_unpadded
+
+from wenxin_x.networks.batch import Indices, Layout
+from wenxin_x.networks.ops import MASKED, Memory
+from wenxin_x.networks.params import Weights
+from wenxin_x_paddle.ops import PaddleOps
+
+_HALVES = paddle.float16, paddle.bfloat16
+
+
+def flash_head_widths(capability: tuple[int, int], *, paddle_major: int, cuda_major: int) -> range:
+    """Return the head widths for which Paddle's FlashAttention-2 has both passes on a card."""
+    # The library accepts 9.0 in every version, but PyPI's 2.6.2 holds code for 8.0 and 8.6 alone.
+    hopper = capability == (9, 0) and paddle_major >= 3 and cuda_major >= 12
+    # Only some of these cards have a backward pass from 200 to 256, and no supported checkpoint needs it.
+    return range(8, 193, 8) if capability[0] == 8 or hopper else range(0)
+
+
+def _built_with_flash() -> bool:
+    return (Path(paddle.__file__).parent / "libs" / "libflashattn.so").exists()
+
+
+def _as(x: paddle.Tensor, dtype: Any) -> paddle.Tensor:
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+class GpuOps(PaddleOps):
+    def __init__(self, parameters: Mapping[str, paddle.Tensor]) -> None:
+        """Works on Paddle's current device."""
+        super().__init__(parameters)
+        self._place = paddle.zeros([1]).place
+        self._on_card = self._place.is_gpu_place()
+        self._staging = paddle.CUDAPinnedPlace() if self._on_card else paddle.CPUPlace()
+        self._flash_widths = range(0)
+        if self._on_card and _built_with_flash():
+            self._flash_widths = flash_head_widths(
+                paddle.device.cuda.get_device_capability(),
+                paddle_major=int(paddle.version.major),
+                cuda_major=int(paddle.version.cuda().split(".")[0]),
+            )
+
+    def hardware(self) -> str:
+        card = paddle.device.cuda.get_device_name() if self._on_card else "no card"
+        return f"{card}, {'with' if self._flash_widths else 'without'} flash attention"
+
+    def _tensor(self, array: NDArray[Any], dtype: type[np.generic]) -> paddle.Tensor:
+        # Straight from NumPy, the copy would wait for all queued work. From a pinned tensor it joins the
+        # queue, and Paddle keeps that tensor until it is done.
+        staged = paddle.to_tensor(np.ascontiguousarray(array, dtype), place=self._staging)
+        return paddle.to_tensor(staged, place=self._place)
+
+    def to_numpy(self, x: paddle.Tensor) -> Weights:
+        return super().to_numpy(_as(x, paddle.float32))  # bf16 would arrive as its bits
+
+    def linear(
+        self, x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None = None
+    ) -> paddle.Tensor:
+        product = paddle.matmul(x, weight)
+        # A float32 bias would turn the sum back into float32.
+        return product if bias is None else product + _as(bias, product.dtype)
+
+    def matmul(
+        self, left: paddle.Tensor, right: paddle.Tensor, *, transpose_right: bool = False
+    ) -> paddle.Tensor:
+        if transpose_right or left.ndim > 2:
+            return super().matmul(left, right, transpose_right=transpose_right)
+        # These are sums of squares, a CRF's odds and a recurrence, which half precision cannot hold.
+        with paddle.amp.auto_cast(enable=False):
+            return super().matmul(_as(left, paddle.float32), _as(right, paddle.float32))
+
+    def dropout(self, x: paddle.Tensor, rate: float) -> paddle.Tensor:
+        if self.random is None or rate == 0:
+            return x
+        # Only the kernel itself takes a seed. With it, a step's masks depend on `self.random` alone.
+        seed = int(self.random.integers(1, 2**31))
+        result = paddle._C_ops.dropout(x, None, float(rate), False, "upscale_in_train", seed, True)
+        return result[0] if isinstance(result, tuple | list) else result  # Paddle 2 adds the mask
+
+    def _mask(self, keys: Layout, heads: int, queries: int, causal: bool) -> paddle.Tensor:
+        """Left to broadcast, which is cheap on a card."""
+        mask = self.from_numpy(np.where(keys.real, 0, MASKED)[:, None, None, :])
+        if causal:
+            mask = mask + self.from_numpy(np.where(np.tri(queries, keys.longest), 0, MASKED))
+        return mask
+
+    # A memory that flash attention could take stays packed, as [cells, heads * width], until something
+    # needs the plain form.
+
+    def _suits_flash(self, x: paddle.Tensor, heads: int) -> bool:
+        return x.dtype in _HALVES and x.shape[1] // heads in self._flash_widths
+
+    def memory(self, keys: paddle.Tensor, values: paddle.Tensor, layout: Layout, heads: int) -> Memory:
+        if layout.padded or not self._suits_flash(keys, heads):
+            return super().memory(keys, values, layout, heads)
+        return Memory(keys, values, layout, heads, layout.starts)
+
+    def _plain(self, memory: Memory) -> Memory:
+        if memory.starts is None:
+            return memory
+        return super().memory(memory.keys, memory.values, memory.layout, memory.heads)
+
+    def extend_memory(self, past: Memory, new: Memory) -> Memory:
+        return super().extend_memory(self._plain(past), self._plain(new))
+
+    def select_memory(self, memory: Memory, rows: Indices) -> Memory:
+        return super().select_memory(self._plain(memory), rows)
+
+    def attention(
+        self,
+        queries: paddle.Tensor,
+        layout: Layout,
+        memory: Memory,
+        *,
+        scale: float,
+        causal: bool = False,
+        bias: paddle.Tensor | None = None,
+        dropout: float = 0.0,
+    ) -> paddle.Tensor:
+        inputs: list[paddle.Tensor] = [queries, memory.keys, memory.values]
+        if (
+            memory.starts is not None
+            and not layout.padded
+            and bias is None  # the kernel's mask has no gradient
+            # Paddle 2.6 has no backward pass for only some of the three.
+            and len({(each.dtype, each.stop_gradient) for each in inputs}) == 1
+            # Versions of the kernel differ in where they put the diagonal of a mask that is not square.
+            and (not causal or np.array_equal(layout.lengths, memory.layout.lengths))
+        ):
+            return self._flash(queries, layout, memory, scale, causal, dropout)
+        return super().attention(
+            queries, layout, self._plain(memory), scale=scale, causal=causal, bias=bias, dropout=dropout
+        )
+
+    def _flash(
+        self, queries: paddle.Tensor, layout: Layout, memory: Memory, scale: float, causal: bool, rate: float
+    ) -> paddle.Tensor:
+        dropout = {}
+        if self.random is not None and rate > 0:
+            # The kernel reads its seed and offset on the host.
+            seed = paddle.to_tensor(np.array([self.random.integers(2**63), 0], np.int64), place="cpu")
+            dropout = {"dropout": float(rate), "fixed_seed_offset": seed}
+        inputs = queries, memory.keys, memory.values
+        mixed, _ = flash_attn_unpadded(
+            *(self.reshape(each, (each.shape[0], memory.heads, -1)) for each in inputs),
+            cu_seqlens_q=self._bounds(layout),
+            cu_seqlens_k=self._bounds(memory.layout),
+            max_seqlen_q=layout.longest,
+            max_seqlen_k=memory.layout.longest,
+            scale=float(scale),
+            causal=causal,
+            **dropout,
+        )
+        return self.reshape(mixed, queries.shape)
+
+    def _bounds(self, layout: Layout) -> paddle.Tensor:
+        return layout.derived("bounds", lambda: self._tensor(np.cumsum([0, *layout.lengths]), np.int32))
