@@ -1,0 +1,120 @@
+"""The operations that some back end fuses, held against their plain forms in float64."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wenxin_x.graphs.host import HostOps
+from wenxin_x.networks.batch import Layout
+from wenxin_x.networks.ops import Ops
+from wenxin_x.networks.primitives import Function, Tensor
+
+# A row of one token, and one that crosses the 128-token blocks of flash attention.
+_LENGTHS, _OTHER_LENGTHS, _SINGLE = (5, 130, 1, 24), (17, 2, 40, 1), (1, 1, 1, 1)
+_HEADS, _WIDTH = 2, 128
+_CELLS, _ROW = (sum(_LENGTHS), _WIDTH), (_WIDTH,)
+_PROBES, _STEP = 3, 1e-7
+
+
+def projected(ops: Ops, x: Tensor) -> Tensor:
+    """Leave `x` as it is but for the precision, which a linear layer decides and attention follows."""
+    return ops.linear(x, ops.from_numpy(np.eye(x.shape[1])))
+
+
+def _layout(lengths: Sequence[int] = _LENGTHS) -> Layout:
+    return Layout(np.array(lengths))
+
+
+def _attend(
+    ops: Ops, *inputs: Tensor, queries: Sequence[int] = _LENGTHS, heads: int = _HEADS, causal: bool = False
+) -> Tensor:
+    asked, keys, values = (projected(ops, each) for each in inputs[:3])
+    memory, bias = ops.memory(keys, values, _layout(), heads), inputs[3] if inputs[3:] else None
+    return ops.attention(asked, _layout(queries), memory, scale=0.11, causal=causal, bias=bias)
+
+
+def _decode(ops: Ops, queries: Tensor, past: Tensor, new: Tensor) -> Tensor:
+    past, new = projected(ops, past), projected(ops, new)
+    memory = ops.extend_memory(
+        ops.memory(past, past * 2.0, Layout.uniform(4, 6), _HEADS),
+        ops.memory(new, new * 2.0, Layout.uniform(4), _HEADS),
+    )
+    chosen = ops.select_memory(memory, np.array([2, 0, 2, 3]))
+    return ops.attention(projected(ops, queries), Layout.uniform(4), chosen, scale=0.11)
+
+
+def _lstm(ops: Ops, x: Tensor, inward: Tensor, onward: Tensor, bias: Tensor) -> Tensor:
+    return ops.recurrent(x, _layout((3, 1, 4)), (inward * 0.2, onward * 0.2, bias))[0]
+
+
+class _Exact(HostOps):
+    """Computes in the precision of its inputs."""
+
+    def apply(self, function: Function, x: Any) -> Any:
+        if function == "gelu":
+            return x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
+        return super().apply(function, x)
+
+
+@dataclass(frozen=True)
+class Operation:
+    compute: Callable[..., Tensor]  # of the ops and one tensor for each shape
+    shapes: Sequence[tuple[int, ...]]
+
+    def exactly(self, inputs: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
+        return np.asarray(self.compute(_Exact({}), *(each.astype(np.float64) for each in inputs)))
+
+    def gradient_error(
+        self, inputs: Sequence[NDArray[Any]], shares: NDArray[Any], place: int, gradient: NDArray[Any]
+    ) -> float:
+        """Estimate the relative error of the gradient of `sum(shares * output)` by input number `place`.
+
+        Along a random direction, the slope is off by about the norm of the gradient's error.
+        """
+        directions = np.random.default_rng(place).standard_normal((_PROBES, *gradient.shape))
+
+        def moved(by: NDArray[np.float64]) -> NDArray[np.float64]:
+            return self.exactly([*inputs[:place], inputs[place] + by, *inputs[place + 1 :]])
+
+        slopes = np.array([np.sum(shares * (moved(way) - moved(-way))) for way in directions * _STEP])
+        slopes /= 2 * _STEP
+        found = directions.reshape(_PROBES, -1) @ gradient.ravel()
+        size = max(np.linalg.norm(slopes), np.linalg.norm(gradient) * math.sqrt(_PROBES))
+        return float(np.linalg.norm(found - slopes) / size)
+
+
+OPERATIONS = {
+    "linear": Operation(lambda ops, *inputs: ops.linear(*inputs), [_CELLS, (_WIDTH, 72), (72,)]),
+    "tied output": Operation(
+        lambda ops, x, table: ops.matmul(x, table, transpose_right=True), [_CELLS, (99, _WIDTH)]
+    ),
+    "embedding": Operation(lambda ops, table: ops.take(table, np.arange(300) ** 2 % 160), [_CELLS]),
+    "gelu": Operation(lambda ops, x: ops.apply("gelu", projected(ops, x * 2.0)), [(20, _WIDTH)]),
+    "gelu_tanh": Operation(lambda ops, x: ops.apply("gelu_tanh", projected(ops, x * 2.0)), [_CELLS]),
+    "tanh": Operation(lambda ops, x: ops.apply("tanh", projected(ops, x)), [_CELLS]),
+    "layer norm": Operation(lambda ops, *inputs: ops.layer_norm(*inputs, 1e-12), [_CELLS, _ROW, _ROW]),
+    "residual norm": Operation(
+        lambda ops, x, branch, *others: ops.residual_norm(x, projected(ops, branch), *others, 1e-12, 0.0),
+        [_CELLS, _CELLS, _ROW, _ROW],
+    ),
+    "rms norm": Operation(lambda ops, x, scale: ops.rms_norm(x * 300.0, scale, 1e-6), [_CELLS, _ROW]),
+    "max pool": Operation(lambda ops, x: ops.max_pool(x, _layout()), [_CELLS]),
+    "cross-entropy": Operation(
+        lambda ops, x: ops.cross_entropy(projected(ops, x * 3.0), np.arange(_CELLS[0]) % _WIDTH), [_CELLS]
+    ),
+    "attention": Operation(_attend, [_CELLS] * 3),
+    "narrow-head attention": Operation(partial(_attend, heads=4), [_CELLS] * 3),
+    "causal attention": Operation(partial(_attend, causal=True), [_CELLS] * 3),
+    "cross attention": Operation(
+        partial(_attend, queries=_OTHER_LENGTHS), [(sum(_OTHER_LENGTHS), _WIDTH), _CELLS, _CELLS]
+    ),
+    "first-token attention": Operation(partial(_attend, queries=_SINGLE), [(4, _WIDTH), _CELLS, _CELLS]),
+    "biased attention": Operation(_attend, [*[_CELLS] * 3, (_HEADS, max(_LENGTHS), max(_LENGTHS))]),
+    "cached attention": Operation(_decode, [(4, _WIDTH), (24, _WIDTH), (4, _WIDTH)]),
+    "lstm": Operation(_lstm, [(8, 16), (16, 64), (16, 64), (64,)]),
+}

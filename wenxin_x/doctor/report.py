@@ -1,0 +1,128 @@
+"""Gathers the versions, and each back end's self-test from its process."""
+
+import json
+import logging
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import PackageNotFoundError, entry_points, version
+from pathlib import Path
+from typing import Any
+
+from wenxin_x._host import usable_cores
+from wenxin_x._suggest import unknown_name
+from wenxin_x.errors import ConfigError
+
+logger = logging.getLogger("wenxin_x")
+
+_DEVICES = ("auto", "cpu", "gpu", "ascend")
+_PADDLES = ("paddlepaddle", "paddlepaddle-gpu")
+_PACKAGES = ("wenxin-x", "numpy", "numba", "pyarrow", "protobuf", "tokenizers", "transformers", *_PADDLES)
+_LAST_LINES = 12
+
+
+@dataclass
+class Check:
+    name: str
+    precision: str
+    error: float | None = None
+    tolerance: float | None = None
+    problem: str | None = "the process ended during this check"  # None once it has passed
+
+
+@dataclass
+class BackendReport:
+    name: str
+    installed: bool = True
+    version: str | None = None
+    device: str | None = None
+    hardware: str | None = None
+    problem: str | None = None  # why it could not start or finish
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return self.problem is None and all(check.problem is None for check in self.checks)
+
+
+@dataclass(frozen=True)
+class Report:
+    python: str
+    system: str
+    cores: int
+    packages: dict[str, str]
+    problems: list[str]  # of the environment as a whole
+    backends: list[BackendReport]
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems and all(backend.passed for backend in self.backends)
+
+    def to_json(self) -> dict[str, Any]:
+        backends = [{"passed": backend.passed, **asdict(backend)} for backend in self.backends]
+        return {"passed": self.passed, **asdict(self), "backends": backends}
+
+
+def examine(backend: str | None = None, device: str = "auto") -> Report:
+    """Test the named back end, which must be installed, or else every installed one."""
+    known = sorted(entry_points(group="wenxin_x.backends").names)
+    if backend is not None and backend not in known:
+        raise unknown_name("back end", backend, known)
+    if device not in _DEVICES:
+        raise unknown_name("device", device, _DEVICES)
+    packages, problems = _versions(), []
+    if all(name in packages for name in _PADDLES):
+        problems.append(
+            "paddlepaddle and paddlepaddle-gpu are both installed, and they overwrite each other's files.\n"
+            "Fix: uninstall both, then install one."
+        )
+    backends = [_self_test(name, device, asked=bool(backend)) for name in ([backend] if backend else known)]
+    return Report(
+        platform.python_version(), platform.platform(), usable_cores(), packages, problems, backends
+    )
+
+
+def _versions() -> dict[str, str]:
+    found = {}
+    for name in _PACKAGES:
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:
+            continue
+    return found
+
+
+def _self_test(name: str, device: str, *, asked: bool) -> BackendReport:
+    logger.info("Checking %s.", name)
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "findings.jsonl")
+        output.touch()
+        # -P keeps a folder such as ./paddle from standing in for the package.
+        command = [sys.executable, "-P", "-X", "faulthandler", "-m", "wenxin_x.doctor.selftest"]
+        # With TF32, a card's float32 products would be too rough to tell a fault from rounding.
+        environment = os.environ | {"NVIDIA_TF32_OVERRIDE": "0"}
+        done = subprocess.run([*command, name, device, output], env=environment, capture_output=True)
+        findings = [json.loads(line) for line in output.read_bytes().splitlines()]
+
+    report = BackendReport(name)
+    for finding in findings:
+        match finding:
+            case {"absent": advice} if asked:
+                raise ConfigError(advice)
+            case {"absent": _}:
+                report.installed = False
+            case {"refused": problem}:
+                report.problem = problem
+            case {"about": about}:
+                report = BackendReport(name, **about)
+            case {"check": check}:
+                report.checks.append(Check(**check))
+            case {"result": result}:
+                vars(report.checks[-1]).update(result)
+    if done.returncode or not findings:
+        last_words = done.stderr.decode(errors="backslashreplace").strip().splitlines()[-_LAST_LINES:]
+        report.problem = "\n".join([f"Its process ended with status {done.returncode}.", *last_words])
+    return report
