@@ -5,8 +5,8 @@ import logging
 import os
 import socket
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -49,9 +49,29 @@ def launcher(workers: int, device: str, script: Path, logs: Path) -> tuple[list[
     return [sys.executable, "-P", "-m", "paddle.distributed.launch", *arguments, str(script)], environment
 
 
+@contextmanager
+def _one_gloo_group(size: int) -> Iterator[None]:
+    """Let Fleet's groups of all the workers be the first group itself.
+
+    Paddle's Gloo groups all publish their addresses under the same keys. In any after the first, a quick
+    worker can read a slow one's old address, and then fails to connect or waits for ever.
+    """
+    new_group = paddle.distributed.new_group
+
+    def first_group(ranks: Sequence[int], **options: Any) -> Any:
+        return paddle.distributed.get_group(0) if len(ranks) == size else new_group(ranks, **options)
+
+    paddle.distributed.new_group = first_group
+    try:
+        yield
+    finally:
+        paddle.distributed.new_group = new_group
+
+
 class FleetTeam(Team):
     def __init__(self, device: str) -> None:
-        if device == "cpu":
+        self._on_cpu = device == "cpu"
+        if self._on_cpu:
             os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"  # a GPU build would choose NCCL
         paddle.set_device(device)
         self.size, self._sharded = launched_workers(), None
@@ -67,7 +87,8 @@ class FleetTeam(Team):
         degrees = (1, self.size) if shard else (self.size, 1)
         strategy.hybrid_configs = dict(zip(("dp_degree", "sharding_degree"), degrees, strict=True))
         topology._HYBRID_PARALLEL_GROUP = None  # Fleet would keep the groups of an earlier run
-        fleet.init(is_collective=True, strategy=strategy, log_level=logging.ERROR)
+        with _one_gloo_group(self.size) if self._on_cpu else nullcontext():
+            fleet.init(is_collective=True, strategy=strategy, log_level=logging.ERROR)
         self._sharded = shard
 
     def gather(self, value: Any) -> list[Any]:
@@ -141,7 +162,7 @@ class Replica:
 
     def _pass(self, loss: Callable[[], paddle.Tensor]) -> paddle.Tensor:
         self._reached.clear()
-        # With the parameters among its outputs, Paddle writes none off as unused on the first step's evidence.
+        # With the parameters among the outputs, Paddle writes none off as unused after the first step.
         value, *_ = self._model(lambda: (loss(), *self._trained.values()))
         value.backward()
         return value
