@@ -1,6 +1,6 @@
 """train, evaluate and predict."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -12,35 +12,46 @@ from wenxin_x_cli.options import (
     Encoding,
     LoadOptions,
     SourceOptions,
+    Task,
     Text,
     TextPair,
     TrainOptions,
+    pairs,
 )
-from wenxin_x_cli.output import Outcome, command, table
+from wenxin_x_cli.output import Outcome, command
+from wenxin_x_cli.wenxin_commands import WenxinOptions, predict_config, require, scores, train_config
 
-Model = Annotated[str, typer.Argument(help="A run folder, or a fine-tuned Hugging Face folder or id.")]
+_MODEL_HELP = "A run folder, or a fine-tuned Hugging Face folder or id."
+Model = Annotated[str, typer.Argument(help=_MODEL_HELP)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _DataOrConfig(DataOptions):
+    task: Task = None  # type: ignore[assignment]  # a Wenxin config takes its place
 
 
 @command
 def train(
-    data: DataOptions,
+    data: _DataOrConfig,
     settings: TrainOptions,
     runtime: BackendOptions,
+    wenxin: WenxinOptions,
     output: Annotated[Path | None, typer.Option(help="The run folder.", show_default="runs/TASK-N")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --output.")] = False,
 ) -> Outcome:
     """Train, evaluate, and keep the best model."""
     import wenxin_x
 
-    options = {**data.given(), **settings.given(), **runtime.given()}
-    if settings.class_weights not in (None, "balanced"):
-        options["class_weights"] = _pairs("--class-weights", options["class_weights"])
+    options = {**data.given(), **settings.parsed(), **runtime.given()}
+    if wenxin.param_path:
+        return train_config(wenxin, {**options, "output": output, "resume": resume or None})
+    require(wenxin, {"option '--task'": data.task})
     run = wenxin_x.train(output=output, resume=resume, **options)
     speed = run.metrics["train"]
     lines = [f"Trained {speed['steps']:,} steps at {speed['examples_per_second']:,.1f} examples a second."]
     if "dev" in run.metrics:
         lines.append(
-            _scores(f"Best model, on {run.metrics['data']}", run.metrics["dev"], run.metrics["notes"])
+            scores(f"Best model, on {run.metrics['data']}", run.metrics["dev"], run.metrics["notes"])
         )
     return Outcome({"path": str(run.path), **run.metrics}, "\n".join([*lines, f"Run folder: {run.path}"]))
 
@@ -58,24 +69,31 @@ def evaluate(
     """Score a model on labelled data; by default, on the dev split of its run."""
     import wenxin_x
 
-    mapping = _pairs("--label-map", label_map) if label_map else None
+    mapping = pairs("--label-map", label_map) if label_map else None
     result = wenxin_x.load(model, **loading.given()).evaluate(
         split=split, label_map=mapping, **source.given()
     )
     title = f"{result.examples:,} examples of {result.data}"
     if result.dropped:
         title += f" ({result.dropped:,} more were dropped)"
-    return Outcome(result.to_json(), _scores(title, result.metrics, result.notes))
+    return Outcome(result.to_json(), scores(title, result.metrics, result.notes))
 
 
 @command
 def predict(
-    model: Model,
+    *,
+    model: Annotated[str | None, typer.Argument(help=_MODEL_HELP, show_default=False)] = None,
     source: Annotated[
-        Path, typer.Option("--input", help="The task's own layout, a table, or a text a line.")
-    ],
-    output: Annotated[Path, typer.Option(help="A new file; it gets one JSON line for each input.")],
+        Path | None, typer.Option("--input", help="The task's own layout, a table, or a text a line.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="A new file; it gets one JSON line for each input.")
+    ] = None,
     loading: LoadOptions,
+    wenxin: WenxinOptions,
+    step: Annotated[
+        str | None, typer.Option("--model", help="Replaces inference_model_path.", rich_help_panel="Wenxin")
+    ] = None,
     encoding: Encoding = None,
     text: Text = None,
     text_pair: TextPair = None,
@@ -84,6 +102,14 @@ def predict(
     """Stream predictions to a file, in input order."""
     import wenxin_x
 
+    if wenxin.param_path:
+        given = {"model": step or model, "output": output, "encoding": encoding, **loading.given()}
+        return predict_config(wenxin, {**given, "input": source, "text": text, "text_pair": text_pair})
+    model = model or step
+    require(wenxin, {"argument 'MODEL'": model, "option '--input'": source, "option '--output'": output})
+    assert model is not None
+    assert source is not None
+    assert output is not None
     counts = wenxin_x.load(model, **loading.given()).predict_file(
         source, output, encoding=encoding, text=text, text_pair=text_pair, overwrite=overwrite
     )
@@ -92,17 +118,3 @@ def predict(
         f" (inputs: {flagged})." if flagged else "."
     )
     return Outcome({**counts, "output": str(output)}, summary)
-
-
-def _scores(title: str, metrics: Mapping[str, float], notes: list[str]) -> str:
-    rows = [(name, f"{value:.4f}") for name, value in metrics.items()]
-    return "\n".join([f"{title}:", table(("metric", "value"), rows), *notes])
-
-
-def _pairs(option: str, value: str) -> dict[str, str]:
-    from wenxin_x import ConfigError
-
-    pairs = [item.partition("=") for item in value.split(",")]
-    if not all(equals for _, equals, _ in pairs):
-        raise ConfigError(f"{option} is {value!r}.\nFix: give NAME=VALUE pairs, separated by commas.")
-    return {name: setting for name, _, setting in pairs}

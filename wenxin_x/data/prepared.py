@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from datasets_cache import Entry
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.rows import Encoded, Rows
-from wenxin_x.data.split_info import LAYOUT_VERSION, SplitInfo
+from wenxin_x.data.split_info import LAYOUT_VERSION, WENXIN_ENTRY, SplitInfo
 from wenxin_x.data.task import Family, TaskInfo
 from wenxin_x.errors import ConfigError
 
@@ -93,6 +93,11 @@ class PreparedData:
     ) -> None:
         """The optional arguments replace what the entry recorded but its key does not cover."""
         stored: dict[str, Any] = entry.metadata
+        if entry.name == WENXIN_ENTRY:
+            raise ConfigError(
+                f"{entry.path}: this entry holds the rows of a Wenxin config's reader, not a data set.\n"
+                "Fix: read it with wenxin_x.wenxin.open_reader and that config."
+            )
         if stored.get("layout_version") != LAYOUT_VERSION:
             raise ConfigError(
                 f"{entry.path}: this entry was not written by this release of wenxin-x.\n"

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 # Raise it with any change to the stored tables, or to the values that readers and encoders give.
 LAYOUT_VERSION = 1
+# The name of the entries that Wenxin readers store. They hold fields, not splits.
+WENXIN_ENTRY = "wenxin-reader"
 
 
 @dataclass(slots=True, kw_only=True)

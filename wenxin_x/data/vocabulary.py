@@ -56,8 +56,7 @@ def most_frequent(
     return [*specials, *kept[:max_size]]
 
 
-def read_tokens(path: Path) -> list[str]:
-    """Read lines of `token`, or of `token<tab>id`, into a list by id."""
+def vocabulary_lines(path: Path) -> list[str]:
     try:
         content = path.read_bytes().decode("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
@@ -65,7 +64,12 @@ def read_tokens(path: Path) -> list[str]:
             f"{path}: cannot read the vocabulary ({error}).\nFix: give a UTF-8 file with one token a line."
         ) from error
     # Only \n ends a line: real vocabularies hold U+2028 and other separators as tokens.
-    lines = [line.removesuffix("\r") for line in content.removesuffix("\n").split("\n")]
+    return [line.removesuffix("\r") for line in content.removesuffix("\n").split("\n")]
+
+
+def read_tokens(path: Path) -> list[str]:
+    """Read lines of `token`, or of `token<tab>id`, into a list by id."""
+    lines = vocabulary_lines(path)
     cells = [line.rpartition("\t") for line in lines]
     numbered = [bool(tab) and index.isdecimal() for _, tab, index in cells]
     if not numbered[0]:

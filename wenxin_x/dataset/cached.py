@@ -11,6 +11,7 @@ from wenxin_x._suggest import unknown_name
 from wenxin_x.data.arguments import ArgumentError, NotCachedError
 from wenxin_x.data.batching import Batching, Splits
 from wenxin_x.data.prepared import PreparedData
+from wenxin_x.data.split_info import WENXIN_ENTRY
 from wenxin_x.dataset.declaration import Declaration
 from wenxin_x.errors import WenxinXWarning
 
@@ -61,7 +62,7 @@ class FromCache:
     def _find(self, wanted: str | PathLike[str] | None) -> Entry:
         store = Store()
         selector = self._name if wanted is None else fspath(wanted)
-        entries = store.find(selector)
+        entries = [entry for entry in store.find(selector) if selector or entry.name != WENXIN_ENTRY]
         if not entries:
             raise NotCachedError(
                 f"The cache in {store.root} has no entry{f' for {selector!r}' if selector else ''}.\n"

@@ -1,0 +1,90 @@
+"""The `--param_path` forms of train and predict."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wenxin_x_cli.output import Outcome, table
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WenxinOptions:
+    param_path: Annotated[
+        str | None,
+        typer.Option(
+            "--param_path",
+            "--param-path",
+            help="Run this Wenxin JSON config; other options override it.",
+            rich_help_panel="Wenxin",
+        ),
+    ] = None
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(help="A Python file that registers classes for the config.", rich_help_panel="Wenxin"),
+    ] = None
+
+
+def require(wenxin: WenxinOptions, needed: Mapping[str, object]) -> None:
+    """Check a command that was given no config."""
+    from wenxin_x import ConfigError
+
+    for name, value in needed.items():
+        if value is None:
+            raise ConfigError(f"Missing {name}.\nFix: give it, or run a Wenxin config with --param_path.")
+    if wenxin.plugin:
+        raise ConfigError("--plugin is for Wenxin configs.\nFix: leave it out, or give --param_path.")
+
+
+def train_config(wenxin: WenxinOptions, options: Mapping[str, Any]) -> Outcome:
+    from wenxin_x.wenxin import train
+    from wenxin_x.wenxin.job import Options
+
+    assert wenxin.param_path is not None
+    given = _overrides(options, [field.name for field in dataclasses.fields(Options)])
+    run = train(wenxin.param_path, plugins=wenxin.plugin or (), **given)
+    speed = run.metrics["train"]
+    lines = [
+        f"Trained {speed['steps']:,} steps at {speed['examples_per_second']:,.1f} examples a second.",
+        *(
+            scores(f"Last model, on {name}_reader", run.metrics[name])
+            for name in ("dev", "test")
+            if name in run.metrics
+        ),
+        f"Inference model: {run.metrics['inference_model']}",
+    ]
+    return Outcome({"path": str(run.path), **run.metrics}, "\n".join(lines))
+
+
+def predict_config(wenxin: WenxinOptions, options: Mapping[str, Any]) -> Outcome:
+    from wenxin_x.wenxin import predict
+
+    assert wenxin.param_path is not None
+    given = _overrides(options, list(inspect.signature(predict).parameters)[2:])
+    result = predict(wenxin.param_path, plugins=wenxin.plugin or (), **given)
+    return Outcome(result, f"Wrote {result['examples']:,} predictions to {result['output']}.")
+
+
+def scores(title: str, metrics: Mapping[str, float], notes: Sequence[str] = ()) -> str:
+    rows = [(name, f"{value:.4f}") for name, value in metrics.items()]
+    return "\n".join([f"{title}:", table(("metric", "value"), rows), *notes])
+
+
+def _overrides(options: Mapping[str, Any], possible: Sequence[str]) -> dict[str, Any]:
+    from wenxin_x import ConfigError
+
+    given = {name: value for name, value in options.items() if value is not None}
+    if refused := [name for name in given if name not in possible]:
+        resuming = " To continue a run, set load_checkpoint." if "resume" in refused else ""
+        raise ConfigError(
+            f"{_flags(refused)} cannot be used with --param_path.\n"
+            f"Fix: say it in the config; only {_flags(possible)} override one.{resuming}"
+        )
+    return given
+
+
+def _flags(names: Iterable[str]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names)

@@ -1,0 +1,131 @@
+"""The configs that Baidu ships, unchanged, with stand-ins for the downloads that they name."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import cli, cli_json
+from tests.wenxin.configs import results, write, write_config, write_params, write_sentencepiece
+
+pytestmark = pytest.mark.paddle
+
+ERNIE_CONFIGS = [
+    "text_classification/cls_ernie_fc_ch",
+    "text_classification/cls_ernie_fc_ch_with_data_aug",
+    "text_classification/cls_ernie_m_1.0_base_one_sent",
+    "text_matching/mtch_ernie_fc_pointwise_ch",
+    "text_matching/mtch_ernie_pairwise_simnet_ch",
+    "sequence_labeling/seqlab_ernie_fc_ch",
+    "data_distillation/cls_ernie_fc_ch",
+]
+STUDENTS = ["data_distillation/cls_bow_ch", "data_distillation/cls_cnn_ch"]
+AS_SHIPPED = {"text_classification/cls_bow_ch": (21, 200), "text_matching/mtch_bow_pairwise_ch": (126, 500)}
+REFUSED = {
+    "information_extraction_many_to_many/many_to_many_ie_relation_ernie_fc_ch": "ErnieFcIe",
+    "text_generation/cls_ernie_gen_infilling_ch": "ErnieInfillingGeneration",
+}
+
+
+def add_stand_ins(root):
+    hub, tasks = root / "models_hub", root / "tasks"
+    base = hub / "ernie_3.0_base_ch_dir"
+    small = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    ernie = json.loads((base / "ernie_config.json").read_bytes()) | small
+    write_config(ernie, base / "ernie_config.json")
+    write_params(base / "params", ernie)
+
+    data = tasks / "text_classification" / "data"
+    texts = (data / "test_data_one_sent_multilingual" / "multi_test.tsv").read_text(encoding="utf-8")
+    pieces = write_sentencepiece(data / "dict" / "sentencepiece.bpe.model", texts.splitlines()[:200], 400)
+    multilingual = hub / "ernie_m_1.0_base_dir"
+    write(multilingual / "erniem.vocab.txt", ["[CLS]", "[PAD]", "[SEP]", "[UNK]", *pieces])
+    ernie |= {"vocab_size": 404, "max_position_embeddings": 514, "use_sent_id": False}
+    write_config(ernie, multilingual / "ernie_m_1.0_base_config.json")
+    write_params(multilingual / "params", ernie)
+
+    shutil.copytree(data / "train_data", data / "train_data_aug")
+    distill = tasks / "data_distillation" / "distill" / "chnsenticorp"
+    for role in ("student", "teacher"):
+        for split in ("train", "dev"):
+            shutil.copytree(data / f"{split}_data", distill / role / split)
+    shutil.copy(data / "dict" / "vocab.txt", distill / "student")
+    shutil.copytree(data / "predict_data", tasks / "data_distillation" / "predict_input")
+
+
+@pytest.fixture(scope="module")
+def shipped(real_data, tmp_path_factory):
+    source = real_data.parent / "wenxin"
+    if not source.is_dir():
+        pytest.skip("put Wenxin's examples in a folder wenxin beside WENXIN_X_DATA to run them")
+    root = tmp_path_factory.mktemp("shipped") / "wenxin"
+    shutil.copytree(source, root, copy_function=shutil.copyfile)
+    for path in [root, *root.rglob("*")]:
+        path.chmod(0o700)  # the source may be read-only
+    add_stand_ins(root)
+    return root
+
+
+@pytest.fixture
+def enter(shipped, monkeypatch):
+    """Go to a config's task folder, and return its path and its prediction twin's."""
+
+    def go(name):
+        task, stem = name.split("/")
+        monkeypatch.chdir(shipped / "tasks" / task)
+        return Path(f"examples/{stem}.json"), Path(f"examples/{stem}_infer.json")
+
+    return go
+
+
+def test_every_shipped_config_is_covered(shipped):
+    found = {
+        f"{path.parts[-3]}/{path.stem.removesuffix('_infer')}" for path in shipped.glob("tasks/*/examples/*")
+    }
+    assert found == {*ERNIE_CONFIGS, *STUDENTS, *AS_SHIPPED, *REFUSED}
+
+
+@pytest.mark.parametrize("name", AS_SHIPPED)
+def test_bow_configs_run_as_shipped(name, enter):
+    config, twin = enter(name)
+    last_step, rows = AS_SHIPPED[name]
+    model = cli_json("train", "--param_path", config)["inference_model"]
+    assert model == f"output/{config.stem}/save_inference_model/inference_step_{last_step}"
+
+    stale = cli("predict", "--param_path", twin)
+    assert stale.exit_code == 2
+    assert model in stale.stderr
+
+    static = cli("predict", "--param_path", twin, "--model", model)
+    assert static.exit_code == 0, static.stderr
+    assert ("of the tokens of text_a are unknown" in static.stderr) == ("cls" in name)
+    expected = results()
+    assert len(expected) == rows
+
+    Path(model, "wenxin.pdmodel").unlink()
+    assert not cli_json("predict", "--param_path", twin, "--model", model)["static"]
+    np.testing.assert_allclose(
+        *([json.loads(row[-1]) for row in each] for each in (results(), expected)), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("name", ERNIE_CONFIGS + STUDENTS)
+def test_other_configs_run_on_stand_ins(name, enter):
+    config, twin = enter(name)
+    run = cli_json("train", "--param_path", config, "--device", "cpu", "--max-steps", 2)
+    assert np.isfinite((run.get("dev") or run["test"]).get("loss", 0))
+    assert ("trainer.use_amp" in run["ignored"]) == (name in ERNIE_CONFIGS)
+    if twin.exists():
+        done = cli_json("predict", "--param_path", twin, "--device", "cpu", "--model", run["inference_model"])
+        assert done["static"]
+        assert len(results()) == done["examples"] >= 24
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_two_kinds_are_refused_by_name(name, enter):
+    for command, config in zip(("train", "predict"), enter(name), strict=True):
+        result = cli(command, "--param_path", config, "--device", "cpu")
+        assert result.exit_code == 2
+        assert REFUSED[name] in result.stderr

@@ -1,0 +1,36 @@
+"""Runs the JSON configs of Baidu's Wenxin ERNIE toolkit. See docs/migration.md."""
+
+from wenxin_x.wenxin import ernie_models, word_models  # noqa: F401  (they register their models)
+from wenxin_x.wenxin.check_readers import open_reader
+from wenxin_x.wenxin.constants import (
+    DataShape,
+    EmbeddingType,
+    FieldLength,
+    FleetMode,
+    InstanceName,
+    MaxTruncation,
+)
+from wenxin_x.wenxin.fields import FieldReader
+from wenxin_x.wenxin.model import ClassificationModel
+from wenxin_x.wenxin.prediction import predict
+from wenxin_x.wenxin.readers import BasicDataSetReader
+from wenxin_x.wenxin.registry import register
+from wenxin_x.wenxin.tokenizers import Tokenizer
+from wenxin_x.wenxin.training import train
+
+__all__ = [
+    "BasicDataSetReader",
+    "ClassificationModel",
+    "DataShape",
+    "EmbeddingType",
+    "FieldLength",
+    "FieldReader",
+    "FleetMode",
+    "InstanceName",
+    "MaxTruncation",
+    "Tokenizer",
+    "open_reader",
+    "predict",
+    "register",
+    "train",
+]

@@ -1,0 +1,110 @@
+"""A reader's rows in the cache. Padding, order and batch size are read-time choices, as for any data."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from datasets_cache import Entry, EntryWriter, Store
+from wenxin_x.data.formats.code import code_fingerprint
+from wenxin_x.data.formats.text import file_digest
+from wenxin_x.data.rows import Rows
+from wenxin_x.data.split_info import WENXIN_ENTRY
+from wenxin_x.data.tokenizers.base import digest_of
+from wenxin_x.errors import DataError
+from wenxin_x.networks.batch import Indices
+from wenxin_x.wenxin.fields import FieldReader
+from wenxin_x.wenxin.readers import BasicDataSetReader, Row, Tally
+from wenxin_x.wenxin.registry import is_built_in
+
+# Raise it with any change to the tables, or to the values that tokenizers and field readers give.
+LAYOUT_VERSION = 1
+_STORED_KEYS = {"data_type", "need_convert", "max_seq_len", "truncation_type", "num_labels"}
+
+
+class StoredRows:
+    def __init__(self, entry: Entry, hit: bool, files: list[Path]) -> None:
+        metadata: dict[str, Any] = entry.metadata
+        self.key, self.hit, self.tally = entry.key, hit, Tally(**metadata["tally"])
+        self._files, self._rows = files, entry.table("rows")
+        self._places, self._cells = entry.table("places"), entry.table("cells")
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def take(self, indices: Indices) -> Rows:
+        return self._rows.take(indices)
+
+    def examples(self, indices: Indices) -> list[Row]:
+        return list(self._cells.arrow().take(indices).to_pylist())
+
+    def place(self, row: int) -> str:
+        found: Any = self._places.take(np.array([row]))
+        return f"{self._files[found['file'][0]]}:{found['line'][0]}"
+
+
+def store_rows(reader: BasicDataSetReader) -> StoredRows:
+    """Find or build the entry. A hit gives the same warnings as a build."""
+    recipe = _recipe(reader)
+
+    def build(writer: EntryWriter) -> None:
+        import pyarrow as pa
+
+        tally = Tally()
+        for file, lines, examples, columns in reader.chunks(tally):
+            writer.append("rows", columns)
+            writer.append("places", {"file": np.full(len(lines), file), "line": np.array(lines)})
+            cells = {name: pa.array([row[name] for row in examples], pa.string()) for name in reader.names}
+            writer.append("cells", cells)
+        if recipe["files"] != list(map(file_digest, reader.files)):
+            raise DataError(
+                f"{reader.config.data_path} changed while it was being read, so nothing was cached.\n"
+                "Fix: wait until it is completely written, then run again."
+            )
+        writer.metadata["tally"] = asdict(tally)
+
+    origin = str(Path(reader.config.data_path).resolve())
+    stored = StoredRows(*Store().get_or_build(WENXIN_ENTRY, recipe, build, origin=origin), reader.files)
+    reader.report(stored.tally)
+    return stored
+
+
+def _recipe(reader: BasicDataSetReader) -> dict[str, Any]:
+    return {
+        "wenxin_layout_version": LAYOUT_VERSION,
+        "files": list(map(file_digest, reader.files)),
+        "encoding": reader.encoding,
+        "reader": _class_key(reader, reader.config.extra_params),
+        "columns": reader.names,
+        **{f"field {name}": digest_of(_field_key(field)) for name, field in reader.fields.items()},
+    }
+
+
+def _field_key(field: FieldReader) -> list[Any]:
+    config = field.config
+    vocabulary = Path(config.vocab_path)
+    return [
+        _class_key(field, config.extra_params),
+        config.model_dump(mode="json", include=_STORED_KEYS),
+        vocabulary.is_file() and file_digest(vocabulary),
+        config.tokenizer and [config.tokenizer.split_char, config.tokenizer.unk_token],
+        field.tokenizer and _class_key(field.tokenizer, field.tokenizer.params),
+    ]
+
+
+def _class_key(component: object, settings: Mapping[str, Any]) -> list[Any]:
+    """A user's class counts by its code, and a setting that names a file by that file's bytes."""
+    kind = type(component)
+    return [
+        kind.__name__ if is_built_in(kind) else code_fingerprint(kind),
+        {key: file_digest(Path(value)) if _names_a_file(value) else value for key, value in settings.items()},
+    ]
+
+
+def _names_a_file(value: object) -> bool:
+    try:
+        return isinstance(value, str) and Path(value).is_file()
+    except OSError:  # such as a text too long to be a name
+        return False

@@ -1,0 +1,59 @@
+"""One head for each label field: its loss, and the output that a static model gives for it."""
+
+from typing import Any
+
+import numpy as np
+
+from wenxin_x.networks.batch import Batch, Layout
+from wenxin_x.networks.crf import Crf
+from wenxin_x.networks.layers import Linear
+from wenxin_x.networks.ops import Ops
+from wenxin_x.networks.params import Init, Scope
+from wenxin_x.networks.primitives import Tensor
+from wenxin_x.wenxin.design import HeadDesign
+from wenxin_x.wenxin.fields import Array
+from wenxin_x.wenxin.label_fields import multi_hot
+
+_CRF_RATE = 0.2
+
+
+def _scope(root: Scope, design: HeadDesign) -> Scope:
+    return root / "head" / "fields" / design.field
+
+
+def _crf(root: Scope, design: HeadDesign) -> Crf:
+    return Crf(_scope(root, design) / "crf", design.outputs, rate_scale=_CRF_RATE)
+
+
+class Head:
+    def __init__(self, root: Scope, design: HeadDesign, width: int, init: Init) -> None:
+        self.design = design
+        self.logits = Linear(_scope(root, design) / "output", width, design.outputs, init)
+        self._crf = _crf(root, design) if design.kind == "crf" else None
+
+    def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
+        """Return the sum over a packed batch. Several labels count as their mean."""
+        targets, layout = batch.rows[self.design.column], batch.inputs.layout
+        if self._crf:
+            return self._crf.loss(ops, logits, layout, targets.values)
+        if self.design.kind == "labels":
+            signs = ops.from_numpy(1 - 2 * multi_hot(targets, self.design.outputs))
+            return ops.total(ops.apply("softplus", logits * signs)) * (1 / self.design.outputs)
+        return ops.total(ops.cross_entropy(logits, targets.values))
+
+    def output(self, ops: Ops, logits: Tensor) -> Tensor:
+        """Return probabilities, or a CRF's emissions."""
+        if self._crf:
+            return logits
+        return ops.apply("sigmoid", logits) if self.design.kind == "labels" else ops.softmax(logits)
+
+
+def read_out(design: HeadDesign, ops: Ops, output: Array, layout: Layout) -> list[list[Any]]:
+    """Return each row's probabilities, or its tokens' tags. It needs only the weights, not the model."""
+    if not design.by_token:
+        return list(output.tolist())
+    if design.kind == "crf":
+        tags = _crf(Scope(), design).best_tags(ops, ops.from_numpy(output), layout)
+    else:
+        tags = output.argmax(axis=1)
+    return [row.tolist() for row in np.split(tags, layout.starts[1:])]

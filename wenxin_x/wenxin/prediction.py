@@ -1,0 +1,227 @@
+"""`predict`: runs a saved model over a config's predict_reader, and writes Wenxin's result file."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wenxin_x._files import published
+from wenxin_x.backend import open_backend
+from wenxin_x.data.arguments import check_count
+from wenxin_x.data.rows import take_rows
+from wenxin_x.errors import ConfigError, WenxinXWarning
+from wenxin_x.models.tensor_files import TensorFile
+from wenxin_x.networks.batch import Batch
+from wenxin_x.wenxin.check_model import vocabulary_digest
+from wenxin_x.wenxin.check_readers import ConfigSource, build_reader, ignore_field, open_config
+from wenxin_x.wenxin.design import DESIGN_FILE, Design, HeadDesign
+from wenxin_x.wenxin.findings import OVERRIDDEN, Findings
+from wenxin_x.wenxin.job import choose_device
+from wenxin_x.wenxin.model import Model
+from wenxin_x.wenxin.output import INFERENCE_STEP, WEIGHTS_FILE
+from wenxin_x.wenxin.readers import BasicDataSetReader, Chunk, Tally
+from wenxin_x.wenxin.registry import find, load_plugins
+from wenxin_x.wenxin.running import BatchResults, run_batch
+from wenxin_x.wenxin.schema import DecodingConfig, InferenceConfig
+from wenxin_x.wenxin.static_model import has_static_model, open_static_model
+
+_READER = "predict_reader"
+_PathLike = str | os.PathLike[str]
+
+
+def predict(
+    param_path: ConfigSource,
+    *,
+    plugins: Iterable[_PathLike] = (),
+    model: _PathLike | None = None,
+    output: _PathLike | None = None,
+    backend: str = "paddle",
+    device: str | None = None,
+    encoding: str = "utf-8",
+    batch_size: int | None = None,
+) -> dict[str, Any]:
+    """Predict as a Wenxin config says. Paddle runs the static model, and other back ends its weights."""
+    if batch_size is not None:
+        check_count("batch_size", batch_size)
+    load_plugins(plugins)
+    raw, findings = open_config(param_path)
+    if "trainer" in raw and "inference" not in raw:
+        findings.fault(
+            "inference", "this section is missing; a config with `trainer` is for `wenxin-x train`"
+        )
+        findings.raise_faults()
+    reader = build_reader(findings, raw, _READER, encoding)
+    section, design = findings.parse(InferenceConfig, raw.get("inference"), "inference"), None
+    if section:
+        device = choose_device(
+            findings, "inference", section, device, os.getenv("PADDLE_PLACE_TYPE") or "cpu"
+        )
+        folder = Path(model or section.inference_model_path).expanduser()
+        path = Path(output or section.output_path or "./output/predict_result.txt").expanduser()
+        with findings.faults_at("--model" if model else "inference.inference_model_path"):
+            design = _open_design(folder, Path(section.inference_model_path))
+    if reader and design:
+        design = _fit(findings, raw, reader, design)
+        inputs = [*reader.files, *([] if isinstance(param_path, Mapping) else [Path(param_path)])]
+        if path.is_dir() or path.resolve() in map(Path.resolve, inputs):
+            findings.fault("inference.output_path", f"{path} is a folder, or one of the inputs")
+    findings.raise_faults()
+    assert reader is not None
+    assert section is not None
+    assert design is not None
+
+    static = backend == "paddle" and has_static_model(folder)
+    for given, key in ((model, "inference_model_path"), (output, "output_path")):
+        findings.ignore("inference", section, [key] if given else [], OVERRIDDEN)
+    findings.ignore(
+        f"dataset_reader.{_READER}.config", reader.config, ["batch_size"] * bool(batch_size), OVERRIDDEN
+    )
+    _list_idle_keys(findings, raw, reader, section, design, static=static)
+    findings.log_ignored()
+
+    run = _open_model(folder, design, backend, device or "cpu", section.thread_num if static else None)
+    tally = Tally()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with published(path) as partial_file, partial_file.open("w", encoding="utf-8", newline="\n") as file:
+        for chunk in reader.chunks(tally):
+            results = _results(run, design, reader, chunk, batch_size or reader.config.batch_size)
+            file.writelines(_lines(design, reader, chunk, results, trim=section.is_ernie))
+    reader.report(tally)
+    return {
+        "examples": sum(tally.file_rows),
+        "skipped": tally.skipped,
+        "output": str(path),
+        "model": str(folder),
+        "static": static,
+        "ignored": findings.ignored,
+    }
+
+
+def _open_design(folder: Path, configured: Path) -> Design:
+    if (folder / DESIGN_FILE).is_file():
+        return Design.load(folder)
+    if has_static_model(folder):
+        raise ConfigError(
+            f"{folder} was saved by the original toolkit, and lacks the {DESIGN_FILE} that describes a model."
+            "\nFix: train its config again with wenxin-x."
+        )
+    cause = f"{folder} {'holds no model' if folder.exists() else 'does not exist'}"
+    for path in (folder, configured):
+        # Shipped configs name stale steps, and folders such as save_inference_model_0.
+        for root in (path, *path.parents[:2]):
+            found = [*root.glob(f"{INFERENCE_STEP}*"), *root.glob(f"save_inference_model*/{INFERENCE_STEP}*")]
+            if found:
+                listed = "".join(
+                    f"\n    {each}" for each in sorted(found, key=lambda each: (len(each.name), each))
+                )
+                raise ConfigError(f"{cause}. Choose one of these with --model:{listed}")
+    raise ConfigError(
+        f"{cause}, and no saved step is near it.\nFix: train first, or name a step with --model."
+    )
+
+
+def _fit(findings: Findings, raw: Mapping[str, Any], reader: BasicDataSetReader, design: Design) -> Design:
+    """Check that the reader gives what the model was trained on, and apply a generator's `model` section."""
+    path = f"dataset_reader.{_READER}.fields"
+    for text in design.texts:
+        if text not in reader.texts:
+            findings.fault(path, f"the model reads the text field {text}, which is not here")
+        elif reader.fields[text].specials != design.specials:
+            findings.fault(
+                f"{path}[{reader.names.index(text)}].reader.type",
+                f"the model takes {design.specials} special tokens; use the reader that it was trained with",
+            )
+        elif len({vocabulary_digest(reader.fields[text]), design.vocabularies[text], ""}) == 3:
+            message = f"{text}: {reader.fields[text].config.vocab_path} is not the model's own vocabulary."
+            warnings.warn(message, WenxinXWarning, stacklevel=3)
+    if design.heads[0].kind != "text" or "model" not in raw:
+        findings.ignore("", raw, ["model"], "the saved model describes itself")
+    elif decoding := findings.parse(DecodingConfig, raw["model"], "model"):
+        given = decoding.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
+        return replace(design, settings=design.settings | given)
+    return design
+
+
+def _echoed(design: Design, reader: BasicDataSetReader) -> list[str]:
+    """Return the texts that the model reads; a joined pair is two."""
+    return reader.texts if design.specials == 3 else design.texts
+
+
+def _list_idle_keys(
+    findings: Findings,
+    raw: Mapping[str, Any],
+    reader: BasicDataSetReader,
+    section: InferenceConfig,
+    design: Design,
+    *,
+    static: bool,
+) -> None:
+    why = "not used in prediction"
+    findings.ignore("", raw, sorted(raw.keys() - {"dataset_reader", "inference", "model"}), why)
+    findings.ignore(
+        "dataset_reader", raw["dataset_reader"], sorted(raw["dataset_reader"].keys() - {_READER}), why
+    )
+    findings.ignore("inference", section, ["extra_param", "label_map_config"], why)
+    findings.ignore("inference", section, ["num_labels"], "the saved model describes itself")
+    keys = ["epoch", "shuffle", "need_data_distribute", "need_generate_examples"]
+    findings.ignore(
+        f"dataset_reader.{_READER}.config", reader.config, keys, "each row is predicted once, in order"
+    )
+    if not design.heads[0].by_token:
+        findings.ignore("inference", section, ["is_ernie"], "only tagging reads it")
+    if not static:
+        findings.ignore("inference", section, ["thread_num"], "only a static model on Paddle reads it")
+    for field in reader.fields:
+        if field not in _echoed(design, reader):
+            ignore_field(findings, _READER, reader, field)
+
+
+def _open_model(
+    folder: Path, design: Design, backend: str, device: str, threads: int | None
+) -> Callable[[Batch], BatchResults]:
+    """`threads` is None where the weights run in place of the static model."""
+    weights = TensorFile(folder / WEIGHTS_FILE)
+    if threads:
+        return open_static_model(folder, design, weights, device=device, threads=threads)
+    model: Model = find(Model.kind, design.type)(design)
+    session = open_backend(backend, device).session(model.params, weights)
+    return lambda batch: session.run(partial(run_batch, model, batch, with_loss=False))[0]
+
+
+def _results(
+    run: Callable[[Batch], BatchResults], design: Design, reader: BasicDataSetReader, chunk: Chunk, size: int
+) -> list[tuple[list[Any], ...]]:
+    """Return each row's result from every head. Rows of like length run together, to save padding."""
+    texts = {
+        name: column for name, column in chunk.columns.items() if name.rpartition("#")[0] in design.texts
+    }
+    rows = design.rows(texts, design.texts)
+    design.check(rows, lambda row: f"{reader.files[chunk.file]}:{chunk.lines[row]}")
+    order, results = np.argsort(rows["input_ids"].lengths, kind="stable"), {}
+    for indices in np.split(order, range(size, len(order), size)):
+        by_row = zip(*run(Batch(take_rows(rows, indices))), strict=True)
+        results |= dict(zip(indices.tolist(), by_row, strict=True))
+    return [results[row] for row in range(len(order))]
+
+
+def _lines(
+    design: Design,
+    reader: BasicDataSetReader,
+    chunk: Chunk,
+    results: list[tuple[list[Any], ...]],
+    *,
+    trim: bool,
+) -> Iterator[str]:
+    def cell(head: HeadDesign, result: list[Any]) -> str:
+        if head.kind == "text":
+            return "\t".join(head.names[index] for index in result)
+        return str(result[1:-1] if head.by_token and trim else result)
+
+    echoed = [] if design.heads[0].kind == "text" else _echoed(design, reader)
+    for example, by_head in zip(chunk.examples, results, strict=True):
+        yield "\t".join([*(example[text] for text in echoed), *map(cell, design.heads, by_head)]) + "\n"

@@ -1,0 +1,234 @@
+"""Data set readers: from a folder of files to rows, and from rows to batches of the fields' arrays."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from datasets_cache import Ragged
+from wenxin_x.data.formats.text import BLANK, read_lines
+from wenxin_x.data.screening import ROWS_SHOWN
+from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
+from wenxin_x.wenxin.constants import InstanceName
+from wenxin_x.wenxin.fields import IDS, Array, ErnieClassificationFieldReader, FieldReader
+from wenxin_x.wenxin.label_fields import ErnieSeqlabelLabelFieldReader
+from wenxin_x.wenxin.registry import Component, register
+from wenxin_x.wenxin.schedule import BatchOrder
+from wenxin_x.wenxin.schema import ReaderConfig
+
+if TYPE_CHECKING:
+    from wenxin_x.wenxin.entry import StoredRows
+
+Columns: TypeAlias = Mapping[str, Ragged]  # by "field#array"
+Row: TypeAlias = dict[str, str]  # cells by field
+
+_CHUNK_ROWS = 1024
+_MOST_UNKNOWN = 0.5  # of a field's tokens; a small vocabulary alone stays under it
+
+
+def column_name(field_name: str, array: str = IDS) -> str:
+    return f"{field_name}#{array}"
+
+
+class Chunk(NamedTuple):
+    file: int  # its place among the reader's files
+    lines: list[int]
+    examples: list[Row]
+    columns: Columns
+
+
+@dataclass
+class Tally:
+    """What a pass over the files found."""
+
+    file_rows: list[int] = field(default_factory=list)
+    skipped: int = 0
+    first_skipped: list[Sequence[int]] = field(default_factory=list)  # file, line, number of columns
+    tokens: dict[str, int] = field(default_factory=dict)  # by field
+    unknown: dict[str, int] = field(default_factory=dict)
+
+
+@register
+class BasicDataSetReader(Component):
+    """Tab-separated files with no header. A subclass overrides `read_file` to read another format."""
+
+    kind = "data set reader"
+
+    def __init__(self, section: ReaderConfig, fields: Mapping[str, FieldReader], encoding: str) -> None:
+        self.config, self.encoding = section.config, encoding
+        self.names = [each.name for each in section.fields]  # every column, in order
+        self.fields = fields  # those with join_calculation
+        self.texts = [name for name, reader in fields.items() if reader.role == "text"]
+        if set(self.texts) <= {"text_a", "text_b", "text_c"}:
+            self.texts.sort()
+        self._check_fields()
+
+    def _check_fields(self) -> None:
+        if any(isinstance(reader, ErnieClassificationFieldReader) for reader in self.fields.values()):
+            raise ConfigError(
+                "ErnieClassificationFieldReader reads a pair, which this reader does not form.\n"
+                "Fix: use the type ErnieClassificationDataSetReader."
+            )
+
+    @cached_property
+    def files(self) -> list[Path]:
+        path = Path(self.config.data_path)
+        found = sorted(each for each in path.iterdir() if each.name[0] != ".") if path.is_dir() else [path]
+        if folder := next((each for each in found if each.is_dir()), None):
+            raise DataError(f"{folder} is a folder.\nFix: give a data_path that holds only data files.")
+        if not found:
+            raise DataError(f"{path} holds no file.\nFix: put the data there, or correct data_path.")
+        return found
+
+    def read_file(self, path: Path) -> Iterator[tuple[int, Sequence[str]]]:
+        """Yield each row's line number, from 1, and its cells in the order of the fields."""
+        for number, line in enumerate(read_lines(path, self.encoding), 1):
+            if line.strip(BLANK):
+                yield number, line.split("\t")
+
+    def _cell(self, name: str, row: Row) -> str:
+        """Return what a field's reader is given, which may depend on the rest of the row."""
+        reader = self.fields[name]
+        if isinstance(reader, ErnieSeqlabelLabelFieldReader) and self.texts:
+            return reader.align(row[name], row[self.texts[0]], self.fields[self.texts[0]])
+        return row[name]
+
+    def chunks(self, tally: Tally) -> Iterator[Chunk]:
+        """Encode the files once, in order, counting into `tally`."""
+        for number in range(len(self.files)):
+            tally.file_rows.append(0)
+            rows = self._whole_rows(number, tally)
+            while block := list(islice(rows, _CHUNK_ROWS)):
+                tally.file_rows[-1] += len(block)
+                columns = {}
+                for name in self.fields:
+                    columns |= self._encode(name, self.files[number], block, tally)
+                yield Chunk(number, [line for line, _ in block], [row for _, row in block], columns)
+        if not sum(tally.file_rows):
+            raise DataError(
+                f"{self.config.data_path} holds no row of {self._layout()}.{self._skipped_rows(tally)}\n"
+                "Fix: put one tab between a row's cells, and list one field for each column."
+            )
+
+    def _whole_rows(self, file: int, tally: Tally) -> Iterator[tuple[int, Row]]:
+        for line, cells in self.read_file(self.files[file]):
+            if len(cells) == len(self.names):
+                yield line, dict(zip(self.names, map(str, cells), strict=True))
+                continue
+            tally.skipped += 1
+            if tally.skipped <= ROWS_SHOWN:
+                tally.first_skipped.append((file, line, len(cells)))
+
+    def _encode(self, name: str, path: Path, block: list[tuple[int, Row]], tally: Tally) -> Columns:
+        reader, encoded = self.fields[name], []
+        for line, row in block:
+            try:
+                encoded.append(reader.columns(self._cell(name, row)))
+            except ValueError as error:
+                header = " These files have no header row." if line == 1 else ""
+                raise DataError(
+                    f"{path}:{line}: field {name}: {error}.\n"
+                    f"Fix: correct the row, or the field's keys in the config.{header}"
+                ) from error
+        columns = reader.stack(encoded)
+        unknown_id = reader.tokenizer.vocabulary.unk_id if reader.tokenizer else None
+        if unknown_id is not None and reader.role != "tags":
+            ids = columns[IDS].values
+            tally.tokens[name] = tally.tokens.get(name, 0) + len(ids) - reader.specials * len(block)
+            tally.unknown[name] = tally.unknown.get(name, 0) + int((ids == unknown_id).sum())
+        return {column_name(name, array): column for array, column in columns.items()}
+
+    def _layout(self) -> str:
+        return f"{len(self.names)} columns ({', '.join(self.names)})"
+
+    def _skipped_rows(self, tally: Tally) -> str:
+        return "".join(
+            f"\n  {self.files[file]}:{line}: found {count}" for file, line, count in tally.first_skipped
+        )
+
+    def report(self, tally: Tally) -> None:
+        place = self.config.data_path
+        if tally.skipped:
+            rows = tally.skipped + sum(tally.file_rows)
+            _warn(
+                f"{place}: {tally.skipped:,} of {rows:,} rows were skipped, because they do not have "
+                f"{self._layout()}:{self._skipped_rows(tally)}"
+            )
+        for name, tokens in tally.tokens.items():
+            if tally.unknown[name] > _MOST_UNKNOWN * tokens:
+                _warn(
+                    f"{place}: {tally.unknown[name] / max(tokens, 1):.0%} of the tokens of {name} are "
+                    f"unknown to {self.fields[name].config.vocab_path}. Check the vocabulary, and "
+                    "for CustomTokenizer that the text is already segmented into words."
+                )
+
+    @cached_property
+    def stored(self) -> "StoredRows":
+        from wenxin_x.wenxin.entry import store_rows
+
+        return store_rows(self)
+
+    def batches(self, *, rank: int = 0, workers: int = 1, seed: int = 0) -> Iterator[Any]:
+        """Yield every epoch's batches, each a flat list of all the fields' arrays.
+
+        With `need_generate_examples`, each is instead the pair of the rows, as dicts, and that list.
+        With `need_data_distribute`, the workers take turns.
+        """
+        if not 0 <= rank < workers:
+            raise ConfigError(f"rank is {rank}, of {workers} workers.\nFix: count ranks from 0.")
+        config, stored = self.config, self.stored
+        order = BatchOrder(stored.tally.file_rows, config.batch_size, shuffle=config.shuffle, seed=seed)
+        first, stride = (rank, workers) if config.need_data_distribute else (0, 1)
+        for number in range(first, config.epoch * order.per_epoch, stride):
+            indices = order.rows(number)
+            columns = stored.take(indices)
+            arrays = [array for name in self.fields for array in self._pad(name, columns)]
+            yield (stored.examples(indices), arrays) if config.need_generate_examples else arrays
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.batches()
+
+    def _pad(self, name: str, columns: Columns) -> list[Array]:
+        parts = ((column.rpartition("#"), values) for column, values in columns.items())
+        return self.fields[name].pad({array: values for (owner, _, array), values in parts if owner == name})
+
+    def convert_fields_to_dict(self, arrays: Sequence[Array]) -> dict[str, dict[str, Any]]:
+        """Name a batch's arrays as Wenxin's models see them: `[field]["id"][array]`."""
+        remaining = iter(arrays)
+        return {
+            name: {
+                InstanceName.RECORD_ID: {array: np.asarray(next(remaining)) for array in reader.array_names},
+                InstanceName.RECORD_EMB: None,
+            }
+            for name, reader in self.fields.items()
+        }
+
+
+@register
+class ErnieClassificationDataSetReader(BasicDataSetReader):
+    """The two fields with `text_` in their names form a pair, and each yields the whole pair."""
+
+    def _check_fields(self) -> None:
+        self.pair = [name for name in self.names if "text_" in name]
+        readers = [self.fields[name] for name in self.pair if name in self.fields]
+        if len(self.pair) != 2 or not all(
+            isinstance(each, ErnieClassificationFieldReader) for each in readers
+        ):
+            raise ConfigError(
+                "a pair needs exactly two fields with text_ in their names, read by "
+                "ErnieClassificationFieldReader.\nFix: declare text_a and text_b so."
+            )
+
+    def _cell(self, name: str, row: Row) -> str:
+        if name in self.pair:
+            return "\t".join(row[text].replace("\t", " ") for text in self.pair)
+        return super()._cell(name, row)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, WenxinXWarning, stacklevel=3)
