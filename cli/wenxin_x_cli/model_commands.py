@@ -21,7 +21,7 @@ from wenxin_x_cli.options import (
 from wenxin_x_cli.output import Outcome, command
 from wenxin_x_cli.wenxin_commands import WenxinOptions, predict_config, require, scores, train_config
 
-_MODEL_HELP = "A run folder, or a fine-tuned Hugging Face folder or id."
+_MODEL_HELP = "A run folder, an export, or a fine-tuned Hugging Face folder or id."
 Model = Annotated[str, typer.Argument(help=_MODEL_HELP)]
 
 

@@ -20,7 +20,7 @@ from wenxin_x.precision import LossScaling
 from wenxin_x.team import Team
 from wenxin_x.training.checkpoints import TrainingState
 from wenxin_x.training.interrupts import stop_requests
-from wenxin_x.training.run_folder import Run, _locked as locked
+from wenxin_x.training.run_folder import Run, locked
 from wenxin_x.training.start import open_session
 from wenxin_x.training.stepper import Stepper
 from wenxin_x.wenxin.check_readers import ConfigSource
