@@ -133,6 +133,7 @@ class Optimizer:
         # Sharding has narrowed this list to the worker's own parameters.
         owned = self._adamw._parameter_list
         self._clipper.owned = {tensor.name for tensor in owned}
+        self._adamw.helper = paddle.base.layer_helper.LayerHelper("AdamW")  # Paddle 2 makes it too late
         self._adamw._create_accumulators(paddle.static.default_main_program().global_block(), owned)
 
     def step(self, learning_rate: float, gain: float) -> bool:

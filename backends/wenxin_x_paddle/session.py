@@ -19,6 +19,7 @@ from wenxin_x.precision import LossScale, Precision
 from wenxin_x.team import Team
 from wenxin_x_paddle import fleet
 from wenxin_x_paddle.cpu import CpuOps
+from wenxin_x_paddle.gpu import GpuOps
 from wenxin_x_paddle.ops import PaddleOps
 from wenxin_x_paddle.optimizer import Optimizer
 from wenxin_x_paddle.recompute import recomputed
@@ -180,7 +181,7 @@ class GpuSession(PaddleSession):
                     f"{precision} needs a GPU of compute capability {needed[0]}.0 or more, and this one has "
                     f"{found[0]}.{found[1]}.\nFix: use --precision {'fp16' if found[0] >= 7 else 'fp32'}."
                 )
-        return PaddleOps(self._tensors)
+        return GpuOps(self._tensors)
 
     def _autocast(self) -> AbstractContextManager[object]:
         if self._execution.precision == "fp32":
