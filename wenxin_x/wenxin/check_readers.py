@@ -116,3 +116,12 @@ def _build_field(findings: Findings, config: FieldConfig, path: str) -> FieldRea
 def ignore_field(findings: Findings, name: str, reader: BasicDataSetReader, field: str) -> None:
     path = f"dataset_reader.{name}.fields[{reader.names.index(field)}]"
     findings.ignore_all(path, "a column that the model does not use")
+
+
+def ignore_padding(findings: Findings, name: str, reader: BasicDataSetReader, pad_id: int) -> None:
+    for field in reader.fields.values():
+        if field.role != "text" or field.config.padding_id != pad_id:
+            path = f"dataset_reader.{name}.fields[{reader.names.index(field.config.name)}]"
+            findings.ignore(
+                path, field.config, ["padding_id"], "the model pads as its first training text does"
+            )

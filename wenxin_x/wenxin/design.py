@@ -1,7 +1,7 @@
 """All that a model is built from, resolved from a config and its fields. It is saved with the weights."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -31,7 +31,7 @@ class HeadDesign:
     field: str
     kind: HeadKind
     outputs: int
-    names: list[str] = field(default_factory=list)  # of tags or target tokens, by id
+    names: Sequence[str] = ()  # of tags or target tokens, by id
 
     @property
     def column(self) -> str:
@@ -55,7 +55,7 @@ class Design:
     ernie: TransformerConfig | None = None
     pooler: bool = True
     dropout: float = 0.1
-    frozen: list[str] = field(default_factory=list)
+    frozen: Sequence[str] = ()
 
     def save(self, folder: Path) -> None:
         write_json(folder / DESIGN_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})

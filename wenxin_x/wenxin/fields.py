@@ -101,6 +101,10 @@ class FieldReader(Component):
         """Return all that is stored of a cell. The other arrays follow from it."""
         return {IDS: self.encode(cell)}
 
+    def count_unknown(self, cells: Sequence[str], ids: Ragged) -> int:
+        assert self.tokenizer is not None
+        return int(np.count_nonzero(ids.values == self.tokenizer.vocabulary.unk_id))
+
     def stack(self, rows: Sequence[Mapping[str, Sequence[float]]]) -> dict[str, Ragged]:
         return {name: Ragged.from_lists([row[name] for row in rows], self.dtype) for name in rows[0]}
 

@@ -10,7 +10,7 @@ from wenxin_x._suggest import unknown_name
 from wenxin_x.precision import LossScaling, Precision
 from wenxin_x.team import launched_workers
 from wenxin_x.wenxin.check_model import draw_design, read_ernie, with_dropout
-from wenxin_x.wenxin.check_readers import ConfigSource, build_reader, open_config, subsection
+from wenxin_x.wenxin.check_readers import ConfigSource, build_reader, ignore_padding, open_config, subsection
 from wenxin_x.wenxin.design import Design
 from wenxin_x.wenxin.findings import INERT, OVERRIDDEN, Findings
 from wenxin_x.wenxin.model import Model
@@ -144,7 +144,9 @@ def check_job(source: ConfigSource, options: Options) -> Job:
     assert design is not None
     assert trainer is not None
 
-    findings.ignore("", raw, raw.keys() - {"dataset_reader", "model", "trainer"}, "not used in training")
+    findings.ignore(
+        "", raw, sorted(raw.keys() - {"dataset_reader", "model", "trainer"}), "not used in training"
+    )
     idle = sorted(raw["dataset_reader"].keys() - readers.keys())
     findings.ignore(
         "dataset_reader", raw["dataset_reader"], idle, "not trained on, and no is_eval key asks for it"
@@ -155,6 +157,7 @@ def check_job(source: ConfigSource, options: Options) -> Job:
         findings.ignore(
             f"dataset_reader.{name}.config", reader.config, keys, "changes no score and no weight"
         )
+        ignore_padding(findings, name, reader, design.pad_id)
     if len(readers) == 1:
         findings.ignore("trainer", trainer, ["eval_step"], "nothing is evaluated")
     for option, path in _REPLACED_KEYS.items():

@@ -121,6 +121,11 @@ class ErnieSeqlabelLabelFieldReader(FieldReader):
     def encode(self, cell: str) -> Sequence[float]:
         return [self._outside, *(super().encode(cell) if cell else ()), self._outside]
 
+    def count_unknown(self, cells: Sequence[str], ids: Ragged) -> int:
+        """The ids cannot tell, because the unknown tag is also a real one."""
+        tags = (tag for cell in cells for tag in cell.split(self._separator))
+        return sum(tag not in self.vocabulary.ids for tag in tags if tag)
+
     def align(self, cell: str, text: str, reader: FieldReader) -> str:
         """Return the cell with a tag for each token of `text`, given one for each word or for each token."""
         tags = [tag for tag in cell.split(self._separator) if tag]

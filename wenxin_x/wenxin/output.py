@@ -3,20 +3,25 @@
 import itertools
 import logging
 import shutil
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from wenxin_x._files import published, remove_leftovers, write_json
+from wenxin_x.errors import ConfigError, WenxinXWarning
+from wenxin_x.graphs.paddle_files import paddle_installed
 from wenxin_x.graphs.tracing import Graph
 from wenxin_x.models.tensor_files import write_tensors
 from wenxin_x.networks.params import Weights
 from wenxin_x.training.checkpoints import TrainingState, write_checkpoint
 from wenxin_x.training.run_folder import RunFolder
 from wenxin_x.wenxin.design import Design
-from wenxin_x.wenxin.static_model import save_graphs
+from wenxin_x.wenxin.model import Model
+from wenxin_x.wenxin.static_model import save_graphs, trace_model
 
 logger = logging.getLogger("wenxin_x")
 
@@ -27,11 +32,10 @@ INFERENCE_STEP = "inference_step_"
 class OutputFolder:
     """Wenxin overwrites an earlier run's files; here they are moved to `replaced/N` first."""
 
-    def __init__(
-        self, path: Path, design: Design, meta: Mapping[str, Any], graphs: Mapping[str, Graph]
-    ) -> None:
+    def __init__(self, path: Path, design: Design, meta: Mapping[str, Any]) -> None:
         self.path, self.log = path, RunFolder(path)
-        self._design, self._meta, self._graphs = design, meta, graphs
+        self._design, self._meta = design, meta
+        self._graphs: Mapping[str, Graph] = {}
 
     def start(self, step: int) -> None:
         """The caller holds the folder's lock."""
@@ -41,6 +45,17 @@ class OutputFolder:
         if (steps := self.path / "steps.jsonl").exists() and steps.stat().st_size:
             shutil.copy(steps, self._replaced)
         self.log.keep_steps(step)
+
+    def prepare_static_model(self, model: Model, weights: Mapping[str, Weights]) -> None:
+        """Save one and discard it, so that the user hears of a fault before the training and not after."""
+        with _static_or_warning("No static model will be saved"):
+            if not paddle_installed():
+                raise ConfigError("Paddle is not installed.")
+            graphs = trace_model(model)
+            (parent := self.path / "save_inference_model").mkdir(exist_ok=True)
+            with TemporaryDirectory(dir=parent, prefix=".", suffix=".partial") as trial:
+                save_graphs(graphs, weights, Path(trial))
+            self._graphs = graphs
 
     @cached_property
     def _replaced(self) -> Path:
@@ -76,5 +91,17 @@ class OutputFolder:
         with self._step_folder(path) as folder:
             write_tensors(folder / WEIGHTS_FILE, weights)
             write_json(folder / "infer_data_params.json", {"fields": list(self._design.inputs())})
-            save_graphs(self._graphs, weights, folder)
+            with _static_or_warning(f"{path} has no static model"), TemporaryDirectory(dir=folder) as whole:
+                save_graphs(self._graphs, weights, Path(whole))
+                for file in list(Path(whole).iterdir()):
+                    file.rename(folder / file.name)
         return path
+
+
+@contextmanager
+def _static_or_warning(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a framework can raise anything, and the weights are worth more
+        message = f"{consequence}, so predict will run the weights instead. Cause: {error}"
+        warnings.warn(message, WenxinXWarning, stacklevel=3)

@@ -18,7 +18,13 @@ from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.models.tensor_files import TensorFile
 from wenxin_x.networks.batch import Batch
 from wenxin_x.wenxin.check_model import vocabulary_digest
-from wenxin_x.wenxin.check_readers import ConfigSource, build_reader, ignore_field, open_config
+from wenxin_x.wenxin.check_readers import (
+    ConfigSource,
+    build_reader,
+    ignore_field,
+    ignore_padding,
+    open_config,
+)
 from wenxin_x.wenxin.design import DESIGN_FILE, Design, HeadDesign
 from wenxin_x.wenxin.findings import OVERRIDDEN, Findings
 from wenxin_x.wenxin.job import choose_device
@@ -176,6 +182,7 @@ def _list_idle_keys(
         findings.ignore("inference", section, ["is_ernie"], "only tagging reads it")
     if not static:
         findings.ignore("inference", section, ["thread_num"], "only a static model on Paddle reads it")
+    ignore_padding(findings, _READER, reader, design.pad_id)
     for field in reader.fields:
         if field not in _echoed(design, reader):
             ignore_field(findings, _READER, reader, field)
@@ -202,7 +209,8 @@ def _results(
     }
     rows = design.rows(texts, design.texts)
     design.check(rows, lambda row: f"{reader.files[chunk.file]}:{chunk.lines[row]}")
-    order, results = np.argsort(rows["input_ids"].lengths, kind="stable"), {}
+    order = np.argsort(rows["input_ids"].lengths, kind="stable")
+    results: dict[int, tuple[list[Any], ...]] = {}
     for indices in np.split(order, range(size, len(order), size)):
         by_row = zip(*run(Batch(take_rows(rows, indices))), strict=True)
         results |= dict(zip(indices.tolist(), by_row, strict=True))

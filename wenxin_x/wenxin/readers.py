@@ -49,6 +49,8 @@ class Tally:
     file_rows: list[int] = field(default_factory=list)
     skipped: int = 0
     first_skipped: list[Sequence[int]] = field(default_factory=list)  # file, line, number of columns
+    empty: int = 0
+    first_empty: Sequence[int] = ()  # file, line
     tokens: dict[str, int] = field(default_factory=dict)  # by field
     unknown: dict[str, int] = field(default_factory=dict)
 
@@ -88,8 +90,7 @@ class BasicDataSetReader(Component):
     def read_file(self, path: Path) -> Iterator[tuple[int, Sequence[str]]]:
         """Yield each row's line number, from 1, and its cells in the order of the fields."""
         for number, line in enumerate(read_lines(path, self.encoding), 1):
-            if line.strip(BLANK):
-                yield number, line.split("\t")
+            yield number, line.split("\t") if line.strip(BLANK) else []
 
     def _cell(self, name: str, row: Row) -> str:
         """Return what a field's reader is given, which may depend on the rest of the row."""
@@ -105,7 +106,7 @@ class BasicDataSetReader(Component):
             rows = self._whole_rows(number, tally)
             while block := list(islice(rows, _CHUNK_ROWS)):
                 tally.file_rows[-1] += len(block)
-                columns = {}
+                columns: dict[str, Ragged] = {}
                 for name in self.fields:
                     columns |= self._encode(name, self.files[number], block, tally)
                 yield Chunk(number, [line for line, _ in block], [row for _, row in block], columns)
@@ -118,7 +119,10 @@ class BasicDataSetReader(Component):
     def _whole_rows(self, file: int, tally: Tally) -> Iterator[tuple[int, Row]]:
         for line, cells in self.read_file(self.files[file]):
             if len(cells) == len(self.names):
-                yield line, dict(zip(self.names, map(str, cells), strict=True))
+                row = dict(zip(self.names, map(str, cells), strict=True))
+                if not all(row[text].strip() for text in self.texts):
+                    tally.empty, tally.first_empty = tally.empty + 1, tally.first_empty or (file, line)
+                yield line, row
                 continue
             tally.skipped += 1
             if tally.skipped <= ROWS_SHOWN:
@@ -136,11 +140,11 @@ class BasicDataSetReader(Component):
                     f"Fix: correct the row, or the field's keys in the config.{header}"
                 ) from error
         columns = reader.stack(encoded)
-        unknown_id = reader.tokenizer.vocabulary.unk_id if reader.tokenizer else None
-        if unknown_id is not None and reader.role != "tags":
-            ids = columns[IDS].values
-            tally.tokens[name] = tally.tokens.get(name, 0) + len(ids) - reader.specials * len(block)
-            tally.unknown[name] = tally.unknown.get(name, 0) + int((ids == unknown_id).sum())
+        if reader.tokenizer:
+            tokens = len(columns[IDS].values) - reader.specials * len(block)
+            unknown = reader.count_unknown([row[name] for _, row in block], columns[IDS])
+            tally.tokens[name] = tally.tokens.get(name, 0) + tokens
+            tally.unknown[name] = tally.unknown.get(name, 0) + unknown
         return {column_name(name, array): column for array, column in columns.items()}
 
     def _layout(self) -> str:
@@ -159,11 +163,24 @@ class BasicDataSetReader(Component):
                 f"{place}: {tally.skipped:,} of {rows:,} rows were skipped, because they do not have "
                 f"{self._layout()}:{self._skipped_rows(tally)}"
             )
+        if tally.empty:
+            file, line = tally.first_empty
+            _warn(
+                f"{tally.empty:,} row(s) have an empty text, and are kept; first {self.files[file]}:{line}."
+            )
         for name, tokens in tally.tokens.items():
-            if tally.unknown[name] > _MOST_UNKNOWN * tokens:
+            reader, unknown = self.fields[name], tally.unknown[name]
+            if reader.role not in ("text", "target"):
+                if unknown:
+                    assert reader.tokenizer is not None
+                    _warn(
+                        f"{place}: {unknown:,} value(s) of {name} are not in {reader.config.vocab_path}, and "
+                        f"count as {reader.tokenizer.unk_token}."
+                    )
+            elif unknown > _MOST_UNKNOWN * tokens:
                 _warn(
-                    f"{place}: {tally.unknown[name] / max(tokens, 1):.0%} of the tokens of {name} are "
-                    f"unknown to {self.fields[name].config.vocab_path}. Check the vocabulary, and "
+                    f"{place}: {unknown / max(tokens, 1):.0%} of the tokens of {name} are "
+                    f"unknown to {reader.config.vocab_path}. Check the vocabulary, and "
                     "for CustomTokenizer that the text is already segmented into words."
                 )
 

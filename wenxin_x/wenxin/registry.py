@@ -71,7 +71,7 @@ def load_plugins(files: Iterable[str | PathLike[str]]) -> None:
 
 def plugin_files(classes: Iterable[type]) -> list[str]:
     """Return what another process must load to find these classes."""
-    files = {}
+    files: dict[str, None] = {}
     for cls in classes:
         if not is_built_in(cls):
             if not (file := getattr(sys.modules.get(cls.__module__), "__file__", None)):

@@ -2,7 +2,7 @@
 
 import logging
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ logger = logging.getLogger("wenxin_x")
 class Start(NamedTuple):
     weights: Mapping[str, Weights]
     state: TrainingState | None  # of a checkpoint that is continued
-    frozen: list[str]
+    frozen: Sequence[str]
 
 
 def find_start(job: Job, model: Model) -> Start:

@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
@@ -12,9 +11,7 @@ from typing import Any
 
 from wenxin_x._suggest import unknown_name
 from wenxin_x.backend import AdamW, Backend, Execution, open_backend
-from wenxin_x.errors import ConfigError, WenxinXWarning
-from wenxin_x.graphs.paddle_files import paddle_installed
-from wenxin_x.graphs.tracing import Graph
+from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.training import with_static_forward
 from wenxin_x.precision import LossScaling
 from wenxin_x.team import Team
@@ -31,7 +28,6 @@ from wenxin_x.wenxin.output import OutputFolder
 from wenxin_x.wenxin.registry import find, load_plugins, plugin_files
 from wenxin_x.wenxin.running import ModelRows, evaluate
 from wenxin_x.wenxin.starting import find_start
-from wenxin_x.wenxin.static_model import trace_model
 from wenxin_x.workers import by_leader, join_team, launch, workers_to_launch
 
 logger = logging.getLogger("wenxin_x")
@@ -109,7 +105,7 @@ class _Training:
         )
         self.static = not job.model.is_dygraph and options.backend == "paddle"
         design = replace(job.design, frozen=start.frozen)
-        self.output = OutputFolder(job.output, design, self._meta(backend), self._graphs())
+        self.output = OutputFolder(job.output, design, self._meta(backend))
         on_cpu = backend.device == "cpu"
         self.fleet = (
             FleetMode.NO_FLEET if team.size == 1 else FleetMode.CPU_MODE if on_cpu else FleetMode.GPU_MODE
@@ -137,17 +133,6 @@ class _Training:
             "is_dynamic": int(not self.static),
         }
 
-    def _graphs(self) -> dict[str, Graph]:
-        try:
-            if paddle_installed():
-                return trace_model(self.model)
-            cause = "Paddle is not installed."
-        except ConfigError as error:
-            cause = str(error)
-        message = f"No static model will be saved, so predict will use the weights instead. {cause}"
-        warnings.warn(message, WenxinXWarning, stacklevel=2)
-        return {}
-
     def _announce(self, backend: Backend) -> None:
         if self.team.leads:
             logger.info(
@@ -168,6 +153,7 @@ class _Training:
         self.output.path.mkdir(parents=True, exist_ok=True)
         held.enter_context(locked(self.output.path))
         self.output.start(self.position.step)
+        self.output.prepare_static_model(self.model, self.session.weights())
 
     def run(self) -> dict[str, Any]:
         job, team, last = self.job, self.team, self.schedule.steps

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -15,7 +14,8 @@ class Vocabulary:
 
     def __init__(self, path: str | PathLike[str], unk_token: str = "[UNK]") -> None:
         self.path = Path(path)
-        self.ids: dict[str, int] = {}
+        self.ids: dict[str, int] = {}  # of a token that is listed twice, the last
+        self.tokens: dict[int, str] = {}
         for number, line in enumerate(vocabulary_lines(self.path)):
             # Stripped whole, as Wenxin does: ids must stay what its models were trained with.
             token, *rest = line.strip().split("\t")
@@ -31,19 +31,16 @@ class Vocabulary:
                     "Fix: write a token alone on each line, or a token, a tab and its id."
                 )
             if token:
-                self.ids[token.strip()] = int(rest[0]) if rest else number
+                index = int(rest[0]) if rest else number
+                self.ids[token.strip()], self.tokens[index] = index, token.strip()
         if not self.ids:
             raise DataError(f"{path}: the vocabulary is empty.\nFix: give a file with one token a line.")
         self.unk_id = self.ids.get(unk_token)
 
-    @cached_property
-    def tokens(self) -> dict[int, str]:
-        return {index: token for token, index in self.ids.items()}
-
     @property
     def size(self) -> int:
         """The rows that an embedding of it needs."""
-        return max(self.ids.values()) + 1
+        return max(self.tokens) + 1
 
     def convert_tokens_to_ids(self, tokens: Iterable[str]) -> list[int]:
         if self.unk_id is not None:
