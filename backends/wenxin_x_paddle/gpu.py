@@ -60,7 +60,7 @@ class GpuOps(PaddleOps):
         # Straight from NumPy, the copy would wait for all queued work. From a pinned tensor it joins the
         # queue, and Paddle keeps that tensor until it is done.
         staged = paddle.to_tensor(np.ascontiguousarray(array, dtype), place=self._staging)
-        return paddle.to_tensor(staged, place=self._place)
+        return staged._copy_to(self._place, False)  # what `cuda(blocking=False)` calls
 
     def to_numpy(self, x: paddle.Tensor) -> Weights:
         return super().to_numpy(_as(x, paddle.float32))  # bf16 would arrive as its bits

@@ -62,6 +62,22 @@ def lstm(row, input_weight, hidden_weight, bias, hidden, cell):
     return np.array(outputs), hidden, cell
 
 
+def gru(row, input_weight, hidden_weight, input_bias, hidden_bias):
+    hidden, outputs = np.zeros(len(hidden_weight)), []
+    for token in row:
+        given = (token @ input_weight + input_bias).reshape(3, -1)
+        recalled = (hidden @ hidden_weight + hidden_bias).reshape(3, -1)
+        reset, update = sigmoid(given[:2] + recalled[:2])
+        hidden = (1 - update) * np.tanh(given[2] + reset * recalled[2]) + update * hidden
+        outputs.append(hidden)
+    return np.array(outputs)
+
+
+def layer_norm(x, scale, bias, epsilon):
+    centred = x - x.mean(axis=1, keepdims=True)
+    return centred / np.sqrt(x.var(axis=1, keepdims=True) + epsilon) * scale + bias
+
+
 class AdamW:
     """Algorithm 2 of Loshchilov and Hutter, with the decay scaled by the rate, after clipping."""
 

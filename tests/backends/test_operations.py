@@ -48,6 +48,34 @@ def test_row_sums_and_pick(check):
     )
 
 
+def test_residual_norm(check):
+    check(
+        lambda ops, *inputs: ops.residual_norm(*inputs, 1e-3, 0.5),
+        lambda x, branch, scale, bias: references.layer_norm(x + branch, scale, bias, 1e-3),
+        *arrays((3, 5), (3, 5), (5,), (5,)),
+    )
+
+
+def test_one_gradient_may_feed_a_kernel_and_other_uses(check):
+    """A framework may add into a gradient that a kernel returned, or pass one gradient to two inputs."""
+
+    def operation(ops, x, scale):
+        normed = ops.residual_norm(x, x, scale, scale, 1e-3, 0.0)
+        return ops.apply("gelu", normed) + normed + ops.apply("gelu", x) + x
+
+    def reference(x, scale):
+        normed, gelu = references.layer_norm(2 * x, scale, scale, 1e-3), references.FUNCTIONS["gelu"]
+        return gelu(normed) + normed + gelu(x) + x
+
+    check(operation, reference, *arrays((3, 5), (5,)))
+
+
+def test_by_offset(check):
+    # Two queries at places 2 and 3 of four keys, and a table that reaches from -1 to 1.
+    rows = np.array([[0, 0, 1, 2], [0, 0, 0, 1]])
+    check(lambda ops, table: ops.by_offset(table, 2, 4), lambda table: table.T[:, rows], *arrays((3, HEADS)))
+
+
 def test_rms_norm(check):
     check(
         lambda ops, x, scale: ops.rms_norm(x, scale, 0.1),
@@ -61,6 +89,7 @@ def test_rms_norm(check):
     [
         ("first_tokens", lambda row: row[0]),
         ("max_pool", lambda row: row.max(axis=0)),
+        ("sum_pool", lambda row: row.sum(axis=0)),
         ("mean_pool", lambda row: row.mean(axis=0)),
     ],
 )
@@ -163,6 +192,20 @@ def test_recurrent(check, padded, reverse, resumed):
 
     shapes = (cells(LENGTHS, padded), 3), (3, 8), (2, 8), (8,), *[state] * (2 * resumed)
     check(operation, reference, *arrays(*shapes))
+
+
+@pytest.mark.parametrize("reverse", [False, True], ids=["forward", "reverse"])
+def test_gated_recurrent(check, padded, reverse):
+    way = -1 if reverse else 1
+
+    def operation(ops, x, *weights):
+        outputs = ops.gated_recurrent(x, Layout(np.array(LENGTHS), padded), weights, reverse=reverse)
+        return real_tokens(ops, outputs, LENGTHS, padded)
+
+    def reference(x, *weights):
+        return np.vstack([references.gru(row[::way], *weights)[::way] for row in rows_of(x, LENGTHS, padded)])
+
+    check(operation, reference, *arrays((cells(LENGTHS, padded), 3), (3, 6), (2, 6), (6,), (6,)))
 
 
 def trained_once(backend, operation, x, seed):

@@ -1,6 +1,7 @@
 """Every primitive gives NumPy's values, and gradients that match finite differences."""
 
 import operator
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -135,10 +136,7 @@ def test_only_one_of_tied_largest_values_gets_the_gradient(backend):
 @pytest.mark.parametrize("epsilon", [1e-12, 1e-3])
 @pytest.mark.parametrize(("rows", "offset"), [(1, 0), (3, 0), (3, 30)])
 def test_layer_norm(check, epsilon, rows, offset):
-    def reference(x, scale, bias):
-        centred = x - x.mean(axis=1, keepdims=True)
-        return centred / np.sqrt(x.var(axis=1, keepdims=True) + epsilon) * scale + bias
-
+    reference = partial(references.layer_norm, epsilon=epsilon)
     x, scale, bias = arrays((rows, 6), (6,), (6,))
     check(lambda ops, *inputs: ops.layer_norm(*inputs, epsilon), reference, x + offset, scale, bias)
 

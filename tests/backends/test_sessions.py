@@ -1,5 +1,6 @@
 """Every back end takes the same optimiser step, and hands over its state without loss."""
 
+import math
 from functools import partial, reduce
 from operator import add
 
@@ -8,7 +9,7 @@ import pytest
 
 from tests.backends import references
 from tests.backends.checks import arrays, assert_all_close, open_session
-from wenxin_x.backend import AdamW
+from wenxin_x.backend import AdamW, Execution
 from wenxin_x.networks.params import Param, normal
 
 pytestmark = pytest.mark.backend
@@ -119,6 +120,31 @@ def test_a_session_rebuilt_from_its_state_goes_on_bit_for_bit(backend, settings)
         assert found.steps == expected.steps == 9
         assert_identical(found.means, expected.means)
         assert_identical(found.variances, expected.variances)
+
+
+def test_frozen_weights_stay_and_do_not_count_towards_clipping(backend):
+    frozen, without = (
+        backend.session(PARAMS, starting_weights()),
+        backend.session(PARAMS[1:], starting_weights()),
+    )
+    frozen.configure(Execution(frozen=frozenset({"layer.weight"})))
+    for session, used in ((frozen, PARAMS), (without, PARAMS[1:])):
+        session.start_training(UNUSUAL)
+        session.backward(
+            partial(loss, {each: pull * 99 for each, pull in pulls(2, 0).items() if each in used}), None
+        )
+        assert list(session.gradients()) == [param.name for param in PARAMS[1:]]
+        session.update(0.1)
+    assert_identical(frozen.weights(), starting_weights() | without.weights())
+    assert_identical(frozen.optimizer_state().means, without.optimizer_state().means)
+
+
+def test_clipping_can_be_turned_off(backend):
+    session, read = open_session(backend, arrays((2, 4)))
+    session.start_training(AdamW(clip_norm=math.inf))
+    session.backward(lambda ops: ops.total(read(ops)[0] * 50.0), None)
+    session.update(0.1)
+    assert_all_close(session.optimizer_state().means.values(), np.full((1, 2, 4), 5), "mean")
 
 
 def test_weights_may_be_transposed_or_read_only_and_are_never_written_to(backend):
