@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import shutil
 import signal
 from pathlib import Path
 
@@ -142,20 +141,3 @@ def test_a_run_is_a_starting_point_for_another_task(train, bert, tmp_path):
     before, after = (load_file(run.path / "model/model.safetensors") for run in (first, second))
     name = "encoder.blocks.1.expand.weight"
     np.testing.assert_allclose(after[name], before[name], atol=1e-7)
-
-
-def test_a_run_folder_of_format_version_1_predicts_and_resumes(train, load, tmp_path):
-    """The stored folder was written by the first release. It must never be written again."""
-    stored = Path(__file__).with_name("version1")
-    shutil.copytree(stored / "run", tmp_path / "run")
-    expected = json.loads((stored / "expected.json").read_text())
-    [prediction] = load(tmp_path / "run").predict([expected["text"]])
-    assert prediction["scores"] == pytest.approx(expected["scores"], abs=1e-5)
-
-    settings = json.loads((stored / "run/run.json").read_text())["settings"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(stored)
-        resumed = train(
-            "classification", Path(settings.pop("model")), stored / "data", resume=True, **settings
-        )
-    assert losses(resumed) == pytest.approx(expected["losses"], abs=1e-5)

@@ -22,9 +22,8 @@ from wenxin_x.inference.predictor import Decoding, Predictor, in_chunks
 from wenxin_x.inference.splits import LabelledSplit, find_split
 from wenxin_x.models.fit import check_fit, longest_row
 from wenxin_x.models.folder import SavedModel
-from wenxin_x.models.load import open_trained
+from wenxin_x.models.load import open_trained, start_trained
 from wenxin_x.models.sources import HEADS
-from wenxin_x.networks.assemble import build_network
 from wenxin_x.team import ALONE
 from wenxin_x.workers import by_leader, join_team, workers_to_launch
 
@@ -194,7 +193,7 @@ def load(
     no_answer: bool | None = None,
     workers: int | None = None,
 ) -> Model:
-    """Load a run folder, its model folder, or a fine-tuned Hugging Face folder or id.
+    """Load a run folder, its model folder, an export, or a fine-tuned Hugging Face folder or id.
 
     Options left as None keep the values that the model was trained with. With `workers`, each call
     starts that many processes; under a launcher, it joins those that the launcher started.
@@ -216,18 +215,19 @@ def load(
         max_answer_tokens=max_answer_tokens,
         no_answer=saved.no_answer if no_answer is None else no_answer,
     )
-    described, framework = (
-        replace(saved, preprocessor=preprocessor, weights={}),
-        open_backend(backend, device),
-    )
-    if workers is not None and workers_to_launch(workers, framework):
+    described = replace(saved, preprocessor=preprocessor, weights={})
+    if saved.open_graphs and workers is not None:
+        raise ConfigError(
+            f"{name} is an exported graph, which runs in one process.\n"
+            "Fix: leave out --workers, or use the run folder."
+        )
+    if workers is not None and workers_to_launch(workers, open_backend(backend, device)):
         from wenxin_x.inference.launched import LaunchedModel
 
         where = {"model": name, "workers": workers, "backend": backend, "device": device}
         return LaunchedModel(described, where | given | asdict(decoding))
-    team = join_team(framework) if workers else ALONE
-    network = build_network(saved.network)
-    session = framework.session(network.params, saved.weights)
+    team = join_team(open_backend(backend, device)) if workers else ALONE
+    network, session = start_trained(saved, backend, device)
     predictor = Predictor(
         network=network,
         head=saved.network.head,
