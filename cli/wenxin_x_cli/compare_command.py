@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wenxin_x_cli.options import DataOptions, TrainOptions, _Options
+from wenxin_x_cli.options import DataOptions, RecipeOptions, _Options
 from wenxin_x_cli.output import Outcome, command, table
 
 if TYPE_CHECKING:
@@ -35,12 +35,12 @@ class CompareOptions(_Options):
 
 
 @command
-def compare(data: DataOptions, settings: TrainOptions, options: CompareOptions) -> Outcome:
+def compare(data: DataOptions, settings: RecipeOptions, options: CompareOptions) -> Outcome:
     """Train on several back ends, with dropout off, and find the first place where they differ."""
     import wenxin_x
     from wenxin_x.comparison.result import PAGE
 
-    found = wenxin_x.compare(**data.given(), **settings.given(), **options.given())
+    found = wenxin_x.compare(**data.given(), **settings.parsed(), **options.given())
     errors = [f"{side['name']}: {side['error']}" for side in found.results["backends"] if side["error"]]
     notice = ["The data is a generated sample, not real data."] if found.results["generated_sample"] else []
     ending = "\n".join([*notice, found.verdict, f"Page: {found.path / PAGE}"])

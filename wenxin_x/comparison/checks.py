@@ -1,9 +1,9 @@
 """How far apart two sides are at each place, in the order in which a fault spreads."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,9 @@ from wenxin_x.comparison.sides import Side
 from wenxin_x.comparison.traces import FirstStep, Trace
 from wenxin_x.networks.params import Param
 
+Scale: TypeAlias = Callable[[float], float]
+
+_NOT_FINITE = "some values are not finite"
 _BLOCK = 1 << 18  # values worked on at once
 _ROUNDING = 3 * float(np.finfo(np.float32).eps)  # of a weight that is decayed and then moved, on two sides
 
@@ -45,6 +48,7 @@ class Gap(NamedTuple):
     place: str
     difference: float  # infinite where no number can say it; `note` then does
     note: str = ""
+    scale: float = 1.0  # what the absolute difference was divided by
 
 
 def _blocks(*arrays: ArrayLike) -> Iterator[Sequence[NDArray[np.float64]]]:
@@ -53,20 +57,24 @@ def _blocks(*arrays: ArrayLike) -> Iterator[Sequence[NDArray[np.float64]]]:
         yield [array[start : start + _BLOCK].astype(np.float64) for array in flat]
 
 
-def _gap(place: str, ours: ArrayLike, theirs: ArrayLike) -> Gap:
-    """The largest difference: absolute up to a size of 1, and relative to the largest value beyond it."""
-    largest, size = 0.0, 1.0
+def _at_least_one(size: float) -> float:
+    return max(size, 1.0)
+
+
+def _gap(place: str, ours: ArrayLike, theirs: ArrayLike, scale: Scale = _at_least_one) -> Gap:
+    """The largest difference, divided by the `scale` of our largest value."""
+    largest = size = 0.0
     for left, right in _blocks(ours, theirs):
         if not (np.isfinite(left).all() and np.isfinite(right).all()):
-            return Gap(place, math.inf, "some values are not finite")
-        largest, size = max(largest, np.abs(left - right).max()), max(size, np.abs(left).max())
-    return Gap(place, float(largest / size))
+            return Gap(place, math.inf, _NOT_FINITE)
+        largest, size = max(largest, float(np.abs(left - right).max())), max(size, float(np.abs(left).max()))
+    return Gap(place, largest / scale(size), scale=scale(size))
 
 
-def _tensor_gap(name: str, ours: Trace, theirs: Trace) -> Gap:
+def _tensor_gap(name: str, ours: Trace, theirs: Trace, scale: Scale = _at_least_one) -> Gap:
     if ours.shapes[name] != theirs.shapes[name]:
         return Gap(name, math.inf, f"its shape is {theirs.shapes[name]}, against {ours.shapes[name]}")
-    return _gap(name, ours[name], theirs[name])
+    return _gap(name, ours[name], theirs[name], scale)
 
 
 def layer_gaps(ours: Trace, theirs: Trace) -> list[Gap]:
@@ -88,8 +96,16 @@ def layer_gaps(ours: Trace, theirs: Trace) -> list[Gap]:
 
 def gradient_gaps(ours: Trace, theirs: Trace, params: Sequence[Param]) -> list[Gap]:
     """Last layer first, since a wrong gradient spoils those of all the layers before it."""
+    sizes = (float(np.abs(block).max()) for gradient in ours.values() for (block,) in _blocks(gradient))
+    # Some gradients are truly zero, and hold only rounding noise from the larger ones.
+    floor = 0.1 * max(filter(math.isfinite, sizes), default=0) or 1
+
+    def scale(size: float) -> float:
+        """A small gradient could be wholly wrong within an absolute tolerance, and Adam would magnify it."""
+        return max(size, min(1, 100 * size), floor)
+
     names = (param.name for param in reversed(params))
-    return [_tensor_gap(name, ours, theirs) for name in names if name in ours and name in theirs]
+    return [_tensor_gap(name, ours, theirs, scale) for name in names if name in ours and name in theirs]
 
 
 def update_gaps(ours: FirstStep, theirs: FirstStep, params: Sequence[Param], rate: float) -> list[Gap]:
@@ -114,9 +130,7 @@ def update_gaps(ours: FirstStep, theirs: FirstStep, params: Sequence[Param], rat
                 excused = 2 * step * np.abs(slope - other_slope) / steepest + _ROUNDING * np.abs(left)
                 largest = np.maximum(largest, (np.abs(left - right) - excused).max() / step)
         finite = math.isfinite(largest)
-        gaps.append(
-            Gap(name, float(largest)) if finite else Gap(name, math.inf, "some values are not finite")
-        )
+        gaps.append(Gap(name, float(largest)) if finite else Gap(name, math.inf, _NOT_FINITE))
     return gaps
 
 

@@ -96,3 +96,4 @@ def start_worker(python: str, backend: str) -> Iterator[Worker]:
                 yield Worker(python, process, log)
             finally:
                 process.kill()
+                process.wait()

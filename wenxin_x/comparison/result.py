@@ -105,10 +105,10 @@ def first_difference(checks: Sequence[Mapping[str, Any]], sides: Sequence[Side])
     """A difference comes before a crash, because it may be the crash's cause."""
     for check in checks:
         if check["first"]:
-            return {key: check[key] for key in ("check", "backend", "tolerance")} | check["first"]  # type: ignore[no-any-return]
+            return {**{key: check[key] for key in ("check", "backend", "tolerance")}, **check["first"]}
     for side in sides:
         if side.error:
-            empty = dict.fromkeys(("tolerance", "difference"))
+            empty = dict.fromkeys(("tolerance", "difference", "scale"))
             return {"check": "crash", "backend": side.name, "place": side.stage, "note": side.error, **empty}
     return None
 

@@ -34,13 +34,14 @@ class Trace(Mapping[str, Weights]):
             self.add(name, tensor)
 
     def loaders(self) -> dict[str, Callable[[], Weights]]:
-        return {name: partial(self.__getitem__, name) for name in self}
+        """Each gives a copy, where indexing only maps the file."""
+        return {name: partial(np.load, self._file(name)) for name in self}
 
     def _file(self, name: str) -> Path:
         return self._folder / f"{self._numbers[name]}.npy"
 
     def __getitem__(self, name: str) -> Weights:
-        tensor: Weights = np.load(self._file(name), allow_pickle=False)
+        tensor: Weights = np.load(self._file(name), mmap_mode="r")
         return tensor
 
     def __contains__(self, name: object) -> bool:

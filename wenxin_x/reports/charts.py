@@ -59,10 +59,10 @@ class Chart:
         x_label: str,
         level: tuple[str, float] | None = None,
         logarithmic: bool = False,
-        whole_x: bool = True,
+        counted: bool = True,
         width: int = 520,
     ) -> None:
-        """`level` is a named horizontal line. Points that are not finite are left out."""
+        """`level` is a named horizontal line. A `counted` x axis has whole numbers, from zero."""
         self.title, self.x_label, self.width, self.height = title, x_label, width, _HEIGHT
         points = [point for each in series for point in each.points if all(map(math.isfinite, point))]
         self.empty = not points
@@ -74,7 +74,7 @@ class Chart:
         ticks = _power_ticks(list(map(self._height, ys))) if logarithmic else _round_ticks(ys, whole=False)
         if logarithmic and min(ys) <= 0:
             ticks[0] = ticks[0][0], "0"
-        self.x = _Axis(_round_ticks(xs, whole=whole_x), _LEFT, width - _RIGHT)
+        self.x = _Axis(_round_ticks([0, *xs] if counted else xs, whole=counted), _LEFT, width - _RIGHT)
         self.y = _Axis(ticks, _HEIGHT - _BOTTOM, _TOP)
         self.level = level and (level[0], self.y.place(self._height(level[1])))
         self.series = [(each, self._marks(each)) for each in series]

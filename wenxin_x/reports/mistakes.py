@@ -69,5 +69,5 @@ class Mistakes:
         return [mistake for _, _, mistake in sorted(self._worst, reverse=True)]
 
 
-def _few(items: Sequence[str], most: int = 8) -> list[str]:
+def _few(items: Sequence[str], most: int = 6) -> list[str]:
     return [*map(shorten, items[:most]), *([f"and {len(items) - most} more"] if len(items) > most else [])]

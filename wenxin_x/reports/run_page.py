@@ -71,4 +71,4 @@ def _scatter(points: list[Point]) -> Chart:
         Series(f"{len(points):,} dev examples", points, "dots"),
         Series("no error", [(end, end) for end in ends], "guide"),
     ]
-    return Chart("Predicted against expected", series, x_label="expected", whole_x=False)
+    return Chart("Predicted against expected", series, x_label="expected", counted=False)
