@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -129,6 +129,11 @@ def _keep_store_on_loopback() -> None:
                         each.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
 
 
+def zero_loss(parameters: Iterable[paddle.Tensor]) -> paddle.Tensor:
+    """Its backward pass reaches each parameter, and adds nothing to any gradient."""
+    return paddle.add_n([parameter.sum() for parameter in parameters]) * 0.0
+
+
 class Replica:
     """A model under `fleet.distributed_model`, which averages the workers' gradients."""
 
@@ -140,29 +145,28 @@ class Replica:
         # With sharding it is the optimiser that exchanges gradients.
         self._exchanges, self._nested = not shard, nested
         self._reached: set[str] = set()
-        for name, tensor in trained.items() if self._exchanges else ():
-            tensor._register_backward_hook(partial(self._reached.add, name))
+        if self._exchanges:
+            for name, tensor in trained.items():
+                tensor._register_backward_hook(partial(self._reached.add, name))
+            # Whatever its first pass does not reach, Paddle leaves out of every later exchange.
+            self._pass(partial(zero_loss, trained.values()))
+            shell.clear_gradients(set_to_zero=False)
 
-    def backward(self, loss: Callable[[], paddle.Tensor], *, last: bool) -> paddle.Tensor:
+    def backward(self, loss: Callable[[], paddle.Tensor], *, last: bool) -> None:
         """Run one forward and backward pass. Gradients are exchanged during the step's `last` alone."""
         if not self._exchanges:
-            return self._pass(loss)
-        if last and not self._nested:
-            value = self._pass(loss)
+            self._pass(loss)
+        elif last and not self._nested:
+            self._pass(loss)
+            # The exchange waits for every parameter. Paddle's own search for them stalls a GPU each step.
+            if missed := [tensor for name, tensor in self._trained.items() if name not in self._reached]:
+                zero_loss(missed).backward()
         else:
             with self._model.no_sync():
-                value = self._pass(loss)
-            if not last:
-                return value
-            self._pass(lambda: (next(iter(self._trained.values())) * 0.0).sum())
-        # The exchange waits for every parameter. Paddle's own search for unused ones stalls a GPU each step.
-        for name in [name for name in self._trained if name not in self._reached]:
-            (self._trained[name] * 0.0).sum().backward()
-        return value
+                self._pass(loss)
+            if last:
+                self._pass(partial(zero_loss, self._trained.values()))
 
-    def _pass(self, loss: Callable[[], paddle.Tensor]) -> paddle.Tensor:
+    def _pass(self, loss: Callable[[], paddle.Tensor]) -> None:
         self._reached.clear()
-        # With the parameters among the outputs, Paddle writes none off as unused after the first step.
-        value, *_ = self._model(lambda: (loss(), *self._trained.values()))
-        value.backward()
-        return value
+        self._model(loss).backward()

@@ -66,8 +66,8 @@ class _Shell(paddle.nn.Layer):  # type: ignore[misc]
             tensor.set_value(np.ascontiguousarray(weights[param.name]))
             self.by_name[param.name] = self.add_parameter(param.name.replace(".", "/"), tensor)
 
-    def forward(self, compute: Callable[[], Result]) -> Result:
-        return compute()
+    def forward(self, loss: Callable[[], paddle.Tensor]) -> paddle.Tensor:
+        return loss()
 
 
 class PaddleSession(Session):
@@ -141,9 +141,9 @@ class PaddleSession(Session):
             self._replica.backward(scaled, last=self._last_part)
         else:
             scaled().backward()
-        for tensor in self._trained.values():
-            if tensor.grad is None:  # the optimiser would skip it, and its step count would fall behind
-                (tensor * 0.0).sum().backward()
+        # The optimiser would skip these, and their step counts would fall behind.
+        if missed := [tensor for tensor in self._trained.values() if tensor.grad is None]:
+            fleet.zero_loss(missed).backward()
         return unscaled[0]
 
     def _gain(self) -> float:

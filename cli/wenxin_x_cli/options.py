@@ -155,4 +155,5 @@ class LoadOptions(BackendOptions):
         """Under fleetrun, every worker runs the same command, so all of them take part."""
         from wenxin_x.team import launched_workers
 
-        return {"workers": launched_workers(), **super().given()}
+        launched = launched_workers()
+        return ({"workers": launched} if launched > 1 else {}) | super().given()

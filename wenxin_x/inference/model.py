@@ -216,17 +216,18 @@ def load(
         no_answer=saved.no_answer if no_answer is None else no_answer,
     )
     described = replace(saved, preprocessor=preprocessor, weights={})
-    if saved.open_graphs and workers is not None:
+    shared = workers not in (None, 1)
+    if shared and saved.open_graphs:
         raise ConfigError(
             f"{name} is an exported graph, which runs in one process.\n"
             "Fix: leave out --workers, or use the run folder."
         )
-    if workers is not None and workers_to_launch(workers, open_backend(backend, device)):
+    if shared and workers_to_launch(workers, open_backend(backend, device)):
         from wenxin_x.inference.launched import LaunchedModel
 
         where = {"model": name, "workers": workers, "backend": backend, "device": device}
         return LaunchedModel(described, where | given | asdict(decoding))
-    team = join_team(open_backend(backend, device)) if workers else ALONE
+    team = join_team(open_backend(backend, device)) if shared else ALONE
     network, session = start_trained(saved, backend, device)
     predictor = Predictor(
         network=network,
