@@ -7,6 +7,7 @@ from wenxin_x.errors import ConfigError, DataError, TrainingError, WenxinXError,
 
 if TYPE_CHECKING:
     from wenxin_x.comparison.api import compare
+    from wenxin_x.comparison.result import Comparison
     from wenxin_x.dataset.base import Dataset
     from wenxin_x.exporting.api import export
     from wenxin_x.inference.evaluation import Evaluation
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from wenxin_x.training.run_folder import Run
 
 __all__ = [
+    "Comparison",
     "ConfigError",
     "DataError",
     "Dataset",
@@ -32,6 +34,7 @@ __all__ = [
 
 # Imported on first use, so that reading a cache does not pay for the training code.
 _HOMES = {
+    "Comparison": "comparison.result",
     "Dataset": "dataset.base",
     "Evaluation": "inference.evaluation",
     "Model": "inference.model",

@@ -27,6 +27,7 @@ jobs:
           - reference
           - torch
           - compare
+          - paddle-gpu
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
