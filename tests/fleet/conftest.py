@@ -1,0 +1,32 @@
+import pytest
+
+import wenxin_x
+from tests.training.tiny_models import tiny_encoder, tiny_t5
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return tiny_encoder(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def t5(tmp_path_factory):
+    return tiny_t5(tmp_path_factory.mktemp("t5"))
+
+
+@pytest.fixture(autouse=True)
+def _one_thread_a_worker(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def train(tmp_path):
+    def run(name, task="classification", model="cnn", **options):
+        usual = {"max_steps": 6, "batch_size": 5, "max_length": 12, "device": "cpu", "progress": False}
+        usual |= {"tokenizer": "raw"} if isinstance(model, str) else {"learning_rate": 3e-3}
+        usual |= {"max_target_length": 4} if task == "generation" else {}
+        return wenxin_x.train(
+            "sample", task=task, model=model, output=tmp_path / name, **usual | options
+        ).path
+
+    return run

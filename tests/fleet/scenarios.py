@@ -1,0 +1,139 @@
+"""What the workers of one launch run, one scenario after another. A lone process runs the same."""
+
+import contextlib
+import os
+import socket
+from pathlib import Path
+
+import numpy as np
+
+import wenxin_x
+from datasets_cache import Ragged
+from tests.support import read_lines
+from wenxin_x.backend import AdamW, Execution, open_backend
+from wenxin_x.data.rows import take_rows
+from wenxin_x.networks.base import Network
+from wenxin_x.networks.params import Scope, constant
+from wenxin_x.team import launched_workers
+from wenxin_x.training.checkpoints import Position
+from wenxin_x.training.start import open_session
+from wenxin_x.training.stepper import Stepper
+from wenxin_x.workers import by_leader, join_team
+
+
+def trained(team, output, inputs=(), **options):
+    """Train, then predict with the kept model."""
+    try:
+        run = wenxin_x.train(output=output, progress=False, **options)
+    except wenxin_x.WenxinXError as error:
+        return {"errors": team.gather(str(error))}
+    model = wenxin_x.load(run.path, workers=launched_workers(), max_new_tokens=6)
+    return {
+        "path": str(run.path),
+        "losses": by_leader(team, lambda: [line["loss"] for line in read_lines(run.path / "steps.jsonl")]),
+        "dev": run.metrics["dev"],
+        "predictions": model.predict(inputs),
+    }
+
+
+class TokenLoss(Network):
+    """Each token's loss is its id times one weight, which starts at 1. Only id 7 reaches the second."""
+
+    def __init__(self):
+        scope = Scope()
+        self.weight, self.rare = (scope.param(name, (1, 1), constant(1)) for name in ("weight", "rare"))
+        super().__init__(scope)
+
+    def logits(self, ops, batch):
+        ids = batch.inputs.ids
+        logits = ops.from_numpy(ids[:, None]) * ops.read(self.weight)
+        if 7 not in ids:
+            return logits
+        return logits + ops.from_numpy((ids == 7)[:, None]) * (ops.read(self.rare) - 1.0)
+
+    def loss(self, ops, logits, batch):
+        return ops.total(logits)
+
+    def loss_weight(self, batch):
+        return len(batch.inputs.ids)
+
+
+class Table:
+    """Both the rows and the plan of a `Stepper`: given batches, in order."""
+
+    def __init__(self, rows, batches):
+        self._rows, self._batches, self.steps = {"input_ids": Ragged.from_lists(rows)}, batches, len(batches)
+
+    def take(self, indices):
+        return take_rows(self._rows, indices)
+
+    def rows(self, step):
+        return np.array(self._batches[step - 1])
+
+    def learning_rate(self, step):
+        return 0.0
+
+    def dropout(self, step, part):
+        return np.random.default_rng(0)
+
+
+def token_steps(team, rows, batches, accumulate=1, shard=False, **_):
+    """Return each step's loss and gradients. With beta1 at zero, AdamW's mean is the latest gradient."""
+    network, table = TokenLoss(), Table(rows, batches)
+    weights = {param.name: param.initial_value(0) for param in network.params}
+    execution = Execution(team=team, shard=shard and team.size > 1)
+    optimizer = AdamW(beta1=0.0, clip_norm=np.inf)
+    session, _ = open_session(open_backend("paddle", "cpu"), network.params, weights, optimizer, execution)
+    stepper, steps = Stepper(table, network, table, session, team=team, accumulate=accumulate), []
+    for stepped in stepper.steps(Position(), lambda _: True):
+        means = session.optimizer_state().means
+        steps.append({"loss": stepped.loss, **{name: value.item() for name, value in means.items()}})
+    return steps
+
+
+def local_gradients(team, **_):
+    """Return every worker's gradient after an accumulating pass, and after the step's last."""
+    network, backend = TokenLoss(), open_backend("paddle", "cpu")
+    weights = {param.name: param.initial_value(0) for param in network.params}
+    session, _ = open_session(backend, network.params, weights, AdamW(), Execution(team=team))
+    seen = []
+    for around in (session.accumulating(), contextlib.nullcontext()):
+        with around:
+            session.backward(lambda ops: ops.total(ops.read(network.weight)) * (team.rank + 1.0), None)
+        seen.append(team.gather(session.gradients()["weight"].item()))
+    return seen
+
+
+def owned_moments(team, **_):
+    """Return how many of the two parameters' first moments each worker holds under sharding."""
+    network, backend = TokenLoss(), open_backend("paddle", "cpu")
+    weights = {param.name: param.initial_value(0) for param in network.params}
+    session, _ = open_session(backend, network.params, weights, AdamW(), Execution(team=team, shard=True))
+    return team.gather(len(session._optimizer._adamw._accumulators["moment1"]))
+
+
+def listeners(team, **_):
+    """Return the address and the bound interface of each socket on which a worker listens."""
+    found = []
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):
+            if descriptor.readlink().name.startswith("socket:"):
+                with socket.socket(fileno=os.dup(int(descriptor.name))) as each:
+                    if each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                        interface = each.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16)
+                        found.append([each.getsockname()[0], interface.rstrip(b"\0").decode()])
+    return [listener for own in team.gather(found) for listener in own]
+
+
+def run_all(scenarios):
+    team = join_team(open_backend("paddle", "cpu"))
+    return {name: globals()[kind](team, **options) for name, (kind, options) in scenarios.items()}
+
+
+def fail_in_worker_1(path):
+    team = join_team(open_backend("paddle", "cpu"))
+    processes = team.gather([os.getpid(), os.getppid()])
+    if team.rank == 1:
+        Path(path).write_text(" ".join(str(process) for pair in processes for process in pair))
+        raise ZeroDivisionError("only in the second worker")
+    team.total([1.0])  # would wait for ever
