@@ -150,7 +150,8 @@ class Replica:
                 tensor._register_backward_hook(partial(self._reached.add, name))
             # Whatever its first pass does not reach, Paddle leaves out of every later exchange.
             self._pass(partial(zero_loss, trained.values()))
-            shell.clear_gradients(set_to_zero=False)
+            for tensor in trained.values():
+                tensor.clear_gradient(False)
 
     def backward(self, loss: Callable[[], paddle.Tensor], *, last: bool) -> None:
         """Run one forward and backward pass. Gradients are exchanged during the step's `last` alone."""

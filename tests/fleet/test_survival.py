@@ -94,6 +94,14 @@ def test_a_full_disk_loses_no_earlier_checkpoint(tmp_path, monkeypatch, caplog):
     assert_same_bits(run, train(tmp_path / "unbroken").path)
 
 
+def test_a_damaged_checkpoint_is_refused_with_the_way_out(tmp_path):
+    run = train(tmp_path / "run", max_steps=4).path
+    (run / "metrics.json").unlink()
+    os.truncate(run / "checkpoints/step-4/means.safetensors", 100)
+    with pytest.raises(wenxin_x.ConfigError, match=r"(?s)means.safetensors.*to resume from step-2"):
+        train(run, max_steps=4, resume=True)
+
+
 def test_a_long_run_saves_without_being_asked(tmp_path, monkeypatch):
     assert checkpoints(train(tmp_path / "short", save_every=None, max_steps=4).path) == []
     after_step(monkeypatch, 3, lambda _: monkeypatch.setattr(loop, "SECONDS_BETWEEN_SAVES", 0))

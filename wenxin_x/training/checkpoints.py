@@ -112,4 +112,8 @@ def add_checkpoint(folder: Path, state: TrainingState) -> None:
 
 def newest_checkpoint(folder: Path) -> TrainingState | None:
     found = _oldest_first(folder)
-    return read_checkpoint(found[-1]) if found else None
+    try:
+        return read_checkpoint(found[-1]) if found else None
+    except ConfigError as error:
+        other = f" Or remove {found[-1]}, to resume from {found[-2].name}." if len(found) > 1 else ""
+        raise ConfigError(f"{error}{other}") from error
