@@ -19,8 +19,9 @@ from wenxin_x.dataset.options import open_dataset
 from wenxin_x.networks.batch import Batch
 from wenxin_x.training.api import resolve_settings
 from wenxin_x.training.blueprint import draw_up
-from wenxin_x.training.loop import share_of_loss, start_session
 from wenxin_x.training.settings import Schedule
+from wenxin_x.training.start import start_session
+from wenxin_x.training.stepper import share_of_loss
 
 
 def measure(name, options):
@@ -50,7 +51,7 @@ def measure(name, options):
 
 def measure_apart(name, threads):
     command = [sys.executable, __file__, *sys.argv[1:], "--worker", name]
-    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    environment = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
     return json.loads(output.splitlines()[-1])
 

@@ -95,7 +95,7 @@ class MindSporeOps(Ops):
         return ops.LayerNorm(1, 1, epsilon)(x, scale, bias)[0]
 
     def cross_entropy(self, logits: Tensor, targets: Indices) -> Tensor:
-        return -self.pick(_LOG_SOFTMAX(logits), np.arange(len(targets)), targets)
+        return self.pick(_LOG_SOFTMAX(logits), np.arange(len(targets)), targets) * -1.0
 
     def squared_norm(self, tensors: Sequence[Tensor]) -> float:
         return float(sum(ops.square(x).sum() for x in tensors))

@@ -30,7 +30,8 @@ def flash_head_widths(capability: tuple[int, int], *, paddle_major: int, cuda_ma
 
 
 def _built_with_flash() -> bool:
-    return (Path(paddle.__file__).parent / "libs" / "libflashattn.so").exists()
+    library = Path(paddle.__file__).parent / "libs" / "libflashattn.so"
+    return library.exists() and not paddle.is_compiled_with_rocm()
 
 
 def _as(x: paddle.Tensor, dtype: Any) -> paddle.Tensor:
@@ -129,13 +130,10 @@ class GpuOps(PaddleOps):
         bias: paddle.Tensor | None = None,
         dropout: float = 0.0,
     ) -> paddle.Tensor:
-        inputs: list[paddle.Tensor] = [queries, memory.keys, memory.values]
         if (
             memory.starts is not None
             and not layout.padded
             and bias is None  # the kernel's mask has no gradient
-            # Paddle 2.6 has no backward pass for only some of the three.
-            and len({(each.dtype, each.stop_gradient) for each in inputs}) == 1
             # Versions of the kernel differ in where they put the diagonal of a mask that is not square.
             and (not causal or np.array_equal(layout.lengths, memory.layout.lengths))
         ):
@@ -152,9 +150,13 @@ class GpuOps(PaddleOps):
             # The kernel reads its seed and offset on the host.
             seed = paddle.to_tensor(np.array([self.random.integers(2**63), 0], np.int64), place="cpu")
             dropout = {"dropout": float(rate), "fixed_seed_offset": seed}
-        inputs = queries, memory.keys, memory.values
+        parts: list[paddle.Tensor] = [queries, memory.keys, memory.values]
+        inputs = [_as(each, parts[1].dtype).reshape([each.shape[0], memory.heads, -1]) for each in parts]
+        if not all(each.stop_gradient for each in inputs):
+            for each in inputs:  # an older backward pass writes all three gradients, wanted or not
+                each.stop_gradient = False
         mixed, _ = flash_attn_unpadded(
-            *(self.reshape(each, (each.shape[0], memory.heads, -1)) for each in inputs),
+            *inputs,
             cu_seqlens_q=self._bounds(layout),
             cu_seqlens_k=self._bounds(memory.layout),
             max_seqlen_q=layout.longest,

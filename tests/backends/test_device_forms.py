@@ -140,8 +140,9 @@ def test_flash_attention_takes_its_seed_from_the_step_and_no_case_that_it_lacks(
     first, again, other = (attend(seed)["fixed_seed_offset"] for seed in (0, 0, 1))
     assert (first.dtype, first.shape, first.place.is_cpu_place()) == (paddle.int64, [2], True)
     assert first.tolist() == again.tolist() != other.tolist()
-    assert attend(width=12) is attend(padded=True) is attend(learning=True) is None
+    assert attend(width=12) is attend(padded=True) is None
     assert attend(keys=(3, 1), causal=True) is None
+    assert not attend(learning=True)["key"].stop_gradient
 
 
 @pytest.mark.mindspore
