@@ -43,6 +43,16 @@ def save_program(graph: Graph, weights: Mapping[str, Weights], prefix: Path) -> 
                 program=program,
                 skip_prune_program=True,  # pruning would drop the inputs that nothing reads
             )
+        _forget_call_stacks(prefix.with_name(f"{prefix.name}.pdmodel"))
+
+
+def _forget_call_stacks(path: Path) -> None:
+    """Paddle stores, with each operator, the paths and source lines of the program that made it."""
+    description = paddle.base.core.ProgramDesc(path.read_bytes())
+    block = description.block(0)
+    for number in range(block.op_size()):
+        block.op(number).remove_attr("op_callstack")
+    path.write_bytes(description.serialize_to_string())
 
 
 class _Writer:
@@ -135,7 +145,9 @@ class _Writer:
         inputs, given = {"X": x}, iter(measured)
         if measured:
             inputs["ShapeTensor"] = [
-                self._cast(next(given), _TYPES.INT32) if size is None else self._stored(np.int32([size]))
+                self._cast(next(given), _TYPES.INT32)
+                if size is None
+                else self._stored(np.array([size], np.int32))
                 for size in shape
             ]
         known = [ANY if size is None else size for size in shape]

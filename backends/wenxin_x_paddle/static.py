@@ -27,7 +27,7 @@ def open_program(model: Path, parameters: Path, device: str, threads: int | None
     if device == "gpu":
         config.enable_use_gpu(256, 0)
     config.set_cpu_math_library_num_threads(threads or usual_threads())
-    config.set_mkldnn_cache_capacity(8)  # oneDNN would keep buffers for every shape that it has seen
+    config.disable_mkldnn()  # oneDNN copies the weights for each new shape, which costs more than it saves
     try:
         predictor = inference.create_predictor(config)
     except (RuntimeError, ValueError, OSError, MemoryError) as error:

@@ -50,6 +50,7 @@ def test_paddle_alone_runs_a_model_saved_by_a_process_without_it(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "wenxin"], check=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["wenxin.pdiparams", "wenxin.pdmodel"]
+    assert b".py" not in (tmp_path / "wenxin.pdmodel").read_bytes(), "it must not name this machine's files"
 
     session = session_of(NETWORKS["cnn"])
     from paddle import inference

@@ -63,7 +63,7 @@ def write_hugging_face(folder: Path, model: SavedModel) -> None:
         }
         limit = preprocessor.max_target_length or preprocessor.max_length or 128
         write_json(folder / "generation_config.json", ids | {"max_new_tokens": limit})
-        config = _t5_config(body) | ids
+        config: dict[str, Any] = _t5_config(body) | ids
     else:
         assert isinstance(body, TransformerConfig), "task_class refuses the others"
         config = _encoder_config(model, body, tokenizer_config.get("tokenizer_class", ""))

@@ -35,7 +35,7 @@ def _own_examples(model: SavedModel) -> list[Example]:
         with suppress(WenxinXError, CacheError):
             examples = list(itertools.islice(find_split(model, None, None, split, {}).read(), most))
             sizes = np.cumsum([len(each.text) + len(each.text_pair or "") for each in examples])
-            return examples[: max(1, np.count_nonzero(sizes <= _MOST_CHARACTERS))]
+            return examples[: max(1, int(np.count_nonzero(sizes <= _MOST_CHARACTERS)))]
     return []
 
 

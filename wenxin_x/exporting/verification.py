@@ -110,6 +110,9 @@ def verify_in_transformers(
         arrays = {"input_ids": rows["input_ids"].padded(tokenizer.pad_id), "attention_mask": real}
         if "token_type_ids" in rows and network.config.model_type not in ("distilbert", "t5"):
             arrays["token_type_ids"] = rows["token_type_ids"].padded(0)
+        if "roberta" in network.config.model_type and tokenizer.pad_id in rows["input_ids"].values:
+            # Transformers gives no position to a "<pad>" that is part of the text; training did.
+            arrays["position_ids"] = real.cumsum(axis=1) + network.config.pad_token_id
         if "target_ids" in rows:
             arrays["labels"] = rows["target_ids"].padded(0)
         lists = {name: array.astype(int).tolist() for name, array in arrays.items()}

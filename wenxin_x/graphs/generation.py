@@ -57,7 +57,7 @@ def _any(value: object) -> Any:
 
 def _leaves(state: Any) -> Iterator[Node]:
     for part in state:
-        yield from part[:2] if isinstance(part, Memory) else [_any(part)]
+        yield from _any(part[:2]) if isinstance(part, Memory) else [part]
 
 
 def _named(stem: str, state: Any) -> dict[str, Node]:
