@@ -29,7 +29,8 @@ _COMPARISONS = {"less": "less_than", "unequal": "not_equal"}
 
 
 def save_program(graph: Graph, weights: Mapping[str, Weights], prefix: Path) -> None:
-    with paddle.pir_utils.OldIrGuard():
+    old_form = getattr(paddle.pir_utils, "OldIrGuard", None)  # Paddle 2 has no other form
+    with old_form() if old_form else paddle.base.framework._dygraph_guard(None):
         program, scope = paddle.static.Program(), paddle.static.Scope()
         with paddle.static.program_guard(program, paddle.static.Program()), paddle.static.scope_guard(scope):
             writer, values = _Writer(program.global_block(), scope, weights), dict[Node, Any]()
@@ -38,20 +39,22 @@ def save_program(graph: Graph, weights: Mapping[str, Weights], prefix: Path) -> 
             paddle.static.save_inference_model(
                 str(prefix),
                 [values[node] for node in graph.inputs.values()],
-                [writer.output(name, values[node]) for name, node in graph.outputs.items()],
+                [writer.output(values[node]) for node in graph.outputs.values()],
                 paddle.static.Executor(paddle.CPUPlace()),
                 program=program,
                 skip_prune_program=True,  # pruning would drop the inputs that nothing reads
             )
-        _forget_call_stacks(prefix.with_name(f"{prefix.name}.pdmodel"))
+        _tidy(prefix.with_name(f"{prefix.name}.pdmodel"), list(graph.outputs))
 
 
-def _forget_call_stacks(path: Path) -> None:
-    """Paddle stores, with each operator, the paths and source lines of the program that made it."""
+def _tidy(path: Path, outputs: Sequence[str]) -> None:
+    """Name the outputs, which Paddle 2 renames as it saves, and drop call stacks: they hold local paths."""
     description = paddle.base.core.ProgramDesc(path.read_bytes())
     block = description.block(0)
-    for number in range(block.op_size()):
-        block.op(number).remove_attr("op_callstack")
+    for operator in map(block.op, range(block.op_size())):
+        operator.remove_attr("op_callstack")
+        if operator.type() == "fetch":
+            block._rename_var(operator.input("X")[0].encode(), outputs[operator.attr("col")].encode())
     path.write_bytes(description.serialize_to_string())
 
 
@@ -82,10 +85,8 @@ class _Writer:
     def _slice(self, x: Any, axis: int, start: int, stop: int) -> Any:
         return self._op("slice", {"Input": x}, axes=[axis], starts=[start], ends=[stop], infer_flags=[1])
 
-    def output(self, name: str, x: Any) -> Any:
-        named = self._block.create_var(name=name, dtype=x.dtype)
-        self._block.append_op(type="assign", inputs={"X": x}, outputs={"Out": named})
-        return named
+    def output(self, x: Any) -> Any:
+        return self._op("assign", {"X": x})
 
     def write(self, node: Node, inputs: list[Any]) -> Any:
         options, operands = node.options, dict(zip("XY", inputs, strict=False))
