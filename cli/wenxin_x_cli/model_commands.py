@@ -104,8 +104,6 @@ def predict(
 
     if wenxin.param_path:
         given = {"model": step or model, "output": output, "encoding": encoding, **loading.given()}
-        if given["workers"] == 1:  # filled in even when it was not asked for
-            del given["workers"]
         return predict_config(wenxin, {**given, "input": source, "text": text, "text_pair": text_pair})
     model = model or step
     require(wenxin, {"argument 'MODEL'": model, "option '--input'": source, "option '--output'": output})
