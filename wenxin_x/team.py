@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,10 @@ class Team:
     def any(self, flag: bool) -> bool:
         """Signals and clocks differ between workers; this lets all act alike."""
         return self.total([flag])[0] > 0
+
+    def apart(self) -> AbstractContextManager[object]:
+        """Surrounds work that may take one worker much longer than another. It makes no call to the team."""
+        return nullcontext()
 
     def broadcast(self, array: Weights) -> Weights:
         """Return the leader's array. The others give one of the same shape."""

@@ -5,7 +5,9 @@ import logging
 import os
 import socket
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -23,6 +25,7 @@ from wenxin_x.team import Team, launched_workers
 from wenxin_x_paddle import startup
 
 _LOOPBACK = "127.0.0.1"
+_SECONDS_BETWEEN_BEATS = 5
 # Left by an earlier or outer launch, these would send the workers to another machine or another card.
 _INHERITED = ("PADDLE_", "FLAGS_selected_", "POD_IP", "MASTER_", "DISTRIBUTED_TRAINER_ENDPOINTS")
 
@@ -105,6 +108,26 @@ class FleetTeam(Team):
         paddle.distributed.all_reduce(tensor)
         totals: list[float] = tensor.numpy().tolist()
         return totals
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """Gloo gives up on a worker that is silent for 30 seconds, so a thread says that this one is busy."""
+        if not self._on_cpu:
+            yield
+            return
+        done = threading.Event()
+
+        def beat() -> None:
+            while self.any(not done.wait(_SECONDS_BETWEEN_BEATS)):
+                pass
+
+        with ThreadPoolExecutor(1, "heartbeat") as thread:
+            beating = thread.submit(beat)
+            try:
+                yield
+            finally:
+                done.set()
+            beating.result()
 
     def broadcast(self, array: Weights) -> Weights:
         tensor = paddle.to_tensor(np.ascontiguousarray(array))

@@ -3,9 +3,11 @@
 import contextlib
 import os
 import socket
+import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import wenxin_x
 from datasets_cache import Ragged
@@ -21,10 +23,17 @@ from wenxin_x.training.stepper import Stepper
 from wenxin_x.workers import by_leader, join_team
 
 
-def trained(team, output, inputs=(), **options):
+def trained(team, output, inputs=(), *, gpu_session=False, seed_by_rank=False, **options):
     """Train, then predict with the kept model."""
+    from wenxin_x_paddle import session
+
+    if seed_by_rank:
+        options["seed"] = team.rank
     try:
-        run = wenxin_x.train(output=output, progress=False, **options)
+        with pytest.MonkeyPatch.context() as patch:
+            if gpu_session:
+                patch.setattr(session, "PaddleSession", session.GpuSession)
+            run = wenxin_x.train(output=output, progress=False, **options)
     except wenxin_x.WenxinXError as error:
         return {"errors": team.gather(str(error))}
     model = wenxin_x.load(run.path, workers=launched_workers(), max_new_tokens=6)
@@ -110,6 +119,24 @@ def owned_moments(team, **_):
     weights = {param.name: param.initial_value(0) for param in network.params}
     session, _ = open_session(backend, network.params, weights, AdamW(), Execution(team=team, shard=True))
     return team.gather(len(session._optimizer._adamw._accumulators["moment1"]))
+
+
+def slow_leader(team, **_):
+    """Return how often each worker heard from the team while the leader was busy, and its result."""
+    from wenxin_x_paddle import fleet
+
+    heard, total = [], team.total
+
+    def work():
+        while len(heard) < 5:
+            time.sleep(0.01)
+        return "done"
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fleet, "_SECONDS_BETWEEN_BEATS", 0.01)
+        patch.setattr(team, "total", lambda values: heard.append(values) or total(values))
+        result = by_leader(team, work)
+    return team.gather([len(heard), result])
 
 
 def listeners(team, **_):

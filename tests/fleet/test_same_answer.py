@@ -68,6 +68,12 @@ def results(bert, t5, tmp_path_factory):
         runs = {f"{task} {way}": training(task, save_every=2, **ways[way]) for task in TASKS for way in ways}
         runs["recomputed"] = training("classification", recompute=True)
         runs["overflow"] = training("classification", loss_scaling=OVERFLOWING, shard=workers == 3)
+        runs["gpu session"] = training("classification", gpu_session=True, shard=workers == 3)
+        # Twin towers run each recomputed layer twice in one pass.
+        pairs = [row | {"text_pair": row["text"][::-1]} for row in runs["recomputed"]["data"]["train"]]
+        inputs = [[row["text"], row["text_pair"]] for row in pairs[:11]]
+        towers = {"task": "pair", "data": {"train": pairs, "dev": pairs}, "inputs": inputs}
+        runs["towers"] = training("classification", separate_pair=True, recompute=workers > 1) | towers
         runs["not finite"] = training("classification", learning_rate=1e30)
         if workers > 1:
             stopped_copy(
@@ -76,6 +82,7 @@ def results(bert, t5, tmp_path_factory):
                 workers,
             )
             runs["resumed"] = training("classification", save_every=2, resume=True, shard=workers == 2)
+            runs["unlike"] = training("classification", seed_by_rank=True)
             runs["occupied"] = training("classification", save_every=2, seed=1, resume=True)
         scenarios = {
             name: (
@@ -87,7 +94,9 @@ def results(bert, t5, tmp_path_factory):
         for case, options in TOKEN_CASES.items():
             scenarios |= {f"{case} {way}": ("token_steps", options | WAYS[way]) for way in WAYS}
         if workers > 1:
-            kinds = ["local_gradients", "owned_moments"] + ["listeners"] * (sys.platform == "linux")
+            kinds = ["local_gradients", "owned_moments", "slow_leader"] + ["listeners"] * (
+                sys.platform == "linux"
+            )
             scenarios |= {kind: (kind, {}) for kind in kinds}
             return launch(run_all, scenarios, workers=workers, backend="paddle", device="cpu")
         return json.loads(json.dumps(run_all(scenarios)))
@@ -145,10 +154,14 @@ def test_a_sharded_checkpoint_holds_the_whole_optimiser(results, workers):
             np.testing.assert_allclose(sharded[name], expected, rtol=1e-2, atol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("scenario", ["resumed", "recomputed"])
+@pytest.mark.parametrize("scenario", ["resumed", "recomputed", "gpu session"])
 @pytest.mark.parametrize("workers", [2, 3])
-def test_resuming_with_more_workers_or_recomputing_changes_nothing(results, workers, scenario):
+def test_resuming_recomputing_and_the_gpus_step_change_nothing(results, workers, scenario):
     assert_same_run(results(workers)[scenario], results(1)["classification plain"])
+
+
+def test_shared_layers_may_be_recomputed(results):
+    assert_same_run(results(2)["towers"], results(1)["towers"])
 
 
 @pytest.mark.parametrize("workers", [2, 3])
@@ -160,7 +173,8 @@ def test_all_workers_skip_a_step_that_overflows(results, workers):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "words"), [("not finite", "The loss became"), ("occupied", "seed was 42")]
+    ("scenario", "words"),
+    [("not finite", "The loss became"), ("occupied", "seed was 42"), ("unlike", "differ in: seed.")],
 )
 @pytest.mark.parametrize("workers", [2, 3])
 def test_every_worker_raises_the_same_error(results, workers, scenario, words):
@@ -188,6 +202,11 @@ def test_accumulation_exchanges_gradients_only_in_the_last_part(results):
     accumulating, last = results(2)["local_gradients"]
     assert accumulating[1] == 2 * accumulating[0]
     assert last == [6, 6]
+
+
+def test_workers_keep_in_touch_while_one_is_busy(results):
+    """Gloo would otherwise give up after 30 seconds of a large save or a long evaluation."""
+    assert [(beats >= 5, result) for beats, result in results(3)["slow_leader"]] == [(True, "done")] * 3
 
 
 def test_sharding_splits_the_optimisers_state(results):

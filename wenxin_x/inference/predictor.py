@@ -77,10 +77,11 @@ class Predictor:
         tokens = np.bincount(owners, encoded.rows["input_ids"].lengths, len(encoded.examples))
         hands = deal(tokens.astype(np.int64), self.team.size)
         own, result = hands[self.team.rank], ChunkResult([], 0.0, 0.0)
-        if len(own):
-            rows = take_rows(encoded.rows, np.flatnonzero(np.isin(owners, own)))
-            rows = {**rows, "example": np.searchsorted(own, rows["example"])}
-            result = self._run(Encoded([encoded.examples[number] for number in own], rows), with_loss)
+        with self.team.apart():
+            if len(own):
+                rows = take_rows(encoded.rows, np.flatnonzero(np.isin(owners, own)))
+                rows = {**rows, "example": np.searchsorted(own, rows["example"])}
+                result = self._run(Encoded([encoded.examples[number] for number in own], rows), with_loss)
         shares, losses, weights = zip(*self.team.gather(result), strict=True)
         dealt = [prediction for share in shares for prediction in share]
         return ChunkResult([dealt[at] for at in np.argsort(np.concatenate(hands))], sum(losses), sum(weights))

@@ -52,9 +52,9 @@ class TrainingState(NamedTuple):
     def of(cls, session: Session, position: Position, team: Team = ALONE) -> "TrainingState | None":
         """All workers call this together, because each may hold a shard. Only the leader gets the state."""
         optimizer = session.optimizer_state()
-        if not team.leads:
-            return None
-        return cls(position, finite_weights(session, position.step), optimizer, session.loss_scale)
+        with team.apart():
+            weights = finite_weights(session, position.step) if team.leads else None
+        return None if weights is None else cls(position, weights, optimizer, session.loss_scale)
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the tensors."""

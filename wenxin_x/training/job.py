@@ -77,7 +77,9 @@ def run_job(job: Job) -> Run:
         trainer = Trainer(
             job.data, job.settings, job.blueprint, session, folder, team=team, listener=listener
         )
-        return trainer.run(position, progress=job.progress)
+        run = trainer.run(position, progress=job.progress)
+        by_leader(team, held.close)  # no worker goes on before the report is written and the lock free
+        return run
 
 
 def _finished(folder: RunFolder, data: PreparedData) -> dict[str, Any] | None:

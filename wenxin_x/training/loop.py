@@ -123,9 +123,13 @@ class Trainer(Stepper):
             logger.info("Step %d, on %s: %s", position.step, name, scores)
             better = self.best is None or merit(result, metric) > merit(self.best, metric)
             self.listener.evaluated(position.step, dev.metrics, best=better)
-        if better and self.team.leads:
-            self._save_model(result)
-            self.best = result
+
+        def keep() -> None:
+            if better:
+                self._save_model(result)
+                self.best = result
+
+        by_leader(self.team, keep)
 
     def _predictor(self) -> Predictor:
         return Predictor(

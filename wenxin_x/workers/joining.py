@@ -51,7 +51,8 @@ def by_leader(team: Team, action: Callable[[], Any]) -> Any:
         return action()
     result = fault = None
     try:
-        result = action() if team.leads else None
+        with team.apart():
+            result = action() if team.leads else None
     except PLAIN_FAULTS as error:
         fault = fault_to_json(error)
     result, fault = team.gather([result, fault])[0]
