@@ -16,7 +16,7 @@ class Heading(NamedTuple):
 
 
 class Cell(NamedTuple):
-    count: int
+    times: int
     share: float  # of its row
     right: bool
 

@@ -81,7 +81,8 @@ class _ManyLabels(Findings):
         self._count(expected, predicted, expected & predicted)
         self._confusion.update((label, label) for label in expected & predicted)
         if missed or extra:
-            self._confusion.update(product([*missed] or [None], [*extra] or [None]))
+            nothing: Sequence[str | None] = [None]
+            self._confusion.update(product(missed or nothing, extra or nothing))
             scores = prediction["scores"]
             confidence = max(abs((label in expected) - scores[label]) for label in missed + extra)
             self._mistakes.add(example, confidence, expected=sorted(expected), predicted=sorted(predicted))
