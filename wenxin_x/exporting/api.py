@@ -59,6 +59,11 @@ def export(
         raise ConfigError(
             f"{target} exists and is not an empty folder.\nFix: choose a new folder for --output."
         )
+    if any((Path(name).expanduser() / mark).exists() for mark in ("model.meta", "save_inference_model")):
+        raise ConfigError(
+            f"{name} was trained from a Wenxin config, and such runs cannot be exported again.\n"
+            "Fix: deploy the Paddle Inference model that the run wrote under save_inference_model/."
+        )
     model = _with_length_limit(open_trained(name))
     if model.open_graphs:
         raise ConfigError(f"{name} is already an exported graph.\nFix: export the run that it was made from.")
