@@ -47,6 +47,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("dataset", "wenxin"):
+        return import_module(f"wenxin_x.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'wenxin_x' has no attribute {name!r}")
     return getattr(import_module(f"wenxin_x.{_HOMES[name]}"), name)

@@ -1,0 +1,120 @@
+"""The README and docs/ say what is true: examples run, commands parse, and links lead somewhere.
+
+The programs of export.md, migration.md and compare.md run beside the tests of those features.
+"""
+
+import configparser
+import re
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import typer
+
+from tests.support import cli, read_lines
+from wenxin_x_cli.app import app
+
+ROOT = Path(__file__).parents[2]
+PAGES = {str(path.relative_to(ROOT)): path for path in [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]}
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page].read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return [code for language, code in found if language in languages]
+
+
+def commands(page):
+    """Return the arguments of each `wenxin-x` command in the page's shell blocks."""
+    lines = "".join(blocks(page, "bash", "sh")).replace("\\\n", " ").splitlines()
+    words = (shlex.split(line, comments=True) for line in lines)
+    return [each[each.index("wenxin-x") + 1 :] for each in words if "wenxin-x" in each]
+
+
+@pytest.fixture
+def users_files(tmp_path, monkeypatch):
+    """The files that the examples speak of."""
+    monkeypatch.chdir(tmp_path)
+    moods = [("好", "很好吃", "billing"), ("差", "太咸了", "delivery")] * 20
+    rows = [f"{text}{n},{mood},{text}{n},{n % 2},{queue}" for n, (mood, text, queue) in enumerate(moods)]
+    table = "\n".join(["review,mood,body,stars,queue", *rows, ""])
+    Path("exports").mkdir()
+    for name in ("reviews.csv", "new-reviews.csv", "exports/tickets-2024.csv", "exports/tickets-2025.csv"):
+        Path(name).write_text(table, "utf-8")
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_commands_use_options_that_exist(page):
+    for arguments in commands(page):
+        command = typer.main.get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[arguments.pop(0)]
+        assert not command.make_context("wenxin-x", arguments).args
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_to_a_page_and_a_heading(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text("utf-8")):
+        path = PAGES[page].parent / target if target else PAGES[page]
+        assert path.is_file(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.filterwarnings("ignore::wenxin_x.WenxinXWarning")
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/datasets.md",
+        "docs/own-data.md",
+        "docs/cache.md",
+        pytest.param("docs/training.md", marks=pytest.mark.paddle),
+        pytest.param("docs/api.md", marks=pytest.mark.paddle),
+    ],
+)
+def test_python_examples_run(page, users_files):
+    if page == "README.md":  # which trains on the sample first
+        assert cli("prepare", "--task", "cola", "--data", "sample").exit_code == 0
+    programs = [code for code in blocks(page, "python") if "import MindDataset" not in code]
+    assert programs
+    exec("\n".join(programs), {"__name__": "example"})
+
+
+@pytest.mark.paddle
+def test_the_readme_takes_a_table_to_an_export(users_files):
+    own_data = [each for each in commands("README.md") if "cola" not in each]
+    assert [each[0] for each in own_data] == ["check", "train", "predict", "export"]
+    for arguments in own_data:
+        result = cli(*arguments)
+        assert result.exit_code == 0, result.stderr
+    assert [line["label"] for line in read_lines(Path("predictions.jsonl"))] == ["好", "差"] * 20
+    assert Path("run/report.html").is_file()
+    assert Path("shipped/model.onnx").is_file()
+
+
+def test_the_two_readmes_have_the_same_examples():
+    assert blocks("README.zh.md", "bash", "python") == blocks("README.md", "bash", "python")
+
+
+def test_every_public_name_is_on_the_api_page():
+    sections = re.findall(
+        r"^## `(.*?)`\n(.*?)(?=^## |\Z)", PAGES["docs/api.md"].read_text("utf-8"), re.S | re.M
+    )
+    assert len(sections) == 6
+    for module, text in sections:
+        for name in import_module(module).__all__:
+            assert hasattr(import_module(module), name)
+            assert re.search(rf"`{name}[`(]", text), f"{module}.{name}"
+
+
+def test_the_workflow_runs_the_tox_matrix():
+    settings = configparser.ConfigParser()
+    settings.read(ROOT / "tox.ini")
+    matrix = settings["tox"]["labels"].partition("=")[2]
+    spelled_out = re.sub(
+        r"py\{(.*?)\}(-\w+)", lambda found: ", ".join(f"py{v}{found[2]}" for v in found[1].split(",")), matrix
+    )
+    workflow = (ROOT / ".github/workflows/tests.yml").read_text()
+    assert re.findall(r"^ {10}- (\S+)$", workflow, re.MULTILINE) == spelled_out.strip().split(", ")
