@@ -10,7 +10,7 @@ import pytest
 from datasets_cache import Ragged
 from tests.exporting.networks import NETWORKS, ROWS, check_graphs, random_weights
 from wenxin_x import ConfigError, WenxinXWarning
-from wenxin_x.backend import open_backend
+from wenxin_x.backend import AdamW, Execution, open_backend
 from wenxin_x.data.rows import take_rows
 from wenxin_x.graphs import training
 from wenxin_x.graphs.paddle_files import open_static, paddle_graphs, save_static
@@ -92,6 +92,14 @@ def test_static_training_has_the_dynamic_loss_and_gradients_with_dropout_on(name
     programs = len(compiled)
     check_training(NETWORKS[name], static, [1, 0, 3])
     assert 0 < programs == len(compiled), "a new shape must not compile again"
+
+
+def test_static_training_says_that_it_does_not_recompute():
+    network, session = training.with_static_forward(NETWORKS["bow"]), session_of(NETWORKS["bow"])
+    session.configure(Execution(recompute=True))
+    session.start_training(AdamW())
+    with pytest.warns(WenxinXWarning, match="Recomputation is ignored"):
+        session.backward(lambda ops: ops.total(network.logits(ops, Batch(ROWS))), None)
 
 
 def test_past_the_limit_on_programs_training_goes_on_dynamically(monkeypatch):

@@ -32,6 +32,9 @@ def with_static_forward(network: AnyNetwork) -> AnyNetwork:
     programs: dict[Hashable, Compiled] = {}
 
     def logits(ops: Ops, batch: Batch) -> Any:
+        if ops.recomputer and not programs:
+            message = "Recomputation is ignored: a static graph keeps its activations."
+            warnings.warn(message, WenxinXWarning, stacklevel=1)
         recorder = _Pass(ops, programs)
         # A fresh batch, because layouts keep the masks that are made for them.
         return recorder.compute(network.logits(recorder, replace(batch)))[0]
