@@ -37,8 +37,12 @@ class _Kernel(mindspore._Function):  # type: ignore[misc]
 
 
 class CpuOps(MindSporeOps):
+    def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
+        # MindSpore hands every product to other threads and spins meanwhile. On two cores it multiplies on
+        # one, and on a busy machine each handover costs a time slice.
+        return _Kernel.apply(partial(kernels.matmul, transpose_right=transpose_right), left, right)
+
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        # MindSpore keeps a core for dispatching, so on two cores it would multiply on one.
         return _Kernel.apply(kernels.linear, x, weight, *([] if bias is None else [bias]))
 
     def take(self, x: Tensor, indices: Indices) -> Tensor:

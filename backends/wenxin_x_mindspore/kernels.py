@@ -31,6 +31,17 @@ def linear(x: Floats, weight: Floats, bias: Floats | None = None) -> Differentia
     return out, lambda above: [above @ weight.T, x.T @ above, np.ones(len(above), np.float32) @ above]
 
 
+def matmul(left: Floats, right: Floats, *, transpose_right: bool) -> Differentiable:
+    turned = right.swapaxes(-1, -2)
+
+    def backward(above: Floats) -> list[Floats]:
+        if transpose_right:
+            return [above @ right, above.swapaxes(-1, -2) @ left]
+        return [above @ turned, left.swapaxes(-1, -2) @ above]
+
+    return left @ (turned if transpose_right else right), backward
+
+
 @in_order
 def _add_rows(rows: Floats, places: NDArray[np.int64], out: Floats) -> None:
     for number in range(len(places)):
