@@ -1,5 +1,6 @@
 """Paddle Fleet: its launcher, its process group, and its wrapper around the model."""
 
+import io
 import json
 import logging
 import os
@@ -8,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ import paddle
 from paddle.distributed import fleet
 from paddle.distributed.fleet.base import topology
 
-from wenxin_x._host import usable_cores
+from wenxin_x._host import no_chatter, usable_cores
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks.params import Weights
 from wenxin_x.team import Team, launched_workers
@@ -77,7 +78,8 @@ class FleetTeam(Team):
         if self._on_cpu:
             os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"  # a GPU build would choose NCCL
         paddle.set_device(device)
-        self.size, self._sharded = launched_workers(), None
+        self.size = launched_workers()
+        self._sharded: bool | None = None
         self.arrange(shard=False)
         self.rank = fleet.worker_index()
         _keep_store_on_loopback()
@@ -90,7 +92,8 @@ class FleetTeam(Team):
         degrees = (1, self.size) if shard else (self.size, 1)
         strategy.hybrid_configs = dict(zip(("dp_degree", "sharding_degree"), degrees, strict=True))
         topology._HYBRID_PARALLEL_GROUP = None  # Fleet would keep the groups of an earlier run
-        with _one_gloo_group(self.size) if self._on_cpu else nullcontext():
+        groups = _one_gloo_group(self.size) if self._on_cpu else nullcontext()
+        with groups, no_chatter(), redirect_stdout(io.StringIO()):
             fleet.init(is_collective=True, strategy=strategy, log_level=logging.ERROR)
         self._sharded = shard
 

@@ -122,6 +122,7 @@ def test_two_nodes_with_their_own_caches_and_disks_train_one_model(tmp_path):
         assert list(map(finished, processes)) == [0, 0], [(node / "output").read_text() for node in nodes]
 
     assert [len(list((node / "cache/entries").iterdir())) for node in nodes] == [1, 1]
+    assert "Warning: Current" not in (nodes[0] / "output").read_text()
     assert [(node / "run").exists() for node in nodes] == [True, False]
     assert json.loads((nodes[0] / "run/run.json").read_text())["workers"] == 2
     assert losses(nodes[0] / "run") == pytest.approx(losses("run"), abs=1e-4)

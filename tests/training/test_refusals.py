@@ -95,7 +95,8 @@ def test_a_checkpoint_that_does_not_match_its_config(training, bert, fault):
     config, weights = json.loads((model / "config.json").read_text()), load_file(model / "model.safetensors")
     if fault == "missing":
         del weights["encoder.layer.1.output.dense.bias"]
-    changes = {"shape": {"intermediate_size": 65}, "type": {"model_type": "gpt2"}}.get(fault, {})
+    gpt2 = {"model_type": "gpt2", "bos_token_id": 0, "eos_token_id": 0}
+    changes = {"shape": {"intermediate_size": 65}, "type": gpt2}.get(fault, {})
     (model / "config.json").write_text(json.dumps(config | changes))
     save_file(weights, model / "model.safetensors")
     words = {"missing": "encoder.layer.1.output.dense", "shape": "(65, 32)", "type": "'gpt2'"}

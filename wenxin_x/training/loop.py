@@ -19,11 +19,10 @@ from wenxin_x.training.progress import Report, progress_bar
 from wenxin_x.training.run_folder import Run, RunFolder
 from wenxin_x.training.selection import describe_model, dev_split, merit, out_of_patience, summary
 from wenxin_x.training.settings import Schedule, Settings
-from wenxin_x.training.start import start_session
 from wenxin_x.training.stepper import Stepper, share_of_loss
 from wenxin_x.workers import by_leader
 
-__all__ = ["Trainer", "dev_split", "share_of_loss", "start_session"]
+__all__ = ["Trainer", "share_of_loss"]
 
 logger = logging.getLogger("wenxin_x")
 
