@@ -104,7 +104,10 @@ def _open_checkpoint(model: str, head: Head, data: PreparedData) -> Checkpoint:
             "(on the command line, leave out --tokenizer), or choose the model that matches."
         )
     longest = max(int(split.lengths().max(initial=0)) for split in data.splits.values())
-    check_fit(model, checkpoint.body, data.preprocessor, data.preprocessor.max_length or longest)
+    paired = data.splits["train"].info.has_segments
+    check_fit(
+        model, checkpoint.body, data.preprocessor, data.preprocessor.max_length or longest, paired=paired
+    )
     return checkpoint
 
 
