@@ -26,13 +26,15 @@ class _Kernel(mindspore._Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(context: Any, kernel: Callable[..., Differentiable], *inputs: Tensor) -> Tensor:
-        output, context.differentiate = kernel(*map(_view, inputs))
+        with np.errstate(all="ignore"):  # the loop reports a loss that is not finite
+            output, context.differentiate = kernel(*map(_view, inputs))
         context.inputs = len(inputs)
         return Tensor.from_numpy(output)
 
     @staticmethod
     def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = context.differentiate(_view(above))[: context.inputs]
+        with np.errstate(all="ignore"):
+            gradients = context.differentiate(_view(above))[: context.inputs]
         return None, *map(Tensor.from_numpy, gradients)
 
 

@@ -88,7 +88,8 @@ class MindSporeSession(Session):
         return self._copies(self._tensors)
 
     def gradients(self) -> dict[str, Weights]:
-        return self._copies(dict(zip(self._means, self._gradients, strict=True)))
+        names = [param.name for param in self._params]
+        return self._copies(dict(zip(names, self._gradients, strict=True)))
 
     def optimizer_state(self) -> OptimizerState:
         return OptimizerState(self._steps, self._copies(self._means), self._copies(self._variances))
