@@ -45,7 +45,7 @@ class CpuOps(MindSporeOps):
         return _Kernel.apply(partial(kernels.matmul, transpose_right=transpose_right), left, right)
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return _Kernel.apply(kernels.linear, x, weight, *([] if bias is None else [bias]))
+        return self.matmul(x, weight) if bias is None else _Kernel.apply(kernels.linear, x, weight, bias)
 
     def take(self, x: Tensor, indices: Indices) -> Tensor:
         # The gradient of MindSpore's gather costs ten times the gather.

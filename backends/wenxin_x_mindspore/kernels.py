@@ -5,10 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
 
-from wenxin_x.kernels.compiler import Differentiable, Floats, in_order
-from wenxin_x.kernels.threads import Team
+from wenxin_x.kernels.compiler import Differentiable, Floats, empty, in_order
+from wenxin_x.kernels.threads import Team, spread
 from wenxin_x.networks.batch import Indices
+
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 def thread_team(members: int) -> Team:
@@ -24,22 +27,35 @@ def thread_team(members: int) -> Team:
     return team
 
 
-def linear(x: Floats, weight: Floats, bias: Floats | None = None) -> Differentiable:
-    out = x @ weight
-    if bias is not None:
-        out += bias
-    return out, lambda above: [above @ weight.T, x.T @ above, np.ones(len(above), np.float32) @ above]
+def _multiply(start: int, stop: int, left: Floats, right: Floats, out: Floats) -> None:
+    part = slice(start, stop)
+    with np.errstate(all="ignore"):  # set for each thread; the loop reports a loss that is not finite
+        np.matmul(left[part], right[part] if right.ndim > 2 else right, out=out[part])
 
 
-def matmul(left: Floats, right: Floats, *, transpose_right: bool) -> Differentiable:
+def _product(left: Floats, right: Floats) -> Floats:
+    """Split along the first axis. BLAS's own threads spin, and stall when MindSpore's take their core."""
+    out = empty(*left.shape[:-1], right.shape[-1])
+    with _BLAS.limit(limits=1):
+        spread(_multiply, len(out), out.size * left.shape[-1] // 100, left, right, out)
+    return out
+
+
+def matmul(left: Floats, right: Floats, *, transpose_right: bool = False) -> Differentiable:
     turned = right.swapaxes(-1, -2)
 
     def backward(above: Floats) -> list[Floats]:
         if transpose_right:
-            return [above @ right, above.swapaxes(-1, -2) @ left]
-        return [above @ turned, left.swapaxes(-1, -2) @ above]
+            return [_product(above, right), _product(above.swapaxes(-1, -2), left)]
+        return [_product(above, turned), _product(left.swapaxes(-1, -2), above)]
 
-    return left @ (turned if transpose_right else right), backward
+    return _product(left, turned if transpose_right else right), backward
+
+
+def linear(x: Floats, weight: Floats, bias: Floats) -> Differentiable:
+    out, of_factors = matmul(x, weight)
+    out += bias
+    return out, lambda above: [*of_factors(above), above.sum(axis=0)]
 
 
 @in_order

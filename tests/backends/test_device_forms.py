@@ -159,15 +159,16 @@ def test_mindspores_kernels_give_the_same_on_several_threads(monkeypatch):
     from wenxin_x.kernels import threads
     from wenxin_x_mindspore.kernels import thread_team
 
-    weights = []
+    (x, weight, bias), results = arrays((500, 400), (400, 300), (300,)), []
     for members in (1, 3):
         monkeypatch.setattr(threads, "_team", thread_team(members))
-        session, read = open_session(backend, arrays((500, 300)))
+        session, read = open_session(backend, [x, weight / 20, bias])
         session.start_training(AdamW())
-        session.backward(lambda ops, read=read: ops.total(ops.apply("gelu", *read(ops))), None)
+        session.backward(lambda ops, read=read: ops.total(ops.apply("gelu", ops.linear(*read(ops)))), None)
         session.update(0.1)
-        weights.append(session.weights()["input.0"])
-    np.testing.assert_array_equal(*weights)
+        results.append(session.optimizer_state().means.values())
+    for one, several in zip(*results, strict=True):
+        np.testing.assert_allclose(several, one, atol=1e-5 * np.abs(one).max())
 
 
 @pytest.mark.mindspore
