@@ -72,7 +72,11 @@ def has_bfloat16_instructions():
 def measure(name, options, folder):
     """Yield a row for each of the work's peers."""
     work, ours = WORKS[name], {}
-    shared = {"task": "cola" if work.job == "start" else name.split("-")[0], "model": work.model, "folder": folder}
+    shared = {
+        "task": "cola" if work.job == "start" else name.split("-")[0],
+        "model": work.model,
+        "folder": folder,
+    }
     shared |= {"warm_up": options.warm_up, "steps": options.steps, "inputs": options.inputs}
     if work.job == "train":
         run("ours", "write_batches", shared, options.threads)

@@ -35,7 +35,9 @@ def questions(count):
 
 
 def sources(count):
-    return _spread_out(gzip.decompress((DATA / "multi30k/val.en.gz").read_bytes()).decode().splitlines(), count)
+    return _spread_out(
+        gzip.decompress((DATA / "multi30k/val.en.gz").read_bytes()).decode().splitlines(), count
+    )
 
 
 def best_product(multiply):

@@ -1,5 +1,8 @@
 """Each fast CPU operation of the Paddle adapter equals the plain one, on one thread and on several."""
 
+import os
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import numpy as np
@@ -167,3 +170,27 @@ def test_an_error_on_any_thread_reaches_the_caller(paddle):
 
     with threads(3), pytest.raises(MemoryError, match="no room"):
         spread(fail_on_the_last_slice, 9, 10**9)
+
+
+UNDER_SIGNALS = """
+import signal
+from wenxin_x.backend import open_backend
+open_backend("paddle", "cpu")
+import paddle
+from wenxin_x_paddle.cpu import CpuOps
+
+paddle.base.core.disable_signal_handler()  # it would hang on a damaged heap
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
+for rows in range(2000, 2100):
+    x, weight = paddle.ones([rows, 256]), paddle.ones([256, 128])
+    weight.stop_gradient = False
+    CpuOps({}).linear(x, weight).sum().backward()
+    assert (weight.grad.numpy() == rows).all()
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+
+
+def test_a_signal_such_as_ctrl_c_in_the_middle_of_a_product_damages_nothing():
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "KMP_BLOCKTIME": "0"}
+    subprocess.run([sys.executable, "-c", UNDER_SIGNALS], env=environment, check=True, timeout=120)

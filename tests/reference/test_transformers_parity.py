@@ -15,7 +15,7 @@ from wenxin_x.models.sources import Checkpoint
 from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.batch import Batch
 from wenxin_x.networks.config import NetworkConfig
-from wenxin_x.training.loop import share_of_loss
+from wenxin_x.training.stepper import share_of_loss
 
 pytestmark = pytest.mark.reference
 

@@ -1,21 +1,21 @@
 """Model rows: the unpadded columns that encoders write, the cache stores and networks read.
 
-| column                       | families           | kind            | holds                                |
-|------------------------------|--------------------|-----------------|--------------------------------------|
-| example                      | all                | int64           | the example's number; never falls    |
-| input_ids                    | all                | ragged          | never empty; special tokens included |
-| token_type_ids               | if the tokenizer   | ragged          | segment of each token                |
-|                              | gives them         |                 |                                      |
-| pair_ids, negative_ids       | separate texts     | ragged          | the second and the worse second text |
-| label                        | classification,    | int32           | index into the labels                |
-|                              | pair; regression   | float32         | the score                            |
-|                              | multilabel         | ragged          | indices into the labels              |
-| word_index                   | tagging            | ragged, by token| the word this token starts, else -1  |
-| tags                         | tagging            | ragged, by token| that word's tag, else IGNORE         |
-| token_start, token_end       | reading            | ragged, by token| offsets in the passage, else -1      |
-| start_position, end_position | reading            | int32           | the answer's first and last token; 0 |
-|                              |                    |                 | if it is not whole in this window    |
-| target_ids                   | generation         | ragged          | ends with the end-of-text id         |
+column                       | families           | kind            | holds
+-----------------------------|--------------------|-----------------|-------------------------------------
+example                      | all                | int64           | the example's number; never falls
+input_ids                    | all                | ragged          | never empty; special tokens included
+token_type_ids               | if the tokenizer   | ragged          | segment of each token
+                             | gives them         |                 |
+pair_ids, negative_ids       | separate texts     | ragged          | the second and the worse second text
+label                        | classification,    | int32           | index into the labels
+                             | pair; regression   | float32         | the score
+                             | multilabel         | ragged          | indices into the labels
+word_index                   | tagging            | ragged, by token| the word this token starts, else -1
+tags                         | tagging            | ragged, by token| that word's tag, else IGNORE
+token_start, token_end       | reading            | ragged, by token| offsets in the passage, else -1
+start_position, end_position | reading            | int32           | the answer's first and last token; 0
+                             |                    |                 | if it is not whole in this window
+target_ids                   | generation         | ragged          | ends with the end-of-text id
 
 Tagging and reading give one row for each window, in order; every other example gives one row.
 Target columns are absent from unlabelled data.

@@ -19,10 +19,8 @@ from wenxin_x.training.progress import Report, progress_bar
 from wenxin_x.training.run_folder import Run, RunFolder
 from wenxin_x.training.selection import describe_model, dev_split, merit, out_of_patience, summary
 from wenxin_x.training.settings import Schedule, Settings
-from wenxin_x.training.stepper import Stepper, share_of_loss
+from wenxin_x.training.stepper import Stepper
 from wenxin_x.workers import by_leader
-
-__all__ = ["Trainer", "share_of_loss"]
 
 logger = logging.getLogger("wenxin_x")
 

@@ -1,7 +1,7 @@
 """Attention straight on packed tokens: each row and head at its own length, with no padding or transposes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numba
 import numpy as np
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from wenxin_x.kernels.compiler import Differentiable, Draws, Floats, empty, f32, kernel, softmax_row
 from wenxin_x.kernels.threads import spread
 from wenxin_x.networks.ops import MASKED, DropoutMask
+from wenxin_x_paddle.cpu.signals import without_signals
 
+_Matrix: TypeAlias = tuple[np.int64, np.int64, int]  # order, address, step between rows
 _NO_BIAS = np.empty((0, 0, 0), np.float32)
 _NO_DRAWS = np.empty((0, 0, 0, 0), np.uint16)
 _PLAIN, _TRANSPOSED = ord("N"), ord("T")
@@ -51,13 +53,13 @@ class _Job(NamedTuple):
 
 @kernel
 def _multiply(
-    left: tuple[int, int, int],
-    right: tuple[int, int, int],
-    out: tuple[int, int, int],
+    left: _Matrix,
+    right: _Matrix,
+    out: _Matrix,
     sizes: tuple[int, int, int],
     factor: np.float32,
 ) -> None:
-    """A matrix is (order, address, step between rows); sizes are rows, columns and the inner length."""
+    """Sizes are rows, columns and the inner length."""
     rows, columns, inner = sizes
     if _sgemm(
         left[0],
@@ -78,7 +80,7 @@ def _multiply(
 
 
 @kernel
-def _head(x: Floats, start: int, head: int, order: int) -> tuple[int, int, int]:
+def _head(x: Floats, start: int, head: int, order: np.int64) -> _Matrix:
     return (
         order,
         np.int64(x.ctypes.data) + 4 * (start * x.shape[1] + head) * x.shape[2],
@@ -87,7 +89,7 @@ def _head(x: Floats, start: int, head: int, order: int) -> tuple[int, int, int]:
 
 
 @kernel
-def _square(x: Floats, order: int) -> tuple[int, int, int]:
+def _square(x: Floats, order: np.int64) -> _Matrix:
     return order, np.int64(x.ctypes.data), x.shape[1]
 
 
@@ -205,7 +207,8 @@ def attention(
     )
 
     def run(function: Callable[..., None], *arrays: object) -> None:
-        spread(
+        without_signals(
+            spread,
             lambda start, stop: function(start, stop, job, empty(2, job.largest), *arrays),
             heads * len(pairs) // job.group,
             int(pairs.sum()) * queries.shape[1] // 4 + 1000 * heads * len(pairs),

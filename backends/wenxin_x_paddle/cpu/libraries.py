@@ -34,8 +34,12 @@ bfloat16_gemm = _function("dnnl_gemm_bf16bf16f32", _GEMM)
 _parallel = _function("GOMP_parallel", [_Region, c_void_p, c_uint, c_uint])
 
 
-def _openmp_team(work: Callable[[int, int], None]) -> None:
-    members = openmp.omp_get_max_threads()
+def team_size() -> int:
+    return 1 if _parallel is None else int(openmp.omp_get_max_threads())
+
+
+def openmp_team(work: Callable[[int, int], None]) -> None:
+    members = team_size()
     if members == 1:
         work(0, 1)
         return
@@ -60,6 +64,6 @@ def _openmp_team(work: Callable[[int, int], None]) -> None:
 
 if _parallel is not None:
     openmp = ctypes.PyDLL(paddle.base.libpaddle.__file__)  # these calls keep the interpreter's lock
-    use_team(_openmp_team)
+    use_team(openmp_team)
 if float32_gemm is not None:
     llvmlite.binding.add_symbol("dnnl_sgemm", ctypes.cast(float32_gemm, c_void_p).value)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from wenxin_x.kernels.compiler import Differentiable, Floats, empty, in_order
 from wenxin_x.kernels.threads import spread
 from wenxin_x_paddle.cpu.libraries import bfloat16_gemm, float32_gemm
+from wenxin_x_paddle.cpu.signals import without_signals
 
 
 def _product(left: NDArray[Any], right: NDArray[Any]) -> Floats:
@@ -21,9 +22,8 @@ def _product(left: NDArray[Any], right: NDArray[Any]) -> Floats:
     out = empty(rows, columns)
     gemm = float32_gemm if left.dtype == np.float32 else bfloat16_gemm
     factors = left.ctypes.data, left_step, right.ctypes.data, right_step
-    if status := gemm(
-        left_order, right_order, rows, columns, inner, 1, *factors, 0, out.ctypes.data, columns
-    ):
+    arguments = left_order, right_order, rows, columns, inner, 1, *factors, 0, out.ctypes.data, columns
+    if status := without_signals(gemm, *arguments):
         raise (MemoryError if status == 1 else NotImplementedError)(f"oneDNN answered with status {status}")
     return out
 
