@@ -135,9 +135,13 @@ def test_a_loss_that_is_not_finite_stops_the_run(train):
 
 def test_a_run_is_a_starting_point_for_another_task(train, bert, tmp_path):
     first = train("classification", bert, max_steps=2)
-    second = train(
-        "tagging", first.path / "model", max_steps=1, learning_rate=1e-9, output=tmp_path / "second"
-    )
+    second = train("tagging", first.path, max_steps=1, learning_rate=1e-9, output=tmp_path / "second")
     before, after = (load_file(run.path / "model/model.safetensors") for run in (first, second))
     name = "encoder.blocks.1.expand.weight"
     np.testing.assert_allclose(after[name], before[name], atol=1e-7)
+
+
+def test_numpy_numbers_are_settings_like_any_other(train):
+    run = train("classification", "bow", max_steps=np.int64(2), learning_rate=np.float32(0.5))
+    settings = json.loads((run.path / "run.json").read_bytes())["settings"]
+    assert (settings["max_steps"], settings["learning_rate"]) == (2, 0.5)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from wenxin_x._suggest import unknown_name
 from wenxin_x.backend import open_backend
 from wenxin_x.data.batching import Splits
@@ -127,9 +129,10 @@ def resolve_settings(data: PreparedData, model: str | None, **given: Any) -> Set
         "batch_size": defaults.batch_size,
         "metric": "auc" if train_split.ranked else data.task.metrics[0],
     }
-    settings = Settings(
-        model=model, **usual | {name: value for name, value in given.items() if value is not None}
-    )
+    for name, value in given.items():
+        if value is not None:
+            usual[name] = value.item() if isinstance(value, np.generic) else value  # run.json must hold it
+    settings = Settings(model=model, **usual)
     metrics = available_metrics(data.task, data.labels)
     dev = dev_split(data)
     if data.task.family != "reading" and not (train_split.ranked and dev and data.splits[dev].labelled):

@@ -38,10 +38,11 @@ def load_saved(folder: Path) -> Tokenizer:
 
 
 def load_pretrained(name_or_folder: str | Path) -> Tokenizer:
-    """Return the tokenizer of a hub model, a model folder, or a run's `model/` folder."""
+    """Return the tokenizer of a hub model, a model folder, or a run."""
     name = str(name_or_folder)
-    if (Path(name).expanduser() / SETTINGS_FILE).is_file():
-        return load_saved(Path(name).expanduser())
+    for folder in (Path(name).expanduser(), Path(name, "model").expanduser()):
+        if (folder / SETTINGS_FILE).is_file():
+            return load_saved(folder)
     if (kept := _converted_folder(name)) is not None:
         with suppress(ConfigError, KeyError):  # absent or damaged: convert again
             tokenizer = load_saved(kept)
