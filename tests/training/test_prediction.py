@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 
+import pandas as pd
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
@@ -161,3 +162,29 @@ def test_a_foreign_models_labels_match_by_name_or_by_a_given_map(backend_name, t
     unnamed = evaluate(["LABEL_0", "LABEL_1"])
     assert (unnamed.exit_code, "--label-map" in unnamed.stderr) == (2, True)
     assert accuracy(["LABEL_0", "LABEL_1"], "--label-map", "LABEL_0=1,LABEL_1=0") == swapped
+
+
+def test_a_data_frame_is_scored_but_never_taken_for_its_column_names(load, reviews):
+    frame = pd.DataFrame({"text": ["The film was very good.", "The room was very bad."]})
+    model = load(reviews)
+    assert model.evaluate(frame.assign(label=["positive", "negative"])).examples == 2
+    with pytest.raises(wenxin_x.DataError, match="to_dict"):
+        model.predict(frame)
+    assert model.predict(frame.to_dict("records")) == model.predict(frame["text"])
+
+
+@pytest.mark.filterwarnings("ignore:.*the official one has")
+def test_a_built_in_set_is_scored_on_the_columns_that_training_chose(train, load, tmp_path):
+    for split in ("train", "val"):
+        (tmp_path / f"{split}.en").write_text("a red dog runs\nthe cat sleeps\n" * 2)
+        (tmp_path / f"{split}.de").write_text("ein roter Hund rennt\ndie Katze schlummert\n" * 2)
+    run = train("multi30k", "seq2seq", tmp_path, text="de", label="en", max_steps=3, max_length=8)
+    model = load(run.path)
+    for task in (None, "multi30k"):
+        assert model.evaluate(tmp_path, task=task).metrics == pytest.approx(run.metrics["dev"], abs=1e-5)
+
+
+def test_only_a_ranking_model_is_scored_on_triples(train, load):
+    model = load(train("pair", "bow", max_steps=1).path)
+    with pytest.raises(wenxin_x.DataError, match="has no label"):
+        model.evaluate([{"query": "a cat", "positive": "the cat", "negative": "a bus"}])

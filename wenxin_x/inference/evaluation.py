@@ -48,7 +48,8 @@ def evaluate_chunks(
     examples = cut = 0
     loss = weight = 0.0
     for chunk in chunks:
-        unscorable = (each for each in chunk.examples if each.target is None and each.text_negative is None)
+        ranked = predictor.head == "ranking" and "negative_ids" in chunk.rows
+        unscorable = (each for each in chunk.examples if each.target is None and not ranked)
         if unlabelled := next(unscorable, None):
             raise DataError(
                 f"{unlabelled.file}:{unlabelled.line}: this example has no label, so {data} cannot be "

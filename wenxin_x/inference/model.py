@@ -13,6 +13,7 @@ from wenxin_x._files import published
 from wenxin_x.backend import open_backend
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
+from wenxin_x.data.formats.objects import is_instance
 from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.dataset.inputs import read_inputs
 from wenxin_x.errors import ConfigError, DataError
@@ -47,6 +48,11 @@ class Model:
         """
         if isinstance(inputs, str | Mapping):
             raise DataError("predict takes a list of inputs.\nFix: put a single input in a list.")
+        if is_instance(inputs, "pandas", "DataFrame"):  # iterating one gives its column names
+            raise DataError(
+                "predict takes a list of inputs, not a DataFrame.\n"
+                'Fix: pass its column of texts, or frame.to_dict("records").'
+            )
         return list(self._stream(_example(item, number) for number, item in enumerate(inputs, 1)))
 
     def predict_file(

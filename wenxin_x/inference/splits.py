@@ -14,7 +14,7 @@ from wenxin_x.data.screening import screened_chunks
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.given import as_dataset
-from wenxin_x.dataset.registry import task_classes
+from wenxin_x.dataset.registry import dataset_class, task_classes
 from wenxin_x.errors import ConfigError
 from wenxin_x.inference.evaluation import describe_split
 from wenxin_x.inference.predictor import CHUNK_EXAMPLES
@@ -36,19 +36,28 @@ def find_split(
 ) -> LabelledSplit:
     if data is None and task is None and not options:
         return _from_cache(_training_data(model), split)
-    if task is None and not isinstance(data, Dataset | Splits):
-        # New files for the model's own task are most likely laid out as its training files were.
-        task = model.task.name if model.task.name in task_classes() else model.task.family
-        if task == model.task.family and data != "sample":
-            roles = ("text", "text_pair", "label")
-            options = {
-                **{role: name for role, name in model.task.columns.items() if role in roles},
-                **options,
-            }
+    if not isinstance(data, Dataset | Splits):
+        own = model.task.name if model.task.name in task_classes() else model.task.family
+        same_set = task is None or (own != model.task.family and dataset_class(task).name == own)
+        task = task or own
+        if same_set and not (isinstance(data, str) and data == "sample"):
+            # New files for the model's own task are most likely laid out as its training files were.
+            options = {**_chosen_columns(model.task, dataset_class(own)), **options}
     dataset = as_dataset(data, task, None, options)
     return (
         _from_cache(dataset._prepared, split) if isinstance(dataset, Splits) else _from_files(dataset, split)
     )
+
+
+def _chosen_columns(task: TaskInfo, kind: type[Dataset]) -> dict[str, str]:
+    """Return the columns that training read in place of those that `kind` declares."""
+    chosen = {}
+    for role in ("text", "text_pair", "label"):
+        declared = getattr(kind, role)
+        usual = str(declared[0] if isinstance(declared, tuple) else declared)
+        if task.columns.get(role, usual) != usual:
+            chosen[role] = task.columns[role]
+    return chosen
 
 
 def _training_data(model: SavedModel) -> PreparedData:
