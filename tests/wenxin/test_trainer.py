@@ -1,6 +1,7 @@
 """The trainer's keys, on every back end."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -20,6 +21,7 @@ from tests.wenxin.configs import (
     predicting,
     reader,
     results,
+    tags,
     text,
     training,
     write,
@@ -248,3 +250,25 @@ def test_version_1_folders_still_predict_and_resume(run, backend_name):
     found, expected = ([json.loads(row[1]) for row in each] for each in (results(), results("expected.txt")))
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert run("resume.json")["train"]["steps"] == 4
+
+
+def test_accumulation_keeps_a_taggers_loss(run):
+    rows = [(each, " ".join("O" * len(each.split()))) for each, _ in labelled(16)]
+    config = training("ErnieFcSeqLabel", reader([ernie_text(), tags()], rows))
+    run(config, dropout=0.0, output="whole")
+    run(config, dropout=0.0, accumulate=4)
+    assert steps("loss") == pytest.approx(steps("loss", "whole"), abs=1e-5)
+
+
+def test_a_lone_worker_has_nothing_to_shard(run):
+    np.testing.assert_equal(weights(run(bow(), shard=True)), weights(run(bow(), output="plain")))
+
+
+def test_prediction_replaces_no_pipe_and_no_link(run, backend_name):
+    config = predicting(reader([text()], ["a"], "new"), run(bow())["inference_model"])
+    os.mkfifo("pipe")
+    with pytest.raises(ConfigError, match="a device"):
+        predict(config, output="pipe", backend=backend_name)
+    Path("link").symlink_to(write("result.txt", ["old"]))
+    predict(config, output="link", backend=backend_name)
+    assert (Path("link").is_symlink(), results("result.txt")[0][0]) == (True, "a")

@@ -29,7 +29,9 @@ def share_of_batch(source: RowSource, rows: Indices, network: Network, team: Tea
 
     if team.size == 1:
         parts = cut(rows)
-        return Work(parts, sum(map(network.loss_weight, parts)), len(rows))
+        # Not the sum of the parts' weights: a weight may count the whole batch's padding.
+        whole = parts[0] if len(parts) == 1 else Batch(source.take(rows))
+        return Work(parts, network.loss_weight(whole), len(rows))
     # Each worker reads the whole batch, which costs less than telling one another their weights.
     whole, tokens = Batch(source.take(rows)), np.zeros(len(rows), np.int64)
     for name, column in whole.rows.items():

@@ -74,8 +74,8 @@ def predict(
     if reader and design:
         design = _fit(findings, raw, reader, design)
         inputs = [*reader.files, *([] if isinstance(param_path, Mapping) else [Path(param_path)])]
-        if path.is_dir() or path.resolve() in map(Path.resolve, inputs):
-            findings.fault("inference.output_path", f"{path} is a folder, or one of the inputs")
+        if (path.exists() and not path.is_file()) or path.resolve() in map(Path.resolve, inputs):
+            findings.fault("inference.output_path", f"{path} is a folder, a device, or one of the inputs")
     findings.raise_faults()
     assert reader is not None
     assert section is not None
@@ -93,7 +93,10 @@ def predict(
     run = _open_model(folder, design, backend, device or "cpu", section.thread_num if static else None)
     tally = Tally()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with published(path) as partial_file, partial_file.open("w", encoding="utf-8", newline="\n") as file:
+    with (
+        published(path.resolve()) as partial_file,
+        partial_file.open("w", encoding="utf-8", newline="\n") as file,
+    ):
         for chunk in reader.chunks(tally):
             results = _results(run, design, reader, chunk, batch_size or reader.config.batch_size)
             file.writelines(_lines(design, reader, chunk, results, trim=section.is_ernie))

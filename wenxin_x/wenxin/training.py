@@ -98,7 +98,7 @@ class _Training:
             recompute=options.recompute,
             frozen=frozenset(start.frozen),
             team=team,
-            shard=options.shard,
+            shard=options.shard and team.size > 1,
         )
         self.session, self.position = open_session(
             backend, self.model.params, start.weights, self._optimizer(), execution, start.state
