@@ -34,6 +34,12 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def usual_threads() -> int:
+    """OMP_NUM_THREADS, or else every usable core."""
+    wanted = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]  # OpenMP allows a list
+    return int(wanted) if wanted.isdecimal() and int(wanted) else usable_cores()
+
+
 def refuse_beside(module: str, backend: str) -> None:
     """Paddle and MindSpore each bundle a different oneDNN under one library name."""
     if module in sys.modules:

@@ -2,8 +2,6 @@
 
 from wenxin_x.backend import Backend
 
-__all__ = ["open_backend"]
-
 
 def open_backend(device: str) -> Backend:
     from wenxin_x_mindspore.startup import start_mindspore

@@ -3,16 +3,11 @@
 import os
 from contextlib import suppress
 
-from wenxin_x._host import choose_device, no_chatter, refuse_beside, usable_cores
+from wenxin_x._host import choose_device, no_chatter, refuse_beside, usual_threads
 from wenxin_x.errors import ConfigError
 from wenxin_x.kernels.threads import use_team
 
 _TARGETS = {"cpu": "CPU", "gpu": "GPU", "ascend": "Ascend"}
-
-
-def _threads() -> int:
-    wanted = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]  # OpenMP allows a list
-    return int(wanted) if wanted.isdecimal() and int(wanted) else usable_cores()
 
 
 def start_mindspore(wanted: str) -> str:
@@ -34,7 +29,7 @@ def start_mindspore(wanted: str) -> str:
                 f"Fix: use the device {current.lower()}, or start a new Python process."
             )
         if device == "cpu":
-            threads = _threads()
+            threads = usual_threads()
             use_team(thread_team(threads))
             with suppress(RuntimeError):  # already set, by the user or an earlier run
                 cpu.op_tuning.threads_num(threads)

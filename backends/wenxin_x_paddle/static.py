@@ -8,9 +8,8 @@ import numpy as np
 import paddle
 from paddle import inference
 
-from wenxin_x._host import no_chatter
+from wenxin_x._host import no_chatter, usual_threads
 from wenxin_x.errors import ConfigError
-from wenxin_x.graphs.host import usual_threads
 from wenxin_x.graphs.nodes import Dims
 from wenxin_x.graphs.paddle_files import Compiled
 from wenxin_x.graphs.tracing import Arrays, Runner

@@ -1,7 +1,5 @@
 """The wenxin-x command. Commands parse, call the library and print; none of it is a Python interface."""
 
-__all__ = ["main"]
-
 
 def main() -> None:
     from wenxin_x_cli.app import app

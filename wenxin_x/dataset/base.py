@@ -13,23 +13,13 @@ from wenxin_x.data.batching import BatchedSplit, Batching, Splits
 from wenxin_x.data.language import CHINESE_MODEL, is_chinese
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.task import Defaults, Family, TaskInfo
+from wenxin_x.dataset._recipes import GENERATION_MODEL
 from wenxin_x.dataset.cached import FromCache
 from wenxin_x.dataset.declaration import Declaration
 from wenxin_x.dataset.settings import Settings
 
 if TYPE_CHECKING:
     from wenxin_x.data.vocabulary import Vocabulary
-
-__all__ = [
-    "CLSBaseDataset",
-    "Dataset",
-    "GenerateBaseDataset",
-    "MultiLabelBaseDataset",
-    "PairCLSBaseDataset",
-    "ReadingBaseDataset",
-    "RegressionBaseDataset",
-    "TaggingBaseDataset",
-]
 
 
 class Dataset(Declaration):
@@ -236,4 +226,4 @@ class GenerateBaseDataset(Dataset):
     name: str = "generation"
     family: Family = "generation"
     metrics: tuple[str, ...] = ("bleu", "rouge_l")
-    defaults = Defaults(model="google-t5/t5-small", batch_size=16, learning_rate=3e-4)
+    defaults = Defaults(model=GENERATION_MODEL, batch_size=16, learning_rate=3e-4)

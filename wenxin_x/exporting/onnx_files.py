@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x._host import choose_device
+from wenxin_x._host import choose_device, usual_threads
 from wenxin_x.errors import ConfigError
-from wenxin_x.graphs.host import usual_threads
 from wenxin_x.graphs.nodes import ANY, Node
 from wenxin_x.graphs.tracing import Arrays, Graph, Runner
 from wenxin_x.networks.params import Weights

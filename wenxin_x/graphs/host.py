@@ -1,14 +1,12 @@
 """NumPy, for what follows a saved graph: a loss, a CRF's best path, a search's bookkeeping."""
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x._host import usable_cores
 from wenxin_x.networks.batch import Indices
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
@@ -27,12 +25,6 @@ _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "softplus": lambda x: np.logaddexp(0, x),
     "tanh": np.tanh,
 }
-
-
-def usual_threads() -> int:
-    """As many as training uses: OMP_NUM_THREADS, or else every usable core."""
-    given = os.environ.get("OMP_NUM_THREADS", "")
-    return int(given) if given.isdecimal() else usable_cores()
 
 
 class HostOps(Ops):

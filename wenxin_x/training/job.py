@@ -1,4 +1,4 @@
-"""A run whose data, network and settings are decided. Every front end ends here."""
+"""A run whose data, network and settings are decided."""
 
 import logging
 import platform

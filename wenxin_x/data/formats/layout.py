@@ -133,7 +133,7 @@ def find_columns(names: Sequence[str], layout: Layout, place: str) -> dict[str, 
 
 def missing_column(role: str, names: Sequence[str], layout: Layout, place: str) -> DataError:
     tried = ", ".join(repr(name) for name in layout.names_for(role)[:4])
-    option = f"{role}=" if role == "text_negative" else f"--{role.replace('_', '-')}"
+    option = f"--{role.replace('_', '-')}"
     return DataError(
         f"{place}: found no column for the {role.replace('_', ' ')} (looked for {tried}). "
         f"The columns are {', '.join(shown(name) for name in names[:30])}.\n"

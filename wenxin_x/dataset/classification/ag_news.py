@@ -6,8 +6,6 @@ from wenxin_x.data.formats.layout import Layout, Purpose
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Example
 
-__all__ = ["AgNewsDataset"]
-
 
 class AgNewsDataset(CLSBaseDataset):
     """Topics of news items; the title and the description are read as one text."""

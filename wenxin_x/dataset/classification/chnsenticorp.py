@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["ChnSentiCorpDataset"]
-
 
 class ChnSentiCorpDataset(CLSBaseDataset):
     """Sentiment of Chinese reviews of hotels, laptops and books."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset._recipes import numbered
 from wenxin_x.dataset.base import CLSBaseDataset
 
-__all__ = ["DBpediaDataset"]
-
 
 class DBpediaDataset(CLSBaseDataset):
     """What kind of thing an abstract describes. The title is not read."""

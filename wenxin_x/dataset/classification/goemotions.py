@@ -4,8 +4,6 @@ from wenxin_x.dataset._recipes import numbered
 from wenxin_x.dataset.base import MultiLabelBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["GoEmotionsDataset"]
-
 
 class GoEmotionsDataset(MultiLabelBaseDataset):
     """The emotions of Reddit comments: one or more of 27, or neutral."""

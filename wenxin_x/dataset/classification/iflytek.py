@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["IflytekDataset"]
-
 
 class IflytekDataset(CLSBaseDataset):
     """Which of 119 kinds of app a Chinese description is about."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Download
 
-__all__ = ["SST2Dataset"]
-
 
 class SST2Dataset(CLSBaseDataset):
     """Sentiment of phrases from film reviews."""

@@ -5,8 +5,6 @@ from wenxin_x.dataset._recipes import numbered
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["TnewsDataset"]
-
 
 class TnewsDataset(CLSBaseDataset):
     """Topics of Chinese news titles."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["YelpFullDataset", "YelpPolarityDataset"]
-
 
 class YelpFullDataset(CLSBaseDataset):
     """How many stars a review gave."""

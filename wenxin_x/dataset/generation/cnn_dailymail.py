@@ -4,8 +4,6 @@ from wenxin_x.dataset._recipes import GENERATION_MODEL
 from wenxin_x.dataset.base import GenerateBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["CNNDailyMailDataset"]
-
 
 class CNNDailyMailDataset(GenerateBaseDataset):
     """Highlights of news articles, in the columns `article` and `highlights` (or `summary`)."""

@@ -4,8 +4,6 @@ from wenxin_x.dataset._recipes import GENERATION_MODEL
 from wenxin_x.dataset.base import GenerateBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["E2EDataset"]
-
 
 class E2EDataset(GenerateBaseDataset):
     """Describe a restaurant from its attributes. An input is scored once, against all its references."""

@@ -4,8 +4,6 @@ from wenxin_x.dataset._recipes import GENERATION_MODEL
 from wenxin_x.dataset.base import GenerateBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["Multi30kDataset"]
-
 
 class Multi30kDataset(GenerateBaseDataset):
     """Image captions from English to German; text="de", label="en" turns it round."""

@@ -4,8 +4,6 @@ from wenxin_x.dataset._recipes import GENERATION_MODEL
 from wenxin_x.dataset.base import GenerateBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["XSUMDataset"]
-
 
 class XSUMDataset(GenerateBaseDataset):
     """One-sentence summaries of BBC articles, in the columns `document` and `summary`."""

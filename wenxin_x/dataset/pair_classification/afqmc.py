@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["AFQMCDataset"]
-
 
 class AFQMCDataset(PairCLSBaseDataset):
     """Whether two customers' questions mean the same."""

@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["LCQMCDataset"]
-
 
 class LCQMCDataset(PairCLSBaseDataset):
     """Whether two Chinese questions have the same intent. The header is optional."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Download
 
-__all__ = ["MNLIDataset"]
-
 
 class MNLIDataset(PairCLSBaseDataset):
     """Three-way entailment. Training evaluates on the matched genres."""

@@ -11,8 +11,6 @@ from wenxin_x.data.formats.text import read_lines
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download, Example, Rejected
 
-__all__ = ["MRPCDataset"]
-
 
 class MRPCDataset(PairCLSBaseDataset):
     """Whether two sentences from the news are paraphrases."""

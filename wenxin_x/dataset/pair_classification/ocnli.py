@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Example, Rejected
 
-__all__ = ["OCNLIDataset"]
-
 
 class OCNLIDataset(PairCLSBaseDataset):
     """Three-way entailment, written in Chinese."""

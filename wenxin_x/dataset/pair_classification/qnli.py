@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Download
 
-__all__ = ["QNLIDataset"]
-
 
 class QNLIDataset(PairCLSBaseDataset):
     """Whether the sentence answers the question."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Download
 
-__all__ = ["QQPDataset"]
-
 
 class QQPDataset(PairCLSBaseDataset):
     """Whether two questions ask the same thing. The first release has rows broken across lines."""

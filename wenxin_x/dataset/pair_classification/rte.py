@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Download
 
-__all__ = ["RTEDataset"]
-
 
 class RTEDataset(PairCLSBaseDataset):
     """Whether the first text entails the second."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import PairCLSBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["WNLIDataset"]
-
 
 class WNLIDataset(PairCLSBaseDataset):
     """Whether the second sentence resolves the first one's pronoun rightly."""

@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import ReadingBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["CMRC2018Dataset"]
-
 
 class CMRC2018Dataset(ReadingBaseDataset):
     """Spans of Chinese Wikipedia. Some published offsets are wrong, and are repaired."""

@@ -17,8 +17,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import ReadingBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download, Example, Rejected
 
-__all__ = ["DuReaderDataset"]
-
 
 class DuReaderDataset(ReadingBaseDataset):
     """The passage is the selected documents. Training takes the span closest to an answer."""

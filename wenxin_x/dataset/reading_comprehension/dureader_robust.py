@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import ReadingBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["DuReaderRobustDataset"]
-
 
 class DuReaderRobustDataset(ReadingBaseDataset):
     """Search questions about Chinese web pages. Its dev answers have no offsets."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import ReadingBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["SquadDataset", "SquadV2Dataset"]
-
 
 class SquadDataset(ReadingBaseDataset):
     """Version 1.1: every answer is a span of a Wikipedia paragraph."""

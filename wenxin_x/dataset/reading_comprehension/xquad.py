@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import ReadingBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["XQuADDataset"]
-
 
 class XQuADDataset(ReadingBaseDataset):
     """Part of SQuAD's dev set, translated. It has no train split; `lang` picks the file."""

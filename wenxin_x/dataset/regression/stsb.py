@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import RegressionBaseDataset
 from wenxin_x.dataset.declaration import Download
 
-__all__ = ["STSBDataset"]
-
 
 class STSBDataset(RegressionBaseDataset):
     """How alike two sentences are in meaning, from 0 to 5."""

@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["CLUENERDataset"]
-
 
 class CLUENERDataset(TaggingBaseDataset):
     """Ten kinds of entity in Chinese news. The spans become one BIO tag a character."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["CoNLL2003Dataset"]
-
 
 class CoNLL2003Dataset(TaggingBaseDataset):
     """Named entities in Reuters news, in IOB1 or BIO; label="pos" or "chunk" reads another column."""

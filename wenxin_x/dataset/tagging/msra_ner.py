@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults, Download
 
-__all__ = ["MSRANERDataset"]
-
 
 class MSRANERDataset(TaggingBaseDataset):
     """People, places and organisations in Chinese news."""

@@ -4,8 +4,6 @@ from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["ResumeNERDataset"]
-
 
 class ResumeNERDataset(TaggingBaseDataset):
     """Eight kinds of entity in Chinese executives' résumés, tagged BMES."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["UDEWTDataset"]
-
 
 class UDEWTDataset(TaggingBaseDataset):
     """Universal parts of speech; label="xpos" or "deprel" reads another column."""

@@ -3,8 +3,6 @@
 from wenxin_x.dataset.base import TaggingBaseDataset
 from wenxin_x.dataset.declaration import Defaults
 
-__all__ = ["WNUT17Dataset"]
-
 
 class WNUT17Dataset(TaggingBaseDataset):
     """Rare and emerging entities in social media."""
