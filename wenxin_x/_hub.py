@@ -1,8 +1,25 @@
-"""Finds a pretrained model's files, in a folder or on the Hugging Face hub."""
+"""Hugging Face's libraries, and a pretrained model's files in a folder or on their hub."""
 
+import logging
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from wenxin_x.errors import ConfigError
+
+
+def import_transformers() -> Any:
+    """Without its notice that models need PyTorch, which is not true of ours."""
+
+    def is_true(record: logging.LogRecord) -> bool:
+        return "PyTorch was not found" not in record.getMessage()
+
+    logger = logging.getLogger("transformers")
+    logger.addFilter(is_true)
+    try:
+        return import_module("transformers")
+    finally:
+        logger.removeFilter(is_true)
 
 
 def find_model_file(model: str, filename: str) -> Path | None:

@@ -249,5 +249,6 @@ def test_a_checkpoint_without_its_head_cannot_predict(torch, transformers, tmp_p
     model = random_model(torch, transformers, "AutoModelForSequenceClassification", "bert", **SIZES)
     body = {name: value for name, value in model.state_dict().items() if not name.startswith("classifier")}
     model.save_pretrained(tmp_path, state_dict=body)
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nthe\ncat\nsat\n")
     with pytest.raises(wenxin_x.ConfigError, match="head is missing"):
         open_trained(str(tmp_path))

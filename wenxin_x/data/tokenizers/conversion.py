@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from wenxin_x._hub import find_model_file
+from wenxin_x._hub import find_model_file, import_transformers
 from wenxin_x.data.tokenizers.base import Template
 from wenxin_x.data.tokenizers.pretrained import BACKEND_FILE, PretrainedTokenizer, restore
 from wenxin_x.data.vocabulary import read_tokens
@@ -58,7 +58,7 @@ def _open(name: str) -> Any:
         find_model_file(name, filename) for filename in ("config.json", "tokenizer_config.json")
     ):
         raise ConfigError(f"Unknown tokenizer {name!r}: it is not a folder, nor a model on the hub.\n{FIX}")
-    import transformers
+    transformers = import_transformers()
 
     try:
         if _is_bare_word_piece(folder):

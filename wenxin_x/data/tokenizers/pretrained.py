@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from datasets_cache import Ragged
+from wenxin_x._hub import import_transformers
 from wenxin_x.data.tokenizers.base import (
     SETTINGS_FILE,
     Spans,
@@ -100,11 +101,9 @@ class PythonTokenizer(PretrainedTokenizer):
 
     @cached_property
     def _backend(self) -> Any:
-        from transformers import AutoTokenizer
-
         with TemporaryDirectory() as folder:
             self._write_files(Path(folder))
-            return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            return import_transformers().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
     def ids(self, texts: Sequence[str]) -> Ragged:
         return Ragged.from_lists(
