@@ -7,9 +7,11 @@ start-up, evaluation and saving. The texts are generated, and long enough that c
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -35,7 +37,8 @@ def write_data(folder: Path, rows: int, tokens: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--steps", type=int, default=8)
+    parser.add_argument("--repeats", type=int, default=3, help="the setups take turns; medians are shown")
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--tokens", type=int, default=128, help="texts have from half this many to this many")
     options = parser.parse_args()
@@ -49,16 +52,19 @@ def main() -> None:
         command = [sys.executable, "-m", "wenxin_x_cli", "train", "--task", "classification", "--json"]
         command += ["--data", str(data), "--model", options.model, "--max-length", str(options.tokens)]
         command += ["--epochs", "1", "--batch-size", str(options.batch_size), "--device", "cpu"]
-        rates = []
-        for name, flags in SETUPS.items():
-            output = ["--output", str(Path(scratch, name))]
+        rates = {name: [] for name in SETUPS}
+        for repeat, (name, flags) in itertools.product(range(options.repeats), SETUPS.items()):
+            output = ["--output", str(Path(scratch, f"{name} {repeat}"))]
             done = subprocess.run(
                 [*command, *flags, *output], env=environment, capture_output=True, text=True
             )
             if done.returncode:
                 sys.exit(done.stderr)
-            rates.append(json.loads(done.stdout)["train"]["examples_per_second"])
-            print(f"{name:20} {rates[-1]:8.1f} examples/s {rates[-1] / rates[0]:6.2f} times", flush=True)
+            rates[name].append(json.loads(done.stdout)["train"]["examples_per_second"])
+    alone = statistics.median(rates["1 worker"])
+    for name, runs in rates.items():
+        rate, spread = statistics.median(runs), f"{min(runs):.1f} to {max(runs):.1f}"
+        print(f"{name:20} {rate:8.1f} examples/s ({spread}) {rate / alone:6.2f} times")
 
 
 if __name__ == "__main__":

@@ -155,7 +155,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--warm-up", type=int, default=5, help="training steps that are not timed")
     parser.add_argument("--steps", type=int, default=10)
-    parser.add_argument("--inputs", type=int, default=192, help="questions, and sentences to translate")
+    parser.add_argument("--inputs", type=int, default=96, help="questions; four times as many translations")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()

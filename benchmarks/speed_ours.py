@@ -128,7 +128,7 @@ def answer(given):
 def translate(given):
     options = {"prefix": common.PREFIX, "max_new_tokens": common.NEW_TOKENS}
     return _predict(
-        given, common.sources(given.inputs), "output", batch_size=common.TRANSLATE_BATCH, **options
+        given, common.sources(4 * given.inputs), "output", batch_size=common.TRANSLATE_BATCH, **options
     )
 
 

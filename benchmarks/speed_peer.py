@@ -141,7 +141,7 @@ def translate(given):
             outputs |= zip(rows, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True)
         return outputs
 
-    return _predict(given, transformers.AutoModelForSeq2SeqLM, common.sources(given.inputs), predict)
+    return _predict(given, transformers.AutoModelForSeq2SeqLM, common.sources(4 * given.inputs), predict)
 
 
 def peak(_):

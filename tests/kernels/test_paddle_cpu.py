@@ -72,6 +72,10 @@ CASES = {
     "linear, one column": (lambda ops, *given: ops.linear(*given), arrays((9, 48), (48, 1))),
     "linear, strided": (lambda ops, x, w: ops.linear(x[:, 3:9], w), arrays((9, 48), (6, 4))),
     "transposed": (lambda ops, *given: ops.matmul(*given, transpose_right=True), arrays((99, 48), (421, 48))),
+    "transposed, in slices": (
+        lambda ops, *given: ops.matmul(*given, transpose_right=True),
+        arrays((9, 48), (7001, 48)),
+    ),
     "gelu": (lambda ops, x: ops.apply("gelu", x), arrays((301, 97), scale=5)),
     "layer norm": (lambda ops, *given: ops.layer_norm(*given, 1e-12), arrays((301, 131), (131,), (131,))),
     "RMS norm": (lambda ops, *given: ops.rms_norm(*given, 1e-6), arrays((301, 131), (131,))),
@@ -109,6 +113,20 @@ def test_nan_reaches_the_output_so_that_a_diverged_run_is_noticed(paddle, operat
     spoiled = inputs[0].copy()
     spoiled[0, 4] = np.nan
     assert np.isnan(differentiate(paddle, CpuOps({}), operation, [spoiled, *inputs[1:]])[0]).any()
+
+
+def test_a_decoders_memory_grows_and_is_reordered_as_the_plain_one_is(paddle):
+    from wenxin_x_paddle.cpu import CpuOps
+    from wenxin_x_paddle.ops import PaddleOps
+
+    def decode(ops):
+        queries, *parts = map(paddle.to_tensor, arrays((3, 96), (2000, 96), (2000, 96), (3, 96), (3, 96)))
+        past = ops.select_memory(ops.memory(*parts[:2], Layout.uniform(4, 500), 3), np.array([3, 1, 1]))
+        memory = ops.extend_memory(past, ops.memory(*parts[2:], Layout.uniform(3), 3))
+        return [ops.attention(queries, Layout.uniform(3), memory, scale=0.2).numpy()]
+
+    with threads(3):
+        assert_close(decode(CpuOps({})), decode(PaddleOps({})))
 
 
 @pytest.mark.parametrize("name", ["linear", "transposed", "attention, bias and dropout"])

@@ -12,7 +12,7 @@ from wenxin_x.networks.batch import Indices, Layout
 from wenxin_x.networks.ops import Memory
 from wenxin_x.networks.primitives import Function
 from wenxin_x_paddle.cpu import libraries, products
-from wenxin_x_paddle.cpu.attention import Rows, attention
+from wenxin_x_paddle.cpu.attention import Rows, attention, extended
 from wenxin_x_paddle.cpu.tensors import apply_kernel, needs_gradient, view
 from wenxin_x_paddle.ops import PaddleOps
 
@@ -96,13 +96,18 @@ class CpuOps(PaddleOps):
     def extend_memory(self, past: Memory, new: Memory) -> Memory:
         if past.starts is None or new.starts is None:
             return super().extend_memory(past, new)
+        layout = Layout(past.layout.lengths + new.layout.lengths)
+        if new.starts is new.layout.starts and not needs_gradient(*past[:2], *new[:2]):
+            kernel = partial(extended, starts=past.starts.astype(np.int64), length=past.layout.longest)
+            keys, values = (apply_kernel(kernel, *pair) for pair in zip(past[:2], new[:2], strict=True))
+            return self.memory(keys, values, layout, past.heads)
         earlier = past.starts[:, None] + np.arange(past.layout.longest)
         later = past.keys.shape[0] + new.starts[:, None] + np.arange(new.layout.longest)
         cells = np.hstack([earlier, later]).ravel()
         keys, values = (
             self.take(self.concat(pair, 0), cells) for pair in zip(past[:2], new[:2], strict=True)
         )
-        return self.memory(keys, values, Layout(past.layout.lengths + new.layout.lengths), past.heads)
+        return self.memory(keys, values, layout, past.heads)
 
     def select_memory(self, memory: Memory, rows: Indices) -> Memory:
         if memory.starts is None:

@@ -11,6 +11,9 @@ from wenxin_x.kernels.threads import spread
 from wenxin_x_paddle.cpu.libraries import bfloat16_gemm, float32_gemm
 from wenxin_x_paddle.cpu.signals import without_signals
 
+# With few rows, oneDNN repacks a large transposed factor at half the speed of memory, but not a slice of it.
+_FEW_ROWS, _SLICE = 128, 384
+
 
 def _product(left: NDArray[Any], right: NDArray[Any]) -> Floats:
     """Each factor is contiguous, or the transpose of a contiguous array."""
@@ -21,10 +24,22 @@ def _product(left: NDArray[Any], right: NDArray[Any]) -> Floats:
     right_order, right_step = (b"N", columns) if right.flags.c_contiguous else (b"T", inner)
     out = empty(rows, columns)
     gemm = float32_gemm if left.dtype == np.float32 else bfloat16_gemm
-    factors = left.ctypes.data, left_step, right.ctypes.data, right_step
-    arguments = left_order, right_order, rows, columns, inner, 1, *factors, 0, out.ctypes.data, columns
-    if status := without_signals(gemm, *arguments):
-        raise (MemoryError if status == 1 else NotImplementedError)(f"oneDNN answered with status {status}")
+    addresses = left.ctypes.data, right.ctypes.data, out.ctypes.data
+
+    def multiply(first: int, count: int) -> None:
+        factors = addresses[0], left_step, addresses[1] + first * right.strides[1], right_step
+        result = addresses[2] + first * out.itemsize, columns
+        if status := gemm(left_order, right_order, rows, count, inner, 1, *factors, 0, *result):
+            raise (MemoryError if status == 1 else NotImplementedError)(f"oneDNN's status is {status}")
+
+    def by_slices(start: int, stop: int) -> None:
+        for first in range(start * _SLICE, stop * _SLICE, _SLICE):
+            multiply(first, min(_SLICE, columns - first))
+
+    if right_order == b"T" and rows <= _FEW_ROWS and columns > 16 * _SLICE:
+        without_signals(spread, by_slices, -(-columns // _SLICE), right.size)
+    else:
+        without_signals(multiply, 0, columns)
     return out
 
 
