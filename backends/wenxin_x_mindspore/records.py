@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from datasets_cache import Entry
-from wenxin_x.data.mindrecord import export_files, export_rows
+from wenxin_x.data.mindrecord.export import export_files, export_rows
 from wenxin_x.data.prepared import PreparedData
 
 _CHUNK = 1024

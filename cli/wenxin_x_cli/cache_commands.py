@@ -151,7 +151,7 @@ def export(
     from datasets_cache import Entry, Store
     from datasets_cache.maintenance import list_entries
     from wenxin_x._suggest import unknown_name
-    from wenxin_x.data.mindrecord import export_mindrecord
+    from wenxin_x.data.mindrecord.export import export_mindrecord
     from wenxin_x.errors import ConfigError
 
     if file_format != "mindrecord":

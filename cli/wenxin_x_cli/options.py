@@ -73,6 +73,7 @@ class DataOptions(SourceOptions):
     tokenizer: Annotated[
         str | None, _data("raw, spacy, cn-char, a hub id or a folder; else the model's.")
     ] = None
+    dev_fraction: Annotated[float | None, _data("Share of train held out if there is no dev; 0.1.")] = None
     max_length: MaxLength = None
     doc_stride: DocStride = None
     max_target_length: Annotated[int | None, _data("Tokens in a generation target.")] = None

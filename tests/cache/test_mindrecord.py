@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import cli, cli_json
 from wenxin_x import DataError, Dataset
-from wenxin_x.data.mindrecord import read_mindrecord
+from wenxin_x.data.mindrecord.reading import read_mindrecord
 from wenxin_x.dataset.base import CLSBaseDataset, MultiLabelBaseDataset, RegressionBaseDataset
 
 TEXTS = ["很 好", "太 差 了", "好"]

@@ -70,3 +70,11 @@ def test_check_counts_unreachable_answers(write, bert):
     report = cli_json("check", "--task", "reading", "--data", folder, "--model", bert, "--max-length", 14)
     kinds = {finding["kind"]: finding["count"] for finding in report["findings"]}
     assert kinds == {"unreachable_answers": 2, "answers_without_offset": 2, "answers_inside_tokens": 1}
+
+
+def test_the_share_held_out_as_dev_can_be_chosen(tmp_path):
+    path = tmp_path / "rows.tsv"
+    path.write_text("text\tlabel\n" + "".join(f"word{row}\t{row % 2}\n" for row in range(40)))
+    command = ["prepare", "--task", "classification", "--data", path, "--tokenizer", "raw", "--dev-fraction"]
+    assert cli_json(*command, 0.25)["splits"]["dev"]["examples"] == 10
+    assert list(cli_json(*command, 0)["splits"]) == ["train"]

@@ -9,7 +9,7 @@ from tests.datasets.support import lists, preprocessor, reference, tsv, whole
 from tests.support import TINY_BERT
 from wenxin_x import ConfigError, DataError
 from wenxin_x.data.examples import Example
-from wenxin_x.data.preprocessor import Preprocessor
+from wenxin_x.data.preprocessor import Preprocessor, truncated_examples
 from wenxin_x.data.tokenizers import load_pretrained
 from wenxin_x.dataset import GenerateBaseDataset, PairCLSBaseDataset
 
@@ -36,7 +36,7 @@ def test_ids_and_truncation_equal_transformers(name, pairs, limit):
         if "token_type_ids" in expected:
             assert lists(encoded.rows["token_type_ids"]) == expected["token_type_ids"]
         assert encoded.rows["input_length"].tolist() == uncut
-        assert ours.truncated(encoded) == sum(length > limit for length in uncut)
+        assert len(truncated_examples(encoded.rows)) == sum(length > limit for length in uncut)
 
 
 AWKWARD = [

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.datasets.support import lists, preprocessor, reference, squad, whole
 from wenxin_x import ConfigError
 from wenxin_x.data.examples import Answer, Example
+from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.data.rows import IGNORE
 from wenxin_x.dataset import ReadingBaseDataset, TaggingBaseDataset
 
@@ -138,7 +139,7 @@ def test_doc_stride_is_the_step_between_windows(bert):
 def test_a_long_question_is_cut_and_counted(bert):
     ours = preprocessor("reading", bert, max_length=64, doc_stride=16)
     encoded = ours.encode([Example("京" * 100, text_pair="哪" * 50), Example("京" * 100, text_pair="哪")])
-    assert ours.truncated(encoded) == 1
+    assert len(truncated_examples(encoded.rows)) == 1
     assert set(encoded.rows["token_start"].values.tolist()) == {-1, *range(100)}
 
 

@@ -96,7 +96,7 @@ def _report_splits(
             _warn(
                 f"There is no dev file, so {splits['dev'].num_examples:,} training examples were held out as "
                 f"dev ({manner}, split_seed={spec.split_seed}). Name a dev file with --dev, or keep them all "
-                "in train with dev_fraction=0."
+                "in train with --dev-fraction 0."
             )
         else:
             _warn("There is no dev file, and train is too small to hold one out. Name one with --dev.")

@@ -159,10 +159,6 @@ class Preprocessor:
         tokenizer = self.target_tokenizer
         return encode_single(tokenizer, texts, limit, "target", target_template(tokenizer))
 
-    def truncated(self, encoded: Encoded) -> int:
-        """Count the examples that lost tokens. Windows lose none, but a long question can."""
-        return len(truncated_examples(encoded.rows))
-
     def save(self, folder: str | Path) -> None:
         folder = Path(folder)
         self.tokenizer.save(folder)

@@ -75,15 +75,21 @@ def read_model_folder(folder: Path) -> SavedModel:
 
 
 def restore_model(folder: Path, description: Mapping[str, Any], weights: Mapping[str, Weights]) -> SavedModel:
-    return SavedModel(
-        network=NetworkConfig.from_json(description["network"]),
-        task=TaskInfo.from_json(description["task"]),
-        preprocessor=Preprocessor.load(folder),
-        weights=weights,
-        paired=description["paired"],
-        no_answer=description["no_answer"],
-        data_key=description["data_key"],
-    )
+    try:
+        return SavedModel(
+            network=NetworkConfig.from_json(description["network"]),
+            task=TaskInfo.from_json(description["task"]),
+            preprocessor=Preprocessor.load(folder),
+            weights=weights,
+            paired=description["paired"],
+            no_answer=description["no_answer"],
+            data_key=description["data_key"],
+        )
+    except (KeyError, TypeError) as error:
+        raise ConfigError(
+            f"{folder}: the model's description is incomplete ({error}).\n"
+            "Fix: restore the folder from a copy."
+        ) from error
 
 
 def read_evaluation(folder: Path) -> dict[str, Any]:

@@ -68,6 +68,7 @@ class Checkpoint:
     labels: tuple[str, ...]
     stored: Mapping[str, Any]
     foreign: Mapping[str, Any] | None  # the Hugging Face config; None for our own folders
+    towers: bool = False
 
     @classmethod
     def open(cls, model: str) -> "Checkpoint":
@@ -81,6 +82,7 @@ class Checkpoint:
                 labels=saved.preprocessor.labels,
                 stored=saved.weights,
                 foreign=None,
+                towers=saved.network.towers,
             )
         config = read_model_config(model)
         # Checked first, so that an unsupported model is refused before its weights are downloaded.

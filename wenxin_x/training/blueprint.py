@@ -67,7 +67,8 @@ def draw_up(data: PreparedData, settings: Settings) -> Blueprint:
     network = build_network(config)
     if preset:
         return Blueprint(config, network, StartingWeights.from_seed(network.params, settings.seed))
-    same_task = checkpoint.head == head and checkpoint.labels == tuple(data.labels) and not config.towers
+    trained_for = checkpoint.head, checkpoint.labels, checkpoint.towers
+    same_task = trained_for == (head, tuple(data.labels), config.towers)
     weights = checkpoint.weights_for(config, network.params, keep_head=same_task, seed=settings.seed)
     logger.info(
         "Loaded %s. New weights: %s. Unused weights: %s.",

@@ -36,7 +36,7 @@ def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def mindrecord_records(path: Path) -> Iterator[dict[str, Any]]:
-    from wenxin_x.data.mindrecord import read_mindrecord
+    from wenxin_x.data.mindrecord.reading import read_mindrecord
 
     return map(_plain_record, read_mindrecord(path))
 

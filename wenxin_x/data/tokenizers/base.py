@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from datasets_cache import Ragged
-from wenxin_x.errors import ConfigError
+from wenxin_x._files import read_json
 
 SETTINGS_FILE = "tokenizer_settings.json"
 FORMAT_VERSION = 1
@@ -92,16 +92,6 @@ def write_versioned(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
-    try:
-        content: dict[str, Any] = json.loads(path.read_bytes())
-        version = content.pop("format_version")
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ConfigError(
-            f"{path} is missing or damaged ({error}).\nFix: restore it from a copy, or make the folder again."
-        ) from error
-    if version != FORMAT_VERSION:
-        raise ConfigError(
-            f"{path} has format version {version}; this release reads version {FORMAT_VERSION}.\n"
-            "Fix: upgrade wenxin-x."
-        )
+    content = read_json(path, newest_version=FORMAT_VERSION)
+    del content["format_version"]
     return content

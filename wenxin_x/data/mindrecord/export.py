@@ -1,87 +1,26 @@
-"""MindRecord files, in and out. MindSpore works in its own process, since it cannot share Paddle's."""
+"""Writes a cache entry as MindRecord files."""
 
-import importlib.util
 import json
 import os
 import re
 import shutil
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from datasets_cache import Entry, Ragged, Store
 from datasets_cache.errors import DamagedEntryError
 from datasets_cache.maintenance import list_entries
-from wenxin_x.errors import ConfigError, DataError, WenxinXError
+from wenxin_x.data.mindrecord.process import run_mindspore
+from wenxin_x.errors import ConfigError
 
 if TYPE_CHECKING:
     from wenxin_x.data.prepared import PreparedData
 
 _DESCRIPTION = "dataset.json"
 _CHUNK = 1024
-
-
-@contextmanager
-def _mindspore(arguments: list[str | Path], fault: Callable[[str], WenxinXError]) -> Iterator[IO[bytes]]:
-    """Run the helper and yield its output. If it fails, raise `fault` of its cause."""
-    if importlib.util.find_spec("mindspore") is None:
-        raise ConfigError(
-            "MindRecord files need MindSpore, which is not installed.\n"
-            'Fix: install the extra; in a checkout of wenxin-x, run pip install ".[mindspore]".'
-        )
-    # -P: a user's own datasets.py or the like, in the working folder, must not be imported.
-    command = [sys.executable, "-P", "-m", "wenxin_x_mindspore.records", *arguments]
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log) as process,
-    ):
-        assert process.stdout
-        try:
-            yield process.stdout
-            process.communicate()
-        finally:
-            process.kill()  # the caller may have stopped early
-        if process.returncode < 0:
-            raise fault(f"MindSpore was ended by signal {-process.returncode}")
-        if process.returncode:
-            log.seek(0)
-            raise fault(log.read().decode(errors="replace").strip().rpartition("\n")[2])
-
-
-def read_mindrecord(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
-    """Stream the rows of a MindRecord file, and of the other shards of its set, in order.
-
-    Arrays come as lists. A bytes field comes as text if it is UTF-8.
-    """
-    import pyarrow as pa
-
-    def fault(cause: str) -> DataError:
-        return DataError(
-            f"{path}: MindSpore cannot read this MindRecord file ({cause}).\n"
-            "Fix: copy the file again together with its .db index, or write it again."
-        )
-
-    for needed in (Path(path), Path(f"{os.fspath(path)}.db")):
-        if not needed.is_file():
-            raise fault(f"{needed.name} is missing")
-    # A broken stream means that the helper failed, and it knows why.
-    with _mindspore(["read", Path(path)], fault) as output, suppress(pa.ArrowInvalid, OSError):
-        for batch in pa.ipc.open_stream(output):
-            for row in batch.to_pylist():
-                yield {name: _text_if_possible(value) for name, value in row.items()}
-
-
-def _text_if_possible(value: Any) -> Any:
-    if isinstance(value, bytes):
-        with suppress(UnicodeDecodeError):
-            return value.decode()
-    return value
 
 
 def export_files(data: "PreparedData") -> dict[str, str]:
@@ -164,7 +103,7 @@ def export_mindrecord(entry: Entry, output: str | os.PathLike[str]) -> dict[str,
     partial = folder / ".partial"
     partial.mkdir(parents=True)  # fails for the second of two exports to one folder
     try:
-        with _mindspore(["write", entry.path, partial], fault):
+        with run_mindspore(["write", entry.path, partial], fault):
             pass
         records = list(partial.iterdir())
         (partial / _DESCRIPTION).write_text(json.dumps(description, ensure_ascii=False, indent=2), "utf-8")
