@@ -37,7 +37,7 @@ def write_data(folder: Path, rows: int, tokens: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--steps", type=int, default=8)
+    parser.add_argument("--steps", type=int, default=14)
     parser.add_argument("--repeats", type=int, default=3, help="the setups take turns; medians are shown")
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--tokens", type=int, default=128, help="texts have from half this many to this many")
