@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.training.tiny_models import tiny_encoder, tiny_t5
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
 
@@ -43,3 +45,13 @@ def real_data():
 @pytest.fixture(scope="session")
 def backend_name(request):
     return request.config.getoption("--backend")
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return tiny_encoder(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def t5(tmp_path_factory):
+    return tiny_t5(tmp_path_factory.mktemp("t5"))

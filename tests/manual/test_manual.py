@@ -1,6 +1,6 @@
 """The README and docs/ say what is true: examples run, commands parse, and links lead somewhere.
 
-The programs of export.md, migration.md and compare.md run beside the tests of those features.
+The programs of export.md and migration.md run beside the tests of those features.
 """
 
 import configparser

@@ -1,17 +1,6 @@
 import pytest
 
 import wenxin_x
-from tests.training.tiny_models import tiny_encoder, tiny_t5
-
-
-@pytest.fixture(scope="session")
-def bert(tmp_path_factory):
-    return tiny_encoder(tmp_path_factory.mktemp("bert"))
-
-
-@pytest.fixture(scope="session")
-def t5(tmp_path_factory):
-    return tiny_t5(tmp_path_factory.mktemp("t5"))
 
 
 @pytest.fixture
