@@ -14,9 +14,9 @@ import sys
 import time
 from functools import partial
 
-from wenxin_x.backend import open_backend
 from wenxin_x.dataset.options import open_dataset
 from wenxin_x.networks.batch import Batch
+from wenxin_x.runtime.backend import open_backend
 from wenxin_x.training.api import resolve_settings
 from wenxin_x.training.blueprint import draw_up
 from wenxin_x.training.settings import Schedule

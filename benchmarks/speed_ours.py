@@ -9,7 +9,7 @@ import numpy as np
 import speed_common as common
 
 import wenxin_x
-from wenxin_x.backend import open_backend
+from wenxin_x.runtime.backend import open_backend
 
 
 class Stopwatch:
@@ -43,11 +43,13 @@ class Stopwatch:
 def write_batches(given):
     """Give the peer the rows of our steps; and, for grouping by length, as many batches from 50 sorted."""
     from wenxin_x.dataset.given import as_dataset
-    from wenxin_x.training.settings import Schedule, Settings
+    from wenxin_x.training.settings import Schedule, TrainSettings
 
     data = as_dataset(None, given.task, given.model, {})._prepare()
     split = data.splits["train"]
-    settings = Settings(model="", epochs=1, batch_size=common.BATCH, learning_rate=common.RATE, metric="")
+    settings = TrainSettings(
+        model="", epochs=1, batch_size=common.BATCH, learning_rate=common.RATE, metric=""
+    )
     schedule = Schedule(settings, split.num_rows)
     ours = [schedule.rows(step) for step in range(1, given.warm_up + given.steps + 1)]
     pool = np.concatenate([schedule.rows(step) for step in range(1, 51)])

@@ -1,6 +1,6 @@
 """The MindSpore back end. Importing this package does not import MindSpore."""
 
-from wenxin_x.backend import Backend
+from wenxin_x.runtime.backend import Backend
 
 
 def open_backend(device: str) -> Backend:

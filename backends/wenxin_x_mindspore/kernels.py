@@ -1,4 +1,4 @@
-"""Kernels on NumPy arrays that only MindSpore needs; the others are in `wenxin_x.kernels`."""
+"""Kernels on NumPy arrays that only MindSpore needs; the others are in `wenxin_x.runtime.kernels`."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
 
-from wenxin_x.kernels.compiler import Differentiable, Floats, empty, in_order
-from wenxin_x.kernels.threads import Team, spread
 from wenxin_x.networks.batch import Indices
+from wenxin_x.runtime.kernels.compiler import Differentiable, Floats, empty, in_order
+from wenxin_x.runtime.kernels.threads import Team, spread
 
 _BLAS = ThreadpoolController().select(user_api="blas")
 

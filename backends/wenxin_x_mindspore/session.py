@@ -8,11 +8,11 @@ import mindspore
 import numpy as np
 from mindspore import Parameter, ops
 
-from wenxin_x._host import keep_freed_memory
-from wenxin_x.backend import AdamW, Execution, OptimizerState, Result, Session
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
+from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
+from wenxin_x.runtime.host import keep_freed_memory
 from wenxin_x_mindspore.cpu import CpuOps
 from wenxin_x_mindspore.ops import MindSporeOps, Slots
 

@@ -3,9 +3,9 @@
 import os
 from contextlib import suppress
 
-from wenxin_x._host import choose_device, no_chatter, refuse_beside, usual_threads
 from wenxin_x.errors import ConfigError
-from wenxin_x.kernels.threads import use_team
+from wenxin_x.runtime.host import choose_device, no_chatter, refuse_beside, usual_threads
+from wenxin_x.runtime.kernels.threads import use_team
 
 _TARGETS = {"cpu": "CPU", "gpu": "GPU", "ascend": "Ascend"}
 

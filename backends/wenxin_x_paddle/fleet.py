@@ -19,10 +19,10 @@ import paddle
 from paddle.distributed import fleet
 from paddle.distributed.fleet.base import topology
 
-from wenxin_x._host import no_chatter, usable_cores
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks.params import Weights
-from wenxin_x.team import Team, launched_workers
+from wenxin_x.runtime.host import no_chatter, usable_cores
+from wenxin_x.runtime.team import Team, launched_workers
 from wenxin_x_paddle import startup
 
 _LOOPBACK = "127.0.0.1"

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import paddle
 
-from wenxin_x.backend import AdamW, Execution, OptimizerState
 from wenxin_x.networks.params import Param, Weights
+from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState
 from wenxin_x_paddle.cpu import CpuAdamW, squared_norm
 
 Pairs: TypeAlias = list[tuple[paddle.Tensor, paddle.Tensor]]  # parameters with their gradients

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, SupportsFloat
 import numpy as np
 import paddle
 
-from wenxin_x._host import choose_device, keep_freed_memory
-from wenxin_x.backend import AdamW, Execution, OptimizerState, Result, Session
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
-from wenxin_x.precision import LossScale, Precision
-from wenxin_x.team import Team
+from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
+from wenxin_x.runtime.host import choose_device, keep_freed_memory
+from wenxin_x.runtime.precision import LossScale, Precision
+from wenxin_x.runtime.team import Team
 from wenxin_x_paddle import fleet
 from wenxin_x_paddle.cpu import CpuOps
 from wenxin_x_paddle.gpu import GpuOps

@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from wenxin_x._host import no_chatter, usable_cores
+from wenxin_x.runtime.host import no_chatter, usable_cores
 
 chose_threads = False  # rather than the user
 

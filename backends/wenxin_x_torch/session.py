@@ -7,13 +7,13 @@ from typing import SupportsFloat
 import numpy as np
 import torch
 
-from wenxin_x._host import choose_device, keep_freed_memory
-from wenxin_x.backend import AdamW, Execution, OptimizerState, Result, Session
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
-from wenxin_x.precision import LossScale
+from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
+from wenxin_x.runtime.host import choose_device, keep_freed_memory
+from wenxin_x.runtime.precision import LossScale
 from wenxin_x_torch.gpu import GpuOps
 from wenxin_x_torch.ops import TorchOps
 

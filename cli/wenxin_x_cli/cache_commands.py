@@ -150,7 +150,7 @@ def export(
     """Write an entry's splits as MindRecord files, checked by reading them back."""
     from datasets_cache import Entry, Store
     from datasets_cache.maintenance import list_entries
-    from wenxin_x._suggest import unknown_name
+    from wenxin_x._support.suggest import unknown_name
     from wenxin_x.data.mindrecord.export import export_mindrecord
     from wenxin_x.errors import ConfigError
 

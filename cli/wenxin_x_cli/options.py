@@ -154,7 +154,7 @@ class LoadOptions(BackendOptions):
 
     def given(self) -> dict[str, Any]:
         """Under fleetrun, every worker runs the same command, so all of them take part."""
-        from wenxin_x.team import launched_workers
+        from wenxin_x.runtime.team import launched_workers
 
         launched = launched_workers()
         return ({"workers": launched} if launched > 1 else {}) | super().given()

@@ -41,10 +41,10 @@ def require(wenxin: WenxinOptions, needed: Mapping[str, object]) -> None:
 
 def train_config(wenxin: WenxinOptions, options: Mapping[str, Any]) -> Outcome:
     from wenxin_x.wenxin import train
-    from wenxin_x.wenxin.job import Options
+    from wenxin_x.wenxin.check_config import Overrides
 
     assert wenxin.param_path is not None
-    given = _overrides(options, [field.name for field in dataclasses.fields(Options)])
+    given = _overrides(options, [field.name for field in dataclasses.fields(Overrides)])
     run = train(wenxin.param_path, plugins=wenxin.plugin or (), **given)
     speed = run.metrics["train"]
     lines = [

@@ -5,8 +5,8 @@ from operator import add
 
 import numpy as np
 
-from wenxin_x.backend import AdamW
 from wenxin_x.networks.params import Param, constant
+from wenxin_x.runtime.backend import AdamW
 
 
 def arrays(*shapes, seed=0):

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from tests.backends.checks import check_operation
-from wenxin_x.backend import open_backend
+from wenxin_x.runtime.backend import open_backend
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,10 @@ import pytest
 
 from tests.backends.checks import arrays, assert_all_close, open_session
 from wenxin_x import ConfigError
-from wenxin_x.backend import AdamW, Execution, open_backend
 from wenxin_x.doctor.checks import CHECKS, TOLERANCES, Subject
 from wenxin_x.networks.batch import Layout
-from wenxin_x.precision import LossScale, LossScaling
+from wenxin_x.runtime.backend import AdamW, Execution, open_backend
+from wenxin_x.runtime.precision import LossScale, LossScaling
 
 
 class WithOps:
@@ -156,7 +156,7 @@ def test_mindspores_operations_for_any_device_pass_the_self_test():
 @pytest.mark.mindspore
 def test_mindspores_kernels_give_the_same_on_several_threads(monkeypatch):
     backend = open_backend("mindspore", "cpu")
-    from wenxin_x.kernels import threads
+    from wenxin_x.runtime.kernels import threads
     from wenxin_x_mindspore.kernels import thread_team
 
     (x, weight, bias), results = arrays((500, 400), (400, 300), (300,)), []

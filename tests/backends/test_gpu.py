@@ -4,8 +4,8 @@ import pytest
 
 from tests.support import cli_json, read_lines
 from tests.training.tiny_models import tiny_encoder, tiny_t5
-from wenxin_x.backend import open_backend
 from wenxin_x.doctor.checks import CHECKS, TOLERANCES, Subject
+from wenxin_x.runtime.backend import open_backend
 
 pytestmark = pytest.mark.gpu
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from wenxin_x import ConfigError
-from wenxin_x._host import choose_device
-from wenxin_x.backend import open_backend
+from wenxin_x.runtime.backend import open_backend
+from wenxin_x.runtime.host import choose_device
 
 
 def python(code):
@@ -18,7 +18,7 @@ def python(code):
 def test_a_missing_framework_names_its_extra(name):
     result = python(
         f"import sys; sys.modules[{name!r}] = None\n"
-        f"from wenxin_x.backend import open_backend; open_backend({name!r})"
+        f"from wenxin_x.runtime.backend import open_backend; open_backend({name!r})"
     )
     assert f"ConfigError: The {name} back end cannot load" in result.stderr
     assert f"[{name}]" in result.stderr.splitlines()[-1]
@@ -57,7 +57,7 @@ def test_a_device_that_is_unknown_or_absent_is_refused(backend, backend_name):
 def test_starting_and_training_print_nothing(backend_name):
     result = python(f"""
 import numpy as np
-from wenxin_x.backend import AdamW, open_backend
+from wenxin_x.runtime.backend import AdamW, open_backend
 from wenxin_x.networks.params import Param, constant
 param = Param("weight", (2, 2), constant(1))
 for _ in range(2):

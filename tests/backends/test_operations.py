@@ -6,9 +6,9 @@ import pytest
 from tests.backends import references
 from tests.backends.checks import arrays, open_session
 from tests.backends.references import rows_of
-from wenxin_x.backend import AdamW
 from wenxin_x.networks.batch import Layout
 from wenxin_x.networks.ops import LstmState
+from wenxin_x.runtime.backend import AdamW
 
 pytestmark = pytest.mark.backend
 

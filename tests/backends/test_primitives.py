@@ -9,9 +9,9 @@ import pytest
 
 from tests.backends import references
 from tests.backends.checks import arrays, open_session
-from wenxin_x.backend import AdamW
 from wenxin_x.networks.ops import MASKED
 from wenxin_x.networks.primitives import Function
+from wenxin_x.runtime.backend import AdamW
 
 pytestmark = pytest.mark.backend
 

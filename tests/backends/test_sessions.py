@@ -9,8 +9,8 @@ import pytest
 
 from tests.backends import references
 from tests.backends.checks import arrays, assert_all_close, open_session
-from wenxin_x.backend import AdamW, Execution
 from wenxin_x.networks.params import Param, normal
+from wenxin_x.runtime.backend import AdamW, Execution
 
 pytestmark = pytest.mark.backend
 

@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 
-from wenxin_x.backend import open_backend
+from wenxin_x.runtime.backend import open_backend
 from wenxin_x.training.settings import Schedule
 
 SQUARE = "encoder.blocks.1.attention.value.weight"

@@ -6,7 +6,7 @@ import statistics
 import pytest
 
 from tests.training.tiny_models import tiny_encoder, tiny_t5
-from wenxin_x.models.presets import PRESETS
+from wenxin_x.model_io.presets import PRESETS
 
 pytestmark = pytest.mark.compare
 

@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 
 from tests.support import cli
-from wenxin_x.backend import open_backend
 from wenxin_x.doctor.checks import CHECKS, Subject
 from wenxin_x.doctor.selftest import run_check
+from wenxin_x.runtime.backend import open_backend
 
 FAULTY = """
 import os, signal, sys
 import wenxin_x.doctor.checks as checks
-from wenxin_x.backend import open_backend
+from wenxin_x.runtime.backend import open_backend
 
 def with_a_rough_gelu(device):
     backend = open_backend({name!r}, device)

@@ -10,13 +10,13 @@ from wenxin_x.data.rows import take_rows
 from wenxin_x.graphs.generation import GraphGenerator, trace_generator
 from wenxin_x.graphs.host import HostOps
 from wenxin_x.graphs.tracing import Feed, trace
-from wenxin_x.inference.search import beam_search
 from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.batch import Batch
 from wenxin_x.networks.generator import Generator
 from wenxin_x.networks.layers import Embedding
 from wenxin_x.networks.params import Scope, glorot
+from wenxin_x.networks.search import beam_search
 
 FEED = Feed(
     {"a#ids": "input_ids", "a#types": "token_type_ids", "a#unread": None, "b#ids": "pair_ids"},

@@ -14,7 +14,8 @@ from tests.exporting.answers import approximately
 from tests.support import cli, cli_json, read_lines
 from tests.training.tiny_models import tiny_encoder
 from wenxin_x import ConfigError
-from wenxin_x.exporting import api, onnx_files
+from wenxin_x.exporting import api
+from wenxin_x.graphs import onnx_files
 
 TEXTS = ["非常好吃", "太差了", "还行", "", "一般般，不会再来，太差了，不会再来，推荐", "😀", "好"]
 WITHOUT_FRAMEWORKS = """

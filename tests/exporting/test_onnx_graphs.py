@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from tests.exporting.networks import NETWORKS, check_graphs, random_weights
-from wenxin_x.exporting import onnx_files
+from wenxin_x.graphs import onnx_files
 from wenxin_x.graphs.host import HostOps
 
 

@@ -10,12 +10,12 @@ import pytest
 from datasets_cache import Ragged
 from tests.exporting.networks import NETWORKS, ROWS, check_graphs, random_weights
 from wenxin_x import ConfigError, WenxinXWarning
-from wenxin_x.backend import AdamW, Execution, open_backend
 from wenxin_x.data.rows import take_rows
 from wenxin_x.graphs import training
 from wenxin_x.graphs.paddle_files import open_static, paddle_graphs, save_static
 from wenxin_x.graphs.tracing import Feed, trace
 from wenxin_x.networks.batch import Batch
+from wenxin_x.runtime.backend import AdamW, Execution, open_backend
 
 pytestmark = pytest.mark.paddle
 

@@ -6,7 +6,7 @@ import signal
 import sys
 
 import wenxin_x
-from wenxin_x.backend import open_backend
+from wenxin_x.runtime.backend import open_backend
 from wenxin_x.training.api import train
 
 _FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chmod")

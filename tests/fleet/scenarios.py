@@ -12,15 +12,15 @@ import pytest
 import wenxin_x
 from datasets_cache import Ragged
 from tests.support import read_lines
-from wenxin_x.backend import AdamW, Execution, open_backend
 from wenxin_x.data.rows import take_rows
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.params import Scope, constant
-from wenxin_x.team import launched_workers
+from wenxin_x.runtime.backend import AdamW, Execution, open_backend
+from wenxin_x.runtime.team import launched_workers
+from wenxin_x.runtime.workers.joining import by_leader, join_team
 from wenxin_x.training.checkpoints import Position
 from wenxin_x.training.start import open_session
 from wenxin_x.training.stepper import Stepper
-from wenxin_x.workers import by_leader, join_team
 
 
 def trained(team, output, inputs=(), *, gpu_session=False, seed_by_rank=False, **options):

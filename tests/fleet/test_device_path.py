@@ -12,10 +12,10 @@ from safetensors.numpy import load_file
 
 from tests.fleet.runs import after_step, losses
 from tests.support import read_lines
-from wenxin_x.backend import AdamW, Execution, open_backend
 from wenxin_x.networks.params import Scope, normal
-from wenxin_x.precision import LossScale, LossScaling
-from wenxin_x.team import Team
+from wenxin_x.runtime.backend import AdamW, Execution, open_backend
+from wenxin_x.runtime.precision import LossScale, LossScaling
+from wenxin_x.runtime.team import Team
 from wenxin_x.training.start import open_session
 from wenxin_x.training.stepper import Stepper
 

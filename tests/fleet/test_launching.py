@@ -18,7 +18,7 @@ from tests.fleet.runs import COMMAND, alive, finished, kill, launcher_and_worker
 from tests.fleet.scenarios import fail_in_worker_1
 from tests.support import cli, cli_json, read_lines
 from wenxin_x.dataset import CLSBaseDataset
-from wenxin_x.workers import launch
+from wenxin_x.runtime.workers.launching import launch
 
 pytestmark = [pytest.mark.paddle, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 from tests.fleet.scenarios import run_all
 from wenxin_x.dataset.registry import dataset_class
-from wenxin_x.workers import launch
+from wenxin_x.runtime.workers.launching import launch
 
 pytestmark = pytest.mark.paddle
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from wenxin_x.backend import open_backend
 from wenxin_x.networks.batch import Layout
+from wenxin_x.runtime.backend import open_backend
 
 pytestmark = pytest.mark.paddle
 
@@ -180,7 +180,7 @@ def test_the_fused_step_equals_paddles_own_clipping_and_adamw(paddle, limit):
 
 
 def test_an_error_on_any_thread_reaches_the_caller(paddle):
-    from wenxin_x.kernels.threads import spread
+    from wenxin_x.runtime.kernels.threads import spread
 
     def fail_on_the_last_slice(_, stop):
         if stop == 9:
@@ -192,7 +192,7 @@ def test_an_error_on_any_thread_reaches_the_caller(paddle):
 
 UNDER_SIGNALS = """
 import signal
-from wenxin_x.backend import open_backend
+from wenxin_x.runtime.backend import open_backend
 open_backend("paddle", "cpu")
 import paddle
 from wenxin_x_paddle.cpu import CpuOps

@@ -8,13 +8,13 @@ import pytest
 import wenxin_x
 from datasets_cache import Ragged
 from tests.support import TINY_BERT
-from wenxin_x.backend import AdamW, open_backend
-from wenxin_x.models.foreign_names import foreign_name, layer_names
-from wenxin_x.models.load import open_trained
-from wenxin_x.models.sources import Checkpoint
+from wenxin_x.model_io.foreign_names import foreign_name, layer_names
+from wenxin_x.model_io.load import open_trained
+from wenxin_x.model_io.sources import StoredModel
 from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.batch import Batch
 from wenxin_x.networks.config import NetworkConfig
+from wenxin_x.runtime.backend import AdamW, open_backend
 from wenxin_x.training.stepper import share_of_loss
 
 pytestmark = pytest.mark.reference
@@ -77,7 +77,7 @@ def their_inputs(torch, rows, pad_id):
 
 class Ours:
     def __init__(self, backend_name, folder, head, outputs):
-        checkpoint = Checkpoint.open(str(folder))
+        checkpoint = StoredModel.open(str(folder))
         config = NetworkConfig(body=checkpoint.body, head=head, outputs=outputs)
         self.network = build_network(config)
         self.weights = checkpoint.weights_for(config, self.network.params, keep_head=True, seed=0)

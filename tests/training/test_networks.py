@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from datasets_cache import Ragged
-from wenxin_x.backend import open_backend
 from wenxin_x.data.rows import take_rows
-from wenxin_x.inference.search import beam_search
 from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.batch import Batch, Layout
 from wenxin_x.networks.config import NetworkConfig, ScratchConfig, T5Config, TransformerConfig
 from wenxin_x.networks.crf import Crf
 from wenxin_x.networks.params import Scope
+from wenxin_x.networks.search import beam_search
+from wenxin_x.runtime.backend import open_backend
 from wenxin_x.training.stepper import share_of_loss
 
 pytestmark = pytest.mark.backend

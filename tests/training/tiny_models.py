@@ -14,12 +14,12 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from wenxin_x.dataset.registry import dataset_class
-from wenxin_x.models.foreign_config import body_config, trained_family
-from wenxin_x.models.foreign_names import foreign_name, layer_names
-from wenxin_x.models.sources import HEADS
+from wenxin_x.model_io.foreign_config import body_config, trained_family
+from wenxin_x.model_io.foreign_names import foreign_name, layer_names
+from wenxin_x.model_io.sources import HEADS
+from wenxin_x.model_io.weights.config import read_model_config
 from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.config import NetworkConfig
-from wenxin_x.weights.config import read_model_config
 
 
 @cache

@@ -10,8 +10,8 @@ import pytest
 
 from tests.weights.writers import FORMATS, paddlenlp_layers, save_as, small_ernie
 from wenxin_x.errors import ConfigError
-from wenxin_x.weights.config import read_model_config
-from wenxin_x.weights.files import read_weights
+from wenxin_x.model_io.weights.config import read_model_config
+from wenxin_x.model_io.weights.files import read_weights
 
 pytestmark = pytest.mark.reference
 both_pytorch_formats = pytest.mark.parametrize("zipped", [True, False], ids=["zip", "legacy"])
@@ -57,8 +57,8 @@ def test_every_format_gives_the_same_weights_and_config(ernie, tmp_path, format)
 def test_reading_imports_no_framework(ernie, tmp_path):
     program = """
 import sys
-from wenxin_x.weights.config import read_model_config
-from wenxin_x.weights.files import read_weights
+from wenxin_x.model_io.weights.config import read_model_config
+from wenxin_x.model_io.weights.files import read_weights
 print(*[len(dict(read_weights(folder))) for folder in sys.argv[1:] if read_model_config(folder)])
 print(*sorted({"torch", "paddle", "transformers"} & set(sys.modules)))
 """

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import TINY_BERT
 from wenxin_x.errors import ConfigError, WenxinXWarning
-from wenxin_x.weights.config import read_model_config
+from wenxin_x.model_io.weights.config import read_model_config
 
 SIZES = {"vocab_size": 100, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 WENXIN = SIZES | {"max_position_embeddings": 513, "hidden_act": "relu"}

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 from tests.support import TINY_BERT
 from wenxin_x.errors import ConfigError
-from wenxin_x.weights.files import read_weights
+from wenxin_x.model_io.weights.files import read_weights
 
 WEIGHT_FILES = ["model.safetensors", "pytorch_model.bin", "model_state.pdparams", "params/word_embedding"]
 

@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from wenxin_x.errors import ConfigError
-from wenxin_x.weights.files import read_weights
+from wenxin_x.model_io.weights.files import read_weights
 
 pytestmark = pytest.mark.paddle
 VALUES = np.arange(600, dtype="float32").reshape(200, 3) % 64 / 4  # exact in every float type

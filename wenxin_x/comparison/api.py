@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._files import write_json
+from wenxin_x._support.files import write_json
 from wenxin_x.comparison import checks
 from wenxin_x.comparison.checks import Tolerances
 from wenxin_x.comparison.page import write_comparison_page

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wenxin_x._checks import check_range
+from wenxin_x._support.checks import check_range
 from wenxin_x.comparison.sides import Side
 from wenxin_x.comparison.traces import FirstStep, Trace
 from wenxin_x.networks.params import Param

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._files import read_json
+from wenxin_x._support.files import read_json
 from wenxin_x.comparison.checks import Gap, Tolerances
 from wenxin_x.comparison.sides import Side
 

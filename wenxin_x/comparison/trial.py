@@ -15,9 +15,9 @@ from wenxin_x.comparison.sides import Side
 from wenxin_x.comparison.traces import FirstStep, Trace
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.errors import ConfigError
+from wenxin_x.runtime.progress import progress_bar
 from wenxin_x.training.blueprint import Blueprint
-from wenxin_x.training.progress import progress_bar
-from wenxin_x.training.settings import Schedule, Settings
+from wenxin_x.training.settings import Schedule, TrainSettings
 
 logger = logging.getLogger("wenxin_x")
 
@@ -27,7 +27,7 @@ class Trial:
     """Each side has two processes: recording the first step would spoil the figures for speed and memory."""
 
     data: PreparedData
-    settings: Settings
+    settings: TrainSettings
     blueprint: Blueprint
     seeds: Sequence[int]
     scratch: Path

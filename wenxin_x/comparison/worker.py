@@ -14,25 +14,25 @@ from typing import Any, Protocol, SupportsFloat
 import numpy as np
 
 from datasets_cache import Entry, Ragged
-from wenxin_x.backend import Session, open_backend
 from wenxin_x.comparison.process import MARK
 from wenxin_x.comparison.traces import FirstStep, Trace
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError, WenxinXError
-from wenxin_x.models.sources import StartingWeights
+from wenxin_x.model_io.sources import StartingWeights
 from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.batch import Batch
 from wenxin_x.networks.config import NetworkConfig
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.primitives import Tensor
 from wenxin_x.reports.listener import Listener
+from wenxin_x.runtime.backend import Session, open_backend
 from wenxin_x.training.batches import Work
 from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.checkpoints import Position
 from wenxin_x.training.loop import Trainer
 from wenxin_x.training.run_folder import RunFolder
-from wenxin_x.training.settings import Schedule, Settings
+from wenxin_x.training.settings import Schedule, TrainSettings
 from wenxin_x.training.start import start_session
 from wenxin_x.training.stepper import Stepper
 
@@ -130,7 +130,7 @@ def _peak_memory() -> int | None:
     return None
 
 
-def _start(job: Mapping[str, Any], settings: Settings, tell: Tell) -> tuple[Blueprint, Session]:
+def _start(job: Mapping[str, Any], settings: TrainSettings, tell: Tell) -> tuple[Blueprint, Session]:
     backend = open_backend(job["backend"], job["device"])
     tell("opened", version=backend.version, device=backend.device)
     config = NetworkConfig.from_json(job["network"])
@@ -141,7 +141,7 @@ def _start(job: Mapping[str, Any], settings: Settings, tell: Tell) -> tuple[Blue
 
 def _do(job: Mapping[str, Any], tell: Tell) -> None:
     data = PreparedData(Entry(job["entry"]), task=TaskInfo.from_json(job["task"]))
-    settings, folder, position = Settings(**job["settings"]), Path(job["folder"]), Position()
+    settings, folder, position = TrainSettings(**job["settings"]), Path(job["folder"]), Position()
     try:
         blueprint, session = _start(job, settings, tell)
     except ConfigError as error:

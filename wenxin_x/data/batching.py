@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import UnknownSplitError, check_count
 from wenxin_x.data.encoders.arrays import ranges
 from wenxin_x.data.prepared import PreparedData, PreparedSplit

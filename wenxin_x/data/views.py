@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datasets_cache import Ragged
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.rows import IGNORE, Rows
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, get_args
 
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import ArgumentError, check_count
 from wenxin_x.data.batching import BatchedSplit, Batching, Splits
 from wenxin_x.data.language import CHINESE_MODEL, is_chinese
@@ -16,7 +16,7 @@ from wenxin_x.data.task import Defaults, Family, TaskInfo
 from wenxin_x.dataset._recipes import GENERATION_MODEL
 from wenxin_x.dataset.cached import FromCache
 from wenxin_x.dataset.declaration import Declaration
-from wenxin_x.dataset.settings import Settings
+from wenxin_x.dataset.settings import TokenizingSettings
 
 if TYPE_CHECKING:
     from wenxin_x.data.vocabulary import Vocabulary
@@ -86,7 +86,7 @@ class Dataset(Declaration):
             shuffle=shuffle,
             seed=seed,
         )
-        self._settings = Settings(
+        self._settings = TokenizingSettings(
             family=self.family,
             tokenizer=tokenizer,
             vocab=vocab,

@@ -7,7 +7,7 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 from datasets_cache import Entry, Store
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import ArgumentError, NotCachedError
 from wenxin_x.data.batching import Batching, Splits
 from wenxin_x.data.prepared import PreparedData

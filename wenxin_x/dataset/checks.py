@@ -5,36 +5,36 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.formats.files import FORMATS
-from wenxin_x.data.formats.layout import Layout
+from wenxin_x.data.formats.options import ReadOptions
 from wenxin_x.errors import ConfigError, DataError
 
 
-def check_options(name: str, layout: Layout, *, given: Collection[str], cleans: bool) -> None:
+def check_options(name: str, options: ReadOptions, *, given: Collection[str], cleans: bool) -> None:
     """`given` are the roles whose columns the user named."""
 
     def refuse(cause: str, fix: str) -> ConfigError:
         return ConfigError(f"{name}: {cause}.\nFix: {fix}.")
 
-    family = layout.family
-    if layout.format is not None and layout.format not in FORMATS:
-        raise unknown_name("format", layout.format, FORMATS)
-    if layout.format in ("conll", "conllu") and family != "tagging":
-        raise refuse(f"{layout.format} files hold tags", "use --task tagging")
-    if layout.delimiter is not None and (len(layout.delimiter) != 1 or layout.delimiter in '"\r\n'):
-        raise refuse(f"{layout.delimiter!r} cannot be a delimiter", "pass one character, such as ';'")
-    if not layout.label_separator:
+    family = options.family
+    if options.format is not None and options.format not in FORMATS:
+        raise unknown_name("format", options.format, FORMATS)
+    if options.format in ("conll", "conllu") and family != "tagging":
+        raise refuse(f"{options.format} files hold tags", "use --task tagging")
+    if options.delimiter is not None and (len(options.delimiter) != 1 or options.delimiter in '"\r\n'):
+        raise refuse(f"{options.delimiter!r} cannot be a delimiter", "pass one character, such as ';'")
+    if not options.label_separator:
         raise refuse("label_separator is empty", "pass one such as '|'")
     if "text_pair" in given and family not in ("pair", "regression", "reading"):
         raise refuse(f"{family} reads one text, not two", "use --task pair, or leave --text-pair out")
-    if "text_negative" in layout.columns and family != "pair":
+    if "text_negative" in options.columns and family != "pair":
         raise refuse("only pairs have a text_negative", "use --task pair")
-    if layout.group_references and family != "generation":
+    if options.group_references and family != "generation":
         raise refuse("only generation has references to group", "leave group_references out")
     if cleans and family in ("tagging", "reading"):
         raise refuse("clean would move the text from under its offsets", "override adjust(), and move both")
-    if len(set(layout.columns.values())) < len(layout.columns):
+    if len(set(options.columns.values())) < len(options.columns):
         raise refuse("one column is named twice", "give the text and the label a column each")
 
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.download import Download, fetch
 from wenxin_x.data.examples import Example, Rejected, Source
 from wenxin_x.data.formats.code import method_code
-from wenxin_x.data.formats.layout import Column, Fault, Layout, Purpose
 from wenxin_x.data.formats.objects import load_hub_splits, object_name
+from wenxin_x.data.formats.options import Column, Fault, Purpose, ReadOptions
 from wenxin_x.data.formats.sources import CustomPart, FilePart, ObjectPart, ParallelPart, Part, SplitSource
 from wenxin_x.data.task import Defaults, Family, TaskInfo
 from wenxin_x.dataset.checks import check_options, checked_encoding, checked_labels, existing_path
@@ -90,7 +90,7 @@ class Declaration:
         widths = [names] if names and isinstance(names[0], str) else names
         declared = self._declared_columns()
         codes = self._given_labels or self.labels or ()
-        self._layout = Layout(
+        self._options = ReadOptions(
             family=self.family,
             columns={**declared, **self._given_columns},
             column_names=tuple(map(tuple, widths)),
@@ -111,7 +111,7 @@ class Declaration:
             group_references=self.group_references if group_references is None else group_references,
             known_faults=tuple(self.known_faults),
         )
-        check_options(self.name, self._layout, given=self._given_columns, cleans=clean is not None)
+        check_options(self.name, self._options, given=self._given_columns, cleans=clean is not None)
         if self._is_sample and dev is not None:
             raise ConfigError(
                 "The generated sample has a dev split of its own.\n"
@@ -136,21 +136,21 @@ class Declaration:
     def _sources(self, lone_split: str = "train") -> dict[str, Source]:
         """`lone_split` names the split that one file, or one Python object, stands for."""
         if self._is_sample:
-            return sample_sources(self._sample or self.family, self._layout, self._clean)
+            return sample_sources(self._sample or self.family, self._options, self._clean)
         parts = self._split_parts(self._official_folder() if self._paths is None else self._paths, lone_split)
         if self._dev is not None:
             parts = {split: found for split, found in parts.items() if not split.startswith("dev")}
             parts["dev"] = self._one_split(self._dev, "dev")
         order = sorted(parts, key=lambda split: ("train", "evaluate", "test").index(split_purpose(split)))
-        return {split: self._source(parts[split], self._layout_for(split_purpose(split))) for split in order}
+        return {split: self._source(parts[split], self._options_for(split_purpose(split))) for split in order}
 
-    def _layout_for(self, purpose: Purpose) -> Layout:
-        return replace(self._layout, purpose=purpose)
+    def _options_for(self, purpose: Purpose) -> ReadOptions:
+        return replace(self._options, purpose=purpose)
 
-    def _source(self, parts: Sequence[Part], layout: Layout) -> SplitSource:
+    def _source(self, parts: Sequence[Part], options: ReadOptions) -> SplitSource:
         adjust = self.adjust if self._overrides("adjust") else None
         return SplitSource(
-            parts, layout, adjust=adjust, clean=self._clean, hook_code=method_code(self, "adjust")
+            parts, options, adjust=adjust, clean=self._clean, hook_code=method_code(self, "adjust")
         )
 
     def _overrides(self, method: str) -> bool:
@@ -170,7 +170,7 @@ class Declaration:
                 ]
                 for split, names in self.files.items()
             }
-            found = find_splits(folder, declared, self._layout)
+            found = find_splits(folder, declared, self._options)
             return {split: [self._file_part(path) for path in files] for split, files in found.items()}
         return {lone_split: self._one_split(data, lone_split)}
 
@@ -184,7 +184,7 @@ class Declaration:
             path = existing_path(data)
             return [
                 self._file_part(file)
-                for file in (folder_files(path, self._layout) if path.is_dir() else [path])
+                for file in (folder_files(path, self._options) if path.is_dir() else [path])
             ]
         if isinstance(data, list | tuple) and data and all(isinstance(item, os.PathLike) for item in data):
             return [part for item in data for part in self._one_split(item, split)]
@@ -199,7 +199,7 @@ class Declaration:
     def _file_part(self, path: Path) -> Part:
         if self._overrides("read"):
             return CustomPart([path], lambda *_: self._placed(path), method_code(self, "read"))
-        pair = parallel_files(path, self._layout)
+        pair = parallel_files(path, self._options)
         return ParallelPart(*pair) if pair else FilePart(path)
 
     def _placed(self, path: Path) -> Iterator[Example | Rejected]:
@@ -235,8 +235,8 @@ class Declaration:
     def _task_info(self) -> TaskInfo:
         chosen = {**self._declared_columns(), **self._given_columns}
         columns = {role: str(name[0] if isinstance(name, tuple) else name) for role, name in chosen.items()}
-        if len(self._layout.column_names) == 1:
-            columns["column_names"] = "\t".join(self._layout.column_names[0])
+        if len(self._options.column_names) == 1:
+            columns["column_names"] = "\t".join(self._options.column_names[0])
         borrowed = self._is_sample and self._sample is None  # the family's sample, with labels of its own
         return TaskInfo(
             name=self.name,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wenxin_x.data.examples import Example, Rejected
-from wenxin_x.data.formats.layout import Column
+from wenxin_x.data.formats.options import Column
 from wenxin_x.data.formats.sources import FilePart, ParallelPart
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.registry import task_classes
@@ -35,19 +35,19 @@ def read_inputs(
     # The columns that training read are only a preference: new inputs often come in a simpler file.
     remembered = dict(task.columns)
     names = remembered.pop("column_names", None)
-    layout = dataset._layout_for("predict")
-    layout = replace(
-        layout,
+    options = dataset._options_for("predict")
+    options = replace(
+        options,
         columns=dataset._given_columns,
-        preferred={**layout.preferred, **dataset._declared_columns(), **remembered},
-        column_names=(tuple(names.split("\t")),) if names else layout.column_names,
+        preferred={**options.preferred, **dataset._declared_columns(), **remembered},
+        column_names=(tuple(names.split("\t")),) if names else options.column_names,
         group_references=False,
     )
     part = dataset._file_part(file)
     # One of two parallel files is plain lines, whatever lies beside it.
     if isinstance(part, ParallelPart):
-        part, layout = FilePart(file), replace(layout, format="lines")
-    return _examples(iter(dataset._source([part], layout)))
+        part, options = FilePart(file), replace(options, format="lines")
+    return _examples(iter(dataset._source([part], options)))
 
 
 def _examples(items: Iterator[Example | Rejected]) -> Iterator[Example]:

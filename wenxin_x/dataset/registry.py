@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.dataset import base
 
 _PACKAGES = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import ArgumentError, check_count
 from wenxin_x.data.task import Family, TaskInfo
 from wenxin_x.errors import ConfigError
@@ -28,7 +28,7 @@ ONLY_FOR = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+class TokenizingSettings:
     family: Family
     tokenizer: str | PathLike[str] | None  # None: the set's own plain tokenizer
     vocab: Any

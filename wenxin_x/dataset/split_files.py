@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wenxin_x.data.formats.layout import Layout, Purpose
+from wenxin_x.data.formats.options import Purpose, ReadOptions
 from wenxin_x.data.formats.text import format_suffix, plain_name
 from wenxin_x.errors import DataError
 
@@ -30,7 +30,9 @@ def split_purpose(split: str) -> Purpose:
     return "train" if split == "train" else "evaluate" if split.startswith("dev") else "test"
 
 
-def find_splits(folder: Path, declared: Mapping[str, Sequence[str]], layout: Layout) -> dict[str, list[Path]]:
+def find_splits(
+    folder: Path, declared: Mapping[str, Sequence[str]], options: ReadOptions
+) -> dict[str, list[Path]]:
     """Return each split's files, in reading order."""
     # Archives unpack into a folder of their own, so look a little way down.
     for place in (
@@ -41,7 +43,7 @@ def find_splits(folder: Path, declared: Mapping[str, Sequence[str]], layout: Lay
         found = {
             split: files
             for split, patterns in declared.items()
-            if (files := _declared_files(place, patterns, layout))
+            if (files := _declared_files(place, patterns, options))
         }
         if found:
             break
@@ -50,11 +52,11 @@ def find_splits(folder: Path, declared: Mapping[str, Sequence[str]], layout: Lay
     taken = {path for files in found.values() for path in files}
     for kind in _WORDS:
         if not any(split.startswith(kind) for split in found) and (
-            files := _usual_files(place, kind, taken, layout)
+            files := _usual_files(place, kind, taken, options)
         ):
             found[kind] = files
     if not found and len(inner := _subfolders(folder)) == 1:
-        return find_splits(inner[0], {}, layout)
+        return find_splits(inner[0], {}, options)
     if not found:
         names = ", ".join(path.name for path in _files(folder)[:10]) or "no files"
         raise DataError(
@@ -64,13 +66,13 @@ def find_splits(folder: Path, declared: Mapping[str, Sequence[str]], layout: Lay
     return found
 
 
-def parallel_files(path: Path, layout: Layout) -> tuple[Path, Path] | None:
+def parallel_files(path: Path, options: ReadOptions) -> tuple[Path, Path] | None:
     """The source and target, if `path` is one of two line-aligned files such as train.en and train.de."""
-    if layout.family != "generation":
+    if options.family != "generation":
         return None
     name, packed = plain_name(path), path.name[len(plain_name(path)) :]
     stem, _, ending = name.rpartition(".")
-    chosen = (layout.names_for("text")[0], layout.names_for("label")[0])
+    chosen = (options.names_for("text")[0], options.names_for("label")[0])
     for endings in (chosen, *_SOURCE_AND_TARGET):
         source, target = (path.with_name(f"{stem}.{end}{packed}".replace("/", "_")) for end in endings)
         if ending in endings and source.is_file() and target.is_file():
@@ -95,22 +97,22 @@ def _files(folder: Path) -> list[Path]:
     )
 
 
-def _declared_files(folder: Path, patterns: Sequence[str], layout: Layout) -> list[Path]:
+def _declared_files(folder: Path, patterns: Sequence[str], options: ReadOptions) -> list[Path]:
     """The first pattern that matches wins; "a + b" needs both, and reads one after the other."""
     for pattern in patterns:
         groups = [
             sorted(folder.glob(part)) or sorted(folder.glob(f"{part}.gz")) for part in pattern.split(" + ")
         ]
         if all(groups):
-            return _without_targets([path for group in groups for path in group], layout)
+            return _without_targets([path for group in groups for path in group], options)
     return []
 
 
-def _without_targets(files: list[Path], layout: Layout) -> list[Path]:
+def _without_targets(files: list[Path], options: ReadOptions) -> list[Path]:
     """A source file stands for its parallel pair; files in other languages are left alone."""
     # Likewise, the first shard of a MindRecord set is read together with the others.
     files = [path for path in files if not re.search(r"\.mindrecord0*[1-9]\d*$", path.name)]
-    return sorted({pair[0] for path in files if (pair := parallel_files(path, layout))}) or files
+    return sorted({pair[0] for path in files if (pair := parallel_files(path, options))}) or files
 
 
 def _kinds(name: str) -> list[str]:
@@ -120,9 +122,9 @@ def _kinds(name: str) -> list[str]:
     ]
 
 
-def _usual_files(folder: Path, kind: str, taken: set[Path], layout: Layout) -> list[Path]:
+def _usual_files(folder: Path, kind: str, taken: set[Path], options: ReadOptions) -> list[Path]:
     files = [path for path in _files(folder) if kind in _kinds(path.name) and path not in taken]
-    files = _without_targets(files, layout)
+    files = _without_targets(files, options)
     candidates = files or [inner for inner in _subfolders(folder) if kind in _kinds(inner.name)]
     shards = {_SHARD.sub("", path.name) for path in candidates}
     if len(shards) > 1 or any(len(_kinds(path.name)) > 1 for path in candidates):
@@ -132,13 +134,13 @@ def _usual_files(folder: Path, kind: str, taken: set[Path], layout: Layout) -> l
             f"{folder}: cannot tell which is the {kind} split among {names}.\n"
             "Fix: keep one file a split in the folder, or give the files with --data and --dev."
             + hint
-            * (layout.family == "generation")
+            * (options.family == "generation")
         )
-    return files or [path for inner in candidates for path in folder_files(inner, layout)]
+    return files or [path for inner in candidates for path in folder_files(inner, options)]
 
 
-def folder_files(folder: Path, layout: Layout) -> list[Path]:
+def folder_files(folder: Path, options: ReadOptions) -> list[Path]:
     """Every data file of a folder that is one split, in name order."""
-    if files := _without_targets(_files(folder), layout):
+    if files := _without_targets(_files(folder), options):
         return files
     raise DataError(f"{folder}: the folder holds no data file.\nFix: check the path.")

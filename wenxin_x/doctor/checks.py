@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.backend import AdamW, Backend, Execution, Session
 from wenxin_x.doctor.operations import OPERATIONS, Operation, projected
 from wenxin_x.networks.batch import Layout
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights, constant
 from wenxin_x.networks.primitives import Tensor
-from wenxin_x.precision import LossScaling, Precision
+from wenxin_x.runtime.backend import AdamW, Backend, Execution, Session
+from wenxin_x.runtime.precision import LossScaling, Precision
 
 # Well above what rounding gives: fp16 keeps 11 bits of a number, and bf16 keeps 8.
 TOLERANCES: dict[Precision, float] = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 5e-2}

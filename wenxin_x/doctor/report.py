@@ -12,9 +12,9 @@ from importlib.metadata import PackageNotFoundError, entry_points, version
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._host import usable_cores
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
+from wenxin_x.runtime.host import usable_cores
 
 logger = logging.getLogger("wenxin_x")
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from wenxin_x.backend import Backend, open_backend
 from wenxin_x.doctor.checks import CHECKS, TOLERANCES, Subject
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks.ops import Ops
+from wenxin_x.runtime.backend import Backend, open_backend
 
 
 def _hardware(ops: Ops) -> str | None:

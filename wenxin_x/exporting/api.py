@@ -9,20 +9,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._files import published, read_json
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.files import published, read_json
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
-from wenxin_x.exporting import onnx_files
-from wenxin_x.exporting.folder import write_description
-from wenxin_x.exporting.graphs import describe_graphs, trace_model
-from wenxin_x.exporting.hugging_face import task_class, write_hugging_face
 from wenxin_x.exporting.probes import choose_probes
 from wenxin_x.exporting.verification import observe_run, verify, verify_in_transformers
+from wenxin_x.graphs import onnx_files
 from wenxin_x.graphs.paddle_files import paddle_graphs, paddle_installed, save_static
 from wenxin_x.graphs.tracing import Graph
-from wenxin_x.models.fit import longest_row
-from wenxin_x.models.folder import SavedModel
-from wenxin_x.models.load import open_trained
+from wenxin_x.model_io.exported import write_description
+from wenxin_x.model_io.fit import longest_row
+from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.model_io.graphs import describe_graphs, trace_model
+from wenxin_x.model_io.hugging_face import task_class, write_hugging_face
+from wenxin_x.model_io.load import open_trained
 from wenxin_x.training import run_folder
 
 logger = logging.getLogger("wenxin_x")

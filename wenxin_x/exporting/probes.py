@@ -10,7 +10,7 @@ from datasets_cache import CacheError
 from wenxin_x.data.examples import Example
 from wenxin_x.errors import WenxinXError
 from wenxin_x.inference.splits import find_split
-from wenxin_x.models.folder import SavedModel
+from wenxin_x.model_io.folder import SavedModel
 
 # Each text is run several times over, so these bound the check's time with a large model.
 _MOST_TEXTS, _MOST_GENERATED, _MOST_CHARACTERS = 64, 12, 8_000

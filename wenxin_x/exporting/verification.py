@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from wenxin_x.errors import ConfigError, WenxinXError
-from wenxin_x.exporting.hugging_face import task_class
 from wenxin_x.exporting.observation import Inputs, Observation, flattened, observe, probe_batches
 from wenxin_x.exporting.probes import Probes
-from wenxin_x.models.folder import SavedModel
+from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.model_io.hugging_face import task_class
 from wenxin_x.networks.batch import Layout
 
 BATCH_SIZES = (1, 7, 128)

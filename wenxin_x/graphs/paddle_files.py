@@ -7,14 +7,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from wenxin_x.backend import open_backend
+from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.apart import call_apart
 from wenxin_x.graphs.nodes import Dims
 from wenxin_x.graphs.tracing import Graph, Runner
-from wenxin_x.models.tensor_files import TensorFile, write_tensors
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Weights
+from wenxin_x.runtime.backend import open_backend
 
 Compiled: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]  # takes tensors and arrays; gives tensors
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 
 

@@ -12,9 +12,9 @@ from wenxin_x.data.task import TaskInfo
 from wenxin_x.inference.evaluation import Evaluation
 from wenxin_x.inference.model import Model, load
 from wenxin_x.inference.splits import LabelledSplit
-from wenxin_x.models.folder import SavedModel
-from wenxin_x.team import ALONE
-from wenxin_x.workers import launch, scratch_folder
+from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.runtime.team import ALONE
+from wenxin_x.runtime.workers.launching import launch, scratch_folder
 
 _EXAMPLES, _PREDICTIONS = "examples.jsonl", "predictions.jsonl"
 

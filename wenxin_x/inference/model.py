@@ -8,9 +8,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TextIO
 
-from wenxin_x._checks import check_whole_numbers
-from wenxin_x._files import published
-from wenxin_x.backend import open_backend
+from wenxin_x._support.checks import check_whole_numbers
+from wenxin_x._support.files import published
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.objects import is_instance
@@ -21,12 +20,13 @@ from wenxin_x.inference.evaluation import Evaluation, evaluate_chunks
 from wenxin_x.inference.labels import rename_labels
 from wenxin_x.inference.predictor import Decoding, Predictor, in_chunks
 from wenxin_x.inference.splits import LabelledSplit, find_split
-from wenxin_x.models.fit import check_fit, longest_row
-from wenxin_x.models.folder import SavedModel
-from wenxin_x.models.load import open_trained, start_trained
-from wenxin_x.models.sources import HEADS
-from wenxin_x.team import ALONE
-from wenxin_x.workers import by_leader, join_team, workers_to_launch
+from wenxin_x.model_io.fit import check_fit, longest_row
+from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.model_io.load import open_trained, start_trained
+from wenxin_x.model_io.sources import HEADS
+from wenxin_x.runtime.backend import open_backend
+from wenxin_x.runtime.team import ALONE
+from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
 
 
 class Model:

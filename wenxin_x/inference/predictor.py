@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x._checks import check_whole_numbers
-from wenxin_x._memory import memory_advice
-from wenxin_x.backend import Session
+from wenxin_x._support.checks import check_whole_numbers
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Encoded, take_rows
 from wenxin_x.inference import readout
 from wenxin_x.inference.readout import Prediction
-from wenxin_x.inference.search import beam_search, greedy_search
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.batch import Batch, Indices
 from wenxin_x.networks.config import Head
 from wenxin_x.networks.generator import Generator
 from wenxin_x.networks.ops import Ops
-from wenxin_x.team import ALONE, Team, deal
+from wenxin_x.networks.search import beam_search, greedy_search
+from wenxin_x.runtime.backend import Session
+from wenxin_x.runtime.memory import memory_advice
+from wenxin_x.runtime.team import ALONE, Team, deal
 
 CHUNK_EXAMPLES = 1024  # sorted by length together
 _CHUNK_CHARACTERS = 200_000

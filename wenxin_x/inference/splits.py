@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from datasets_cache import Store
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.batching import Splits
 from wenxin_x.data.examples import Example
 from wenxin_x.data.prepared import PreparedData
@@ -18,7 +18,7 @@ from wenxin_x.dataset.registry import dataset_class, task_classes
 from wenxin_x.errors import ConfigError
 from wenxin_x.inference.evaluation import describe_split
 from wenxin_x.inference.predictor import CHUNK_EXAMPLES
-from wenxin_x.models.folder import SavedModel
+from wenxin_x.model_io.folder import SavedModel
 
 Split = TypeVar("Split")
 

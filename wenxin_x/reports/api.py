@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._files import read_json, write_json
+from wenxin_x._support.files import read_json, write_json
 from wenxin_x.data.examples import Example
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.reports.baseline import Baseline

@@ -7,23 +7,23 @@ from typing import Any, Literal
 
 import numpy as np
 
-from wenxin_x._suggest import unknown_name
-from wenxin_x.backend import open_backend
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.batching import Splits
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
 from wenxin_x.metrics.scorers import available_metrics
-from wenxin_x.models.presets import PRESETS
-from wenxin_x.precision import Precision
+from wenxin_x.model_io.presets import PRESETS
 from wenxin_x.reports.tensorboard import require_tensorboard
-from wenxin_x.team import launched_rank
+from wenxin_x.runtime.backend import open_backend
+from wenxin_x.runtime.precision import Precision
+from wenxin_x.runtime.team import launched_rank
+from wenxin_x.runtime.workers.joining import workers_to_launch
 from wenxin_x.training.blueprint import draw_up
-from wenxin_x.training.job import Job, run_job
+from wenxin_x.training.job import TrainingJob, run_job
 from wenxin_x.training.run_folder import Run, check_available
 from wenxin_x.training.selection import dev_split
-from wenxin_x.training.settings import Settings
-from wenxin_x.workers import workers_to_launch
+from wenxin_x.training.settings import TrainSettings
 
 
 def train(
@@ -97,7 +97,7 @@ def train(
         recompute=recompute,
         shard=shard,
     )
-    job = Job(
+    job = TrainingJob(
         data=prepared,
         settings=settings,
         blueprint=draw_up(prepared, settings),
@@ -112,7 +112,7 @@ def train(
     return run_job(job)
 
 
-def resolve_settings(data: PreparedData, model: str | None, **given: Any) -> Settings:
+def resolve_settings(data: PreparedData, model: str | None, **given: Any) -> TrainSettings:
     """Fill what the user left as None from the task's recipe, or from a from-scratch model's."""
     train_split = data.splits.get("train")
     if train_split is None or not (train_split.labelled or train_split.ranked):
@@ -132,7 +132,7 @@ def resolve_settings(data: PreparedData, model: str | None, **given: Any) -> Set
     for name, value in given.items():
         if value is not None:
             usual[name] = value.item() if isinstance(value, np.generic) else value  # run.json must hold it
-    settings = Settings(model=model, **usual)
+    settings = TrainSettings(model=model, **usual)
     metrics = available_metrics(data.task, data.labels)
     dev = dev_split(data)
     if data.task.family != "reading" and not (train_split.ranked and dev and data.splits[dev].labelled):

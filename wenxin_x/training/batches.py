@@ -10,7 +10,7 @@ from datasets_cache import Ragged
 from wenxin_x.data.rows import Rows
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.batch import Batch, Indices
-from wenxin_x.team import Team, deal
+from wenxin_x.runtime.team import Team, deal
 
 
 class RowSource(Protocol):

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wenxin_x._suggest import unknown_name
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.rows import Rows
 from wenxin_x.data.tokenizers import load_pretrained
 from wenxin_x.errors import ConfigError
-from wenxin_x.models.fit import check_fit
-from wenxin_x.models.presets import PRESETS
-from wenxin_x.models.sources import HEADS, Checkpoint, StartingWeights, summarise
+from wenxin_x.model_io.fit import check_fit
+from wenxin_x.model_io.presets import PRESETS
+from wenxin_x.model_io.sources import HEADS, StartingWeights, StoredModel, summarise
 from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.config import Head, NetworkConfig, T5Config, TransformerConfig
-from wenxin_x.training.settings import Settings
+from wenxin_x.training.settings import TrainSettings
 
 logger = logging.getLogger("wenxin_x")
 
@@ -30,7 +30,7 @@ class Blueprint:
     weights: StartingWeights
 
 
-def draw_up(data: PreparedData, settings: Settings) -> Blueprint:
+def draw_up(data: PreparedData, settings: TrainSettings) -> Blueprint:
     head = "ranking" if data.splits["train"].ranked else HEADS[data.task.family]
     if settings.crf and head != "tags":
         raise ConfigError(f"A CRF is for tagging, and this is {data.task.family}.\nFix: leave out --crf.")
@@ -88,8 +88,8 @@ def _require_head(model: str, head: Head, possible: tuple[Head, ...], data: Prep
         )
 
 
-def _open_checkpoint(model: str, head: Head, data: PreparedData) -> Checkpoint:
-    checkpoint = Checkpoint.open(model)
+def _open_checkpoint(model: str, head: Head, data: PreparedData) -> StoredModel:
+    checkpoint = StoredModel.open(model)
     if not isinstance(checkpoint.body, TransformerConfig | T5Config):
         raise ConfigError(
             f"{model} was trained from scratch, so its weights suit only its own vocabulary.\n"
@@ -112,7 +112,7 @@ def _open_checkpoint(model: str, head: Head, data: PreparedData) -> Checkpoint:
     return checkpoint
 
 
-def _class_weights(data: PreparedData, settings: Settings, head: Head) -> tuple[float, ...]:
+def _class_weights(data: PreparedData, settings: TrainSettings, head: Head) -> tuple[float, ...]:
     wanted = settings.class_weights
     if wanted is None:
         return ()

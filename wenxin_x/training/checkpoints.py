@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wenxin_x._files import published, read_json, write_json
-from wenxin_x.backend import OptimizerState, Session
+from wenxin_x._support.files import published, read_json, write_json
+from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.errors import ConfigError, TrainingError
-from wenxin_x.models.tensor_files import TensorFile, write_tensors
 from wenxin_x.networks.params import Weights
-from wenxin_x.precision import LossScale
-from wenxin_x.team import ALONE, Team
+from wenxin_x.runtime.backend import OptimizerState, Session
+from wenxin_x.runtime.precision import LossScale
+from wenxin_x.runtime.team import ALONE, Team
 
 FORMAT_VERSION = 1
 _KEPT = 2

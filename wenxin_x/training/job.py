@@ -10,23 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from datasets_cache import Entry
-from wenxin_x.backend import Backend, open_backend
+from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
-from wenxin_x.models.sources import StartingWeights
-from wenxin_x.models.tensor_files import TensorFile, write_tensors
+from wenxin_x.model_io.sources import StartingWeights
 from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.config import NetworkConfig
 from wenxin_x.reports.api import reporting
-from wenxin_x.team import Team
+from wenxin_x.runtime.backend import Backend, open_backend
+from wenxin_x.runtime.team import Team
+from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
+from wenxin_x.runtime.workers.launching import launch, scratch_folder
 from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.checkpoints import TrainingState, newest_checkpoint
 from wenxin_x.training.loop import Trainer
 from wenxin_x.training.run_folder import Run, RunFolder
-from wenxin_x.training.settings import Settings
+from wenxin_x.training.settings import TrainSettings
 from wenxin_x.training.start import start_session
-from wenxin_x.workers import by_leader, join_team, launch, scratch_folder, workers_to_launch
 
 logger = logging.getLogger("wenxin_x")
 
@@ -34,9 +35,9 @@ _PLAIN_FIELDS = ("resume", "backend", "device", "progress", "tensorboard")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class TrainingJob:
     data: PreparedData
-    settings: Settings
+    settings: TrainSettings
     blueprint: Blueprint  # with the starting weights
     output: Path | None = None
     resume: bool = False
@@ -47,7 +48,7 @@ class Job:
     tensorboard: bool = False
 
 
-def run_job(job: Job) -> Run:
+def run_job(job: TrainingJob) -> Run:
     backend = open_backend(job.backend, job.device)
     if workers := workers_to_launch(job.workers, backend):
         return _in_workers(job, workers)
@@ -96,7 +97,7 @@ def _newest_state(folder: RunFolder) -> TrainingState | None:
     return state
 
 
-def _require_same_job(job: Job, team: Team) -> None:
+def _require_same_job(job: TrainingJob, team: Team) -> None:
     """Each machine reads its own files and command. A model's path may differ, but not the model."""
     own = asdict(job.settings) | {"model": job.blueprint.config.to_json(), "data": job.data.entry.key}
     leaders, *others = team.gather(own | {"resume": job.resume})
@@ -108,7 +109,7 @@ def _require_same_job(job: Job, team: Team) -> None:
             )
 
 
-def _in_workers(job: Job, workers: int) -> Run:
+def _in_workers(job: TrainingJob, workers: int) -> Run:
     """The workers get the cache entry and the weights, so they need no source file, reader or download."""
     with scratch_folder() as folder:
         weights, stored = job.blueprint.weights, folder / "start.safetensors"
@@ -134,9 +135,9 @@ def _work(arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     path, new, unused = arguments["weights"]
     stored = TensorFile(Path(path))
     weights = StartingWeights({name: partial(stored.__getitem__, name) for name in stored}, new, unused)
-    job = Job(
+    job = TrainingJob(
         data=PreparedData(Entry(Path(arguments["entry"])), hit=arguments["hit"], task=task),
-        settings=Settings(**arguments["settings"]),
+        settings=TrainSettings(**arguments["settings"]),
         blueprint=Blueprint(config, build_network(config), weights),
         output=arguments["output"] and Path(arguments["output"]),
         **arguments["others"],
@@ -145,7 +146,7 @@ def _work(arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     return str(run.path), run.metrics
 
 
-def describe(job: Job, backend: Backend) -> dict[str, Any]:
+def describe(job: TrainingJob, backend: Backend) -> dict[str, Any]:
     """Return the content of run.json."""
     data, weights = job.data, job.blueprint.weights
     return {

@@ -5,22 +5,22 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from wenxin_x.backend import Session
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.inference.evaluation import describe_split, evaluate_chunks
 from wenxin_x.inference.predictor import CHUNK_EXAMPLES, Decoding, Predictor
-from wenxin_x.models.folder import read_evaluation, write_model_folder
+from wenxin_x.model_io.folder import read_evaluation, write_model_folder
 from wenxin_x.reports.listener import Listener
-from wenxin_x.team import ALONE, Team
+from wenxin_x.runtime.backend import Session
+from wenxin_x.runtime.interrupts import stop_requests
+from wenxin_x.runtime.progress import Report, progress_bar
+from wenxin_x.runtime.team import ALONE, Team
+from wenxin_x.runtime.workers.joining import by_leader
 from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.checkpoints import Position, TrainingState, add_checkpoint, finite_weights
-from wenxin_x.training.interrupts import stop_requests
-from wenxin_x.training.progress import Report, progress_bar
 from wenxin_x.training.run_folder import Run, RunFolder
 from wenxin_x.training.selection import describe_model, dev_split, merit, out_of_patience, summary
-from wenxin_x.training.settings import Schedule, Settings
+from wenxin_x.training.settings import Schedule, TrainSettings
 from wenxin_x.training.stepper import Stepper
-from wenxin_x.workers import by_leader
 
 logger = logging.getLogger("wenxin_x")
 
@@ -33,7 +33,7 @@ class Trainer(Stepper):
     def __init__(
         self,
         data: PreparedData,
-        settings: Settings,
+        settings: TrainSettings,
         blueprint: Blueprint,
         session: Session,
         folder: RunFolder,

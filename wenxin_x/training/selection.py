@@ -7,10 +7,10 @@ import numpy as np
 
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.inference.predictor import CHUNK_EXAMPLES
-from wenxin_x.models.folder import SavedModel
+from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.networks.config import NetworkConfig
 from wenxin_x.training.checkpoints import Position
-from wenxin_x.training.settings import Settings
+from wenxin_x.training.settings import TrainSettings
 
 
 def dev_split(data: PreparedData) -> str | None:
@@ -39,7 +39,7 @@ def merit(evaluation: Mapping[str, Any], metric: str) -> float:
     return -value if metric == "loss" else value
 
 
-def out_of_patience(position: Position, settings: Settings) -> bool:
+def out_of_patience(position: Position, settings: TrainSettings) -> bool:
     if settings.patience is None or not position.evaluations:
         return False
     best = int(np.argmax([merit(evaluation, settings.metric) for evaluation in position.evaluations]))

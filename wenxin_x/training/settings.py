@@ -7,16 +7,16 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from wenxin_x._checks import check_range, check_whole_numbers
-from wenxin_x._suggest import unknown_name
-from wenxin_x.backend import Execution
+from wenxin_x._support.checks import check_range, check_whole_numbers
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.networks.batch import Indices
-from wenxin_x.precision import LossScaling, Precision
-from wenxin_x.team import Team
+from wenxin_x.runtime.backend import Execution
+from wenxin_x.runtime.precision import LossScaling, Precision
+from wenxin_x.runtime.team import Team
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+class TrainSettings:
     model: str
     epochs: int
     batch_size: int
@@ -70,7 +70,7 @@ class Schedule:
 
     _ORDER, _DROPOUT = 0, 1  # separate random streams
 
-    def __init__(self, settings: Settings, rows: int) -> None:
+    def __init__(self, settings: TrainSettings, rows: int) -> None:
         self._settings, self._rows = settings, rows
         self.steps_per_epoch = math.ceil(rows / settings.batch_size)
         self.steps = settings.max_steps or settings.epochs * self.steps_per_epoch

@@ -4,19 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from wenxin_x._memory import memory_advice
-from wenxin_x.backend import AdamW, Backend, Execution, Session
 from wenxin_x.networks.params import Param, Weights
-from wenxin_x.team import ALONE, Team
+from wenxin_x.runtime.backend import AdamW, Backend, Execution, Session
+from wenxin_x.runtime.memory import memory_advice
+from wenxin_x.runtime.team import ALONE, Team
 from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.checkpoints import Position, TrainingState
-from wenxin_x.training.settings import Settings
+from wenxin_x.training.settings import TrainSettings
 
 
 def start_session(
     blueprint: Blueprint,
     backend: Backend,
-    settings: Settings,
+    settings: TrainSettings,
     state: TrainingState | None = None,
     team: Team = ALONE,
 ) -> tuple[Session, Position]:

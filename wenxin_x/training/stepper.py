@@ -9,14 +9,14 @@ from typing import NamedTuple, Protocol, SupportsFloat
 
 import numpy as np
 
-from wenxin_x._memory import memory_advice
-from wenxin_x.backend import Session
 from wenxin_x.errors import TrainingError
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.batch import Batch, Indices
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.primitives import Tensor
-from wenxin_x.team import ALONE, Team
+from wenxin_x.runtime.backend import Session
+from wenxin_x.runtime.memory import memory_advice
+from wenxin_x.runtime.team import ALONE, Team
 from wenxin_x.training.batches import RowSource, Work, prepared, share_of_batch
 from wenxin_x.training.checkpoints import Position
 

@@ -11,17 +11,17 @@ import numpy as np
 from wenxin_x.data.tokenizers.base import digest_of
 from wenxin_x.networks.config import TransformerConfig
 from wenxin_x.wenxin.check_readers import ignore_field
+from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.constants import EmbeddingType
 from wenxin_x.wenxin.design import Design, HeadDesign, HeadKind
 from wenxin_x.wenxin.fields import ErnieClassificationFieldReader, FieldReader
-from wenxin_x.wenxin.findings import Findings
 from wenxin_x.wenxin.label_fields import END_ID
-from wenxin_x.wenxin.model import Model, PairwiseModel
+from wenxin_x.wenxin.model import PairwiseModel, WenxinNetwork
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import find
 from wenxin_x.wenxin.schema import ErnieConfig, ModelConfig
 from wenxin_x.wenxin.syntax import read_config, without_nulls
-from wenxin_x.wenxin.vocabulary import Vocabulary
+from wenxin_x.wenxin.vocabulary import WenxinVocabulary
 
 _IDENTIFIER = re.compile(r"q?id|.*_id")  # a scalar field with such a name numbers the rows; it is no label
 _SIZE_KEYS = ("vocab_size", "emb_dim", "hid_dim", "hid_dim2", "filter_sizes", "beam_size", "max_dec_len")
@@ -34,65 +34,65 @@ _READERS = {
 }
 
 
-def read_ernie(findings: Findings, config: ModelConfig) -> ErnieConfig | None:
+def read_ernie(notes: ConfigNotes, config: ModelConfig) -> ErnieConfig | None:
     path, file = "model.embedding.config_path", config.embedding.config_path
-    if not find(Model.kind, config.type).uses_ernie:
-        findings.ignore("model", config, ["embedding"], _NOT_READ)
+    if not find(WenxinNetwork.kind, config.type).uses_ernie:
+        notes.ignore("model", config, ["embedding"], _NOT_READ)
     elif not file:
-        findings.fault(path, f"this key is required by {config.type}")
+        notes.fault(path, f"this key is required by {config.type}")
     elif not Path(file).is_file():
-        findings.fault(path, f"{file} does not exist")
+        notes.fault(path, f"{file} does not exist")
     else:
-        with findings.faults_at(path):
+        with notes.faults_at(path):
             raw = without_nulls(read_config(Path(file)))
             known = {key: value for key, value in raw.items() if key in ErnieConfig.model_fields}
-            return findings.parse(ErnieConfig, known, f"{path} -> {Path(file).name}")
+            return notes.parse(ErnieConfig, known, f"{path} -> {Path(file).name}")
     return None
 
 
 def draw_design(
-    findings: Findings,
+    notes: ConfigNotes,
     config: ModelConfig,
     ernie: ErnieConfig | None,
     readers: Mapping[str, BasicDataSetReader],
 ) -> Design | None:
     """`readers` holds train_reader, and the readers that are evaluated."""
-    model, train = find(Model.kind, config.type), readers["train_reader"]
+    model, train = find(WenxinNetwork.kind, config.type), readers["train_reader"]
     pairwise = issubclass(model, PairwiseModel)
-    labels = {name: _label_fields(findings, name, reader, model) for name, reader in readers.items()}
+    labels = {name: _label_fields(notes, name, reader, model) for name, reader in readers.items()}
     if pairwise:
         labels["train_reader"] = []
         field = next((found[0] for found in labels.values() if found), "label")
         heads = [HeadDesign(field=field, kind="ranking", outputs=2)]
     else:
         names = labels["train_reader"][: 1 if "target" in model.learns else None]
-        heads = [_head(findings, config, train.fields[name], model, alone=len(names) == 1) for name in names]
+        heads = [_head(notes, config, train.fields[name], model, alone=len(names) == 1) for name in names]
     if not heads:
         wanted = " or ".join(_READERS[role] for role in model.learns)
-        findings.fault("dataset_reader.train_reader.fields", f"{config.type} needs a label field: {wanted}")
+        notes.fault("dataset_reader.train_reader.fields", f"{config.type} needs a label field: {wanted}")
     for name, reader in readers.items():
         triples = pairwise and heads[0].field not in labels[name]
-        used = _text_fields(findings, name, reader, model, 3 if triples else model.texts)
+        used = _text_fields(notes, name, reader, model, 3 if triples else model.texts)
         for head in () if triples else heads:
             if head.field not in labels[name] or model.learns[reader.fields[head.field].role] != head.kind:
-                findings.fault(f"dataset_reader.{name}.fields", f"it lacks train_reader's field {head.field}")
+                notes.fault(f"dataset_reader.{name}.fields", f"it lacks train_reader's field {head.field}")
             used.append(head.field)
         for field in reader.fields.keys() - used:
-            ignore_field(findings, name, reader, field)
+            ignore_field(notes, name, reader, field)
     if not (heads and train.texts) or (model.uses_ernie and not ernie):
         return None
 
-    texts, settings = train.texts[: model.texts], _settings(findings, config, model, heads)
+    texts, settings = train.texts[: model.texts], _settings(notes, config, model, heads)
     first = train.fields[texts[0]]
     vocab_size = ernie.vocab_size if ernie else settings.get("vocab_size") or config.vocab_size
     if not (vocab_size := vocab_size or (first.tokenizer and first.tokenizer.vocabulary.size)):
-        findings.fault("model.vocab_size", "this key is required, because the text has no vocabulary")
+        notes.fault("model.vocab_size", "this key is required, because the text has no vocabulary")
         return None
     if first.config.padding_id >= vocab_size:
         place = f"dataset_reader.train_reader.fields[{train.names.index(texts[0])}].padding_id"
-        findings.fault(place, f"the embedding has only {vocab_size} rows")
+        notes.fault(place, f"the embedding has only {vocab_size} rows")
     if ernie and ernie.use_sent_id and _segments(ernie) == 1 and first.specials == 3:
-        findings.fault("model.embedding.config_path", "this ERNIE has one segment type, and a pair needs two")
+        notes.fault("model.embedding.config_path", "this ERNIE has one segment type, and a pair needs two")
     return Design(
         type=config.type,
         settings=settings,
@@ -116,7 +116,9 @@ def vocabulary_digest(field: FieldReader) -> str:
     return digest_of(field.tokenizer.vocabulary.ids) if field.tokenizer else ""
 
 
-def _label_fields(findings: Findings, name: str, reader: BasicDataSetReader, model: type[Model]) -> list[str]:
+def _label_fields(
+    notes: ConfigNotes, name: str, reader: BasicDataSetReader, model: type[WenxinNetwork]
+) -> list[str]:
     found = [
         field
         for field, each in reader.fields.items()
@@ -125,47 +127,45 @@ def _label_fields(findings: Findings, name: str, reader: BasicDataSetReader, mod
     for field in found:
         if np.issubdtype(reader.fields[field].dtype, np.floating):
             place = f"dataset_reader.{name}.fields[{reader.names.index(field)}].data_type"
-            findings.fault(place, "a label is a whole number; use int, or turn join_calculation off")
+            notes.fault(place, "a label is a whole number; use int, or turn join_calculation off")
     return found
 
 
 def _text_fields(
-    findings: Findings, name: str, reader: BasicDataSetReader, model: type[Model], count: int
+    notes: ConfigNotes, name: str, reader: BasicDataSetReader, model: type[WenxinNetwork], count: int
 ) -> list[str]:
     path, texts = f"dataset_reader.{name}.fields", reader.texts[:count]
     if len(texts) < count:
-        findings.fault(path, f"{model.__name__} needs {count} text field(s) here, and there are {len(texts)}")
+        notes.fault(path, f"{model.__name__} needs {count} text field(s) here, and there are {len(texts)}")
     for text in texts:
         field, place = reader.fields[text], f"{path}[{reader.names.index(text)}].reader.type"
         paired = isinstance(field, ErnieClassificationFieldReader)
         if model.uses_ernie and field.embedding_type != EmbeddingType.ERNIE_EMBEDDING:
-            findings.fault(place, f"{model.__name__} needs [CLS] and [SEP]; use ErnieTextFieldReader")
+            notes.fault(place, f"{model.__name__} needs [CLS] and [SEP]; use ErnieTextFieldReader")
         elif model.joined_pair and not paired:
-            findings.fault(place, f"{model.__name__} reads a joined pair; use ErnieClassificationFieldReader")
+            notes.fault(place, f"{model.__name__} reads a joined pair; use ErnieClassificationFieldReader")
         elif paired and count > 1:
-            findings.fault(place, f"{model.__name__} reads its texts apart; use ErnieTextFieldReader")
+            notes.fault(place, f"{model.__name__} reads its texts apart; use ErnieTextFieldReader")
         elif paired:
             return list(reader.texts)
     return texts
 
 
 def _head(
-    findings: Findings, config: ModelConfig, field: FieldReader, model: type[Model], *, alone: bool
+    notes: ConfigNotes, config: ModelConfig, field: FieldReader, model: type[WenxinNetwork], *, alone: bool
 ) -> HeadDesign:
     kind: HeadKind = model.learns[field.role]
     vocabulary = field.tokenizer.vocabulary if field.tokenizer else None
     if field.role == "tags":
-        vocabulary = Vocabulary(field.config.vocab_path)
-        with findings.faults_at("model.vocab_path"):
-            if alone and config.vocab_path and Vocabulary(config.vocab_path).ids != vocabulary.ids:
-                findings.fault("model.vocab_path", f"its tags are not those of {vocabulary.path}")
+        vocabulary = WenxinVocabulary(field.config.vocab_path)
+        with notes.faults_at("model.vocab_path"):
+            if alone and config.vocab_path and WenxinVocabulary(config.vocab_path).ids != vocabulary.ids:
+                notes.fault("model.vocab_path", f"its tags are not those of {vocabulary.path}")
     own = (
         field.config.num_labels if kind == "labels" or "num_labels" in field.config.model_fields_set else None
     )
     if alone and own and config.num_labels not in (None, own):
-        findings.fault(
-            "model.num_labels", f"it differs from the num_labels of field {field.config.name}, {own}"
-        )
+        notes.fault("model.num_labels", f"it differs from the num_labels of field {field.config.name}, {own}")
     listed = vocabulary.size if vocabulary else None
     outputs = own or (config.num_labels if alone else None) or listed or config.num_labels or 2
     if kind == "text":
@@ -176,7 +176,7 @@ def _head(
 
 
 def _settings(
-    findings: Findings, config: ModelConfig, model: type[Model], heads: list[HeadDesign]
+    notes: ConfigNotes, config: ModelConfig, model: type[WenxinNetwork], heads: list[HeadDesign]
 ) -> dict[str, Any]:
     given = config.model_dump(exclude_unset=True)
     unread = {key for key in _SIZE_KEYS if key != "vocab_size" or model.uses_ernie} - model.defaults.keys()
@@ -184,9 +184,9 @@ def _settings(
         unread.add("num_labels")
     if not heads[0].by_token or len(heads) > 1:
         unread.add("vocab_path")
-    findings.ignore("model", config, sorted(unread), _NOT_READ)
+    notes.ignore("model", config, sorted(unread), _NOT_READ)
     for key in model.defaults:
-        findings.ignored.pop(f"model.{key}", None)
+        notes.ignored.pop(f"model.{key}", None)
     return {key: given.get(key, default) for key, default in model.defaults.items()}
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from wenxin_x.errors import ConfigError
+from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.fields import FieldReader
-from wenxin_x.wenxin.findings import Findings
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import find, is_built_in
 from wenxin_x.wenxin.schema import FieldConfig, ReaderConfig
@@ -25,7 +25,7 @@ _REFUSED |= {"IEReader": _REFUSED["ErnieFcIe"], "InfillingGenReader": _REFUSED["
 _FIELD_KEYS = FieldConfig.model_fields.keys() - {"name", "join_calculation"}
 
 
-def open_config(source: ConfigSource) -> tuple[dict[str, Any], Findings]:
+def open_config(source: ConfigSource) -> tuple[dict[str, Any], ConfigNotes]:
     """Return a copy of the config's content, and a place for what is found in it."""
     origin = "The config" if isinstance(source, Mapping) else os.fspath(source)
     raw = without_nulls(
@@ -37,7 +37,7 @@ def open_config(source: ConfigSource) -> tuple[dict[str, Any], Findings]:
                 f"{origin} is for {kind}, which wenxin-x does not run yet.\nFix: keep the original toolkit "
                 "for it. ErnieFcSeqLabel finds entities, and Seq2SeqAttention generates text."
             )
-    return raw, Findings(origin)
+    return raw, ConfigNotes(origin)
 
 
 def subsection(raw: Mapping[str, Any], *keys: str) -> dict[str, Any]:
@@ -52,43 +52,43 @@ def open_reader(
     config: ConfigSource, name: str = "train_reader", *, encoding: str = "utf-8"
 ) -> BasicDataSetReader:
     """Return one of a config's readers. The config is a file or a dict, and needs no other section."""
-    raw, findings = open_config(config)
-    reader = build_reader(findings, raw, name, encoding)
-    findings.raise_faults()
+    raw, notes = open_config(config)
+    reader = build_reader(notes, raw, name, encoding)
+    notes.raise_faults()
     assert reader is not None
     return reader
 
 
 def build_reader(
-    findings: Findings, raw: Mapping[str, Any], name: str, encoding: str
+    notes: ConfigNotes, raw: Mapping[str, Any], name: str, encoding: str
 ) -> BasicDataSetReader | None:
     try:
         "".encode(codecs.lookup(encoding).name)
     except LookupError:
         raise ConfigError(f"Unknown encoding {encoding!r}.\nFix: use a name such as utf-8 or gbk.") from None
     path = f"dataset_reader.{name}"
-    section = findings.parse(ReaderConfig, subsection(raw, "dataset_reader").get(name), path)
+    section = notes.parse(ReaderConfig, subsection(raw, "dataset_reader").get(name), path)
     if section is None:
         return None
     fields, counts = {}, Counter(field.name for field in section.fields)
     for index, field in enumerate(section.fields):
         place = f"{path}.fields[{index}]"
         if counts[field.name] > 1:
-            findings.fault(f"{place}.name", f"two fields are called {field.name}")
+            notes.fault(f"{place}.name", f"two fields are called {field.name}")
         elif field.join_calculation:
-            with findings.faults_at(place):
-                fields[field.name] = _build_field(findings, field, place)
+            with notes.faults_at(place):
+                fields[field.name] = _build_field(notes, field, place)
         else:
-            findings.ignore(place, field, sorted(_FIELD_KEYS), "join_calculation is off")
+            notes.ignore(place, field, sorted(_FIELD_KEYS), "join_calculation is off")
     if not any(field.join_calculation for field in section.fields):
-        findings.fault(f"{path}.fields", "no field has join_calculation on")
+        notes.fault(f"{path}.fields", "no field has join_calculation on")
     elif len(fields) == sum(field.join_calculation for field in section.fields):
-        with findings.faults_at(path):
+        with notes.faults_at(path):
             reader: BasicDataSetReader = find(BasicDataSetReader.kind, section.type)(
                 section, fields, encoding
             )
             if is_built_in(type(reader)):
-                findings.ignore(f"{path}.config", section.config, ["extra_params"], _NOT_READ)
+                notes.ignore(f"{path}.config", section.config, ["extra_params"], _NOT_READ)
             return reader
     return None
 
@@ -96,32 +96,30 @@ def build_reader(
 _NOT_READ = "not read by this type of reader or tokenizer"
 
 
-def _build_field(findings: Findings, config: FieldConfig, path: str) -> FieldReader:
+def _build_field(notes: ConfigNotes, config: FieldConfig, path: str) -> FieldReader:
     if config.embedding.get("use_reader_emb"):
-        findings.fault(f"{path}.embedding.use_reader_emb", "embeddings belong to the model; turn this off")
-    findings.ignore(path, config, ["embedding"], "embeddings belong to the model")
+        notes.fault(f"{path}.embedding.use_reader_emb", "embeddings belong to the model; turn this off")
+    notes.ignore(path, config, ["embedding"], "embeddings belong to the model")
     field: FieldReader = find(FieldReader.kind, config.reader.type)(config)
     if is_built_in(type(field)):
-        findings.ignore(path, config, [*field.unused, "extra_params"], _NOT_READ)
+        notes.ignore(path, config, [*field.unused, "extra_params"], _NOT_READ)
     if field.tokenizer is None and field.specials < 2:  # the others look up their special tokens
         given = [key for key in ("tokenizer", "vocab_path") if getattr(config, key)]
-        findings.ignore(path, config, given, "the column holds numbers")
+        notes.ignore(path, config, given, "the column holds numbers")
     if field.tokenizer and config.tokenizer and is_built_in(type(field.tokenizer)):
-        findings.ignore(f"{path}.tokenizer", config.tokenizer, field.tokenizer.unused, _NOT_READ)
+        notes.ignore(f"{path}.tokenizer", config.tokenizer, field.tokenizer.unused, _NOT_READ)
         unknown = [key for key in config.tokenizer.params if key not in field.tokenizer.defaults]
-        findings.ignore(f"{path}.tokenizer.params", config.tokenizer.params, unknown, _NOT_READ)
+        notes.ignore(f"{path}.tokenizer.params", config.tokenizer.params, unknown, _NOT_READ)
     return field
 
 
-def ignore_field(findings: Findings, name: str, reader: BasicDataSetReader, field: str) -> None:
+def ignore_field(notes: ConfigNotes, name: str, reader: BasicDataSetReader, field: str) -> None:
     path = f"dataset_reader.{name}.fields[{reader.names.index(field)}]"
-    findings.ignore_all(path, "a column that the model does not use")
+    notes.ignore_all(path, "a column that the model does not use")
 
 
-def ignore_padding(findings: Findings, name: str, reader: BasicDataSetReader, pad_id: int) -> None:
+def ignore_padding(notes: ConfigNotes, name: str, reader: BasicDataSetReader, pad_id: int) -> None:
     for field in reader.fields.values():
         if field.role != "text" or field.config.padding_id != pad_id:
             path = f"dataset_reader.{name}.fields[{reader.names.index(field.config.name)}]"
-            findings.ignore(
-                path, field.config, ["padding_id"], "the model pads as its first training text does"
-            )
+            notes.ignore(path, field.config, ["padding_id"], "the model pads as its first training text does")

@@ -8,11 +8,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from datasets_cache import Ragged
-from wenxin_x._files import read_json, write_json
+from wenxin_x._support.files import read_json, write_json
 from wenxin_x.data.encoders.arrays import cut, never_empty
 from wenxin_x.data.rows import Rows
 from wenxin_x.errors import ConfigError, DataError
-from wenxin_x.models.fit import longest_row
+from wenxin_x.model_io.fit import longest_row
 from wenxin_x.networks.batch import Indices, Layout
 from wenxin_x.networks.config import TransformerConfig
 from wenxin_x.wenxin.constants import InstanceName

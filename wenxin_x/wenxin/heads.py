@@ -25,7 +25,7 @@ def _crf(root: Scope, design: HeadDesign) -> Crf:
     return Crf(_scope(root, design) / "crf", design.outputs, rate_scale=_CRF_RATE)
 
 
-class Head:
+class FieldHead:
     def __init__(self, root: Scope, design: HeadDesign, width: int, init: Init) -> None:
         self.design = design
         self.logits = Linear(_scope(root, design) / "output", width, design.outputs, init)

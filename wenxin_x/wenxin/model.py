@@ -13,11 +13,11 @@ from wenxin_x.networks.primitives import Tensor
 from wenxin_x.networks.transformer import TransformerEncoder
 from wenxin_x.wenxin.design import TEXT_COLUMNS, Design, HeadKind
 from wenxin_x.wenxin.fields import Role
-from wenxin_x.wenxin.heads import Head
+from wenxin_x.wenxin.heads import FieldHead
 from wenxin_x.wenxin.registry import Component
 
 
-class Model(Component, Network):
+class WenxinNetwork(Component, Network):
     kind = "model"
     defaults: ClassVar[Mapping[str, Any]] = {}  # the keys of the `model` section that it reads
     uses_ernie: ClassVar[bool] = False
@@ -54,7 +54,7 @@ class Model(Component, Network):
         return [batch.inputs, *others]
 
 
-class ClassificationModel(Model):
+class ClassificationModel(WenxinNetwork):
     """A vector for each row, and a head on it for each label field. The heads' losses are added."""
 
     learns: ClassVar[Mapping[Role, HeadKind]] = {"label": "label", "labels": "labels"}
@@ -62,7 +62,7 @@ class ClassificationModel(Model):
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         width = self.build()
-        self._heads = [Head(self._root, head, width, self._head_init) for head in design.heads]
+        self._heads = [FieldHead(self._root, head, width, self._head_init) for head in design.heads]
 
     @abstractmethod
     def build(self) -> int:
@@ -77,7 +77,7 @@ class ClassificationModel(Model):
         x = self.features(ops, self._texts(batch))
         return ops.concat([head.logits(ops, x) for head in self._heads], 1)
 
-    def _by_head(self, ops: Ops, logits: Tensor) -> list[tuple[Head, Tensor]]:
+    def _by_head(self, ops: Ops, logits: Tensor) -> list[tuple[FieldHead, Tensor]]:
         parts = ops.split(logits, [head.outputs for head in self.design.heads], 1)
         return list(zip(self._heads, parts, strict=True))
 
@@ -93,7 +93,7 @@ class ClassificationModel(Model):
         return [head.output(ops, part) for head, part in self._by_head(ops, logits)]
 
 
-class PairwiseModel(Model):
+class PairwiseModel(WenxinNetwork):
     """One shared tower. It trains on a text, a better match and a worse one, and predicts for two texts."""
 
     texts = 2

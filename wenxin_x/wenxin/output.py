@@ -11,16 +11,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from wenxin_x._files import published, remove_leftovers, write_json
+from wenxin_x._support.files import published, remove_leftovers, write_json
+from wenxin_x._support.tensor_files import write_tensors
 from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.graphs.paddle_files import paddle_installed
 from wenxin_x.graphs.tracing import Graph
-from wenxin_x.models.tensor_files import write_tensors
 from wenxin_x.networks.params import Weights
 from wenxin_x.training.checkpoints import TrainingState, write_checkpoint
 from wenxin_x.training.run_folder import RunFolder
 from wenxin_x.wenxin.design import Design
-from wenxin_x.wenxin.model import Model
+from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.static_model import save_graphs, trace_model
 
 logger = logging.getLogger("wenxin_x")
@@ -46,7 +46,7 @@ class OutputFolder:
             shutil.copy(steps, self._replaced)
         self.log.keep_steps(step)
 
-    def prepare_static_model(self, model: Model, weights: Mapping[str, Weights]) -> None:
+    def prepare_static_model(self, model: WenxinNetwork, weights: Mapping[str, Weights]) -> None:
         """Save one and discard it, so that the user hears of a fault before the training and not after."""
         with _static_or_warning("No static model will be saved"):
             if not paddle_installed():

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from wenxin_x._files import published
-from wenxin_x.backend import open_backend
+from wenxin_x._support.files import published
+from wenxin_x._support.tensor_files import TensorFile
 from wenxin_x.data.arguments import check_count
 from wenxin_x.data.rows import take_rows
 from wenxin_x.errors import ConfigError, WenxinXWarning
-from wenxin_x.models.tensor_files import TensorFile
 from wenxin_x.networks.batch import Batch
+from wenxin_x.runtime.backend import open_backend
+from wenxin_x.wenxin.check_config import choose_device
 from wenxin_x.wenxin.check_model import vocabulary_digest
 from wenxin_x.wenxin.check_readers import (
     ConfigSource,
@@ -25,12 +26,11 @@ from wenxin_x.wenxin.check_readers import (
     ignore_padding,
     open_config,
 )
+from wenxin_x.wenxin.config_notes import OVERRIDDEN, ConfigNotes
 from wenxin_x.wenxin.design import DESIGN_FILE, Design, HeadDesign
-from wenxin_x.wenxin.findings import OVERRIDDEN, Findings
-from wenxin_x.wenxin.job import choose_device
-from wenxin_x.wenxin.model import Model
+from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.output import INFERENCE_STEP, WEIGHTS_FILE
-from wenxin_x.wenxin.readers import BasicDataSetReader, Chunk, Tally
+from wenxin_x.wenxin.readers import BasicDataSetReader, ReaderChunk, Tally
 from wenxin_x.wenxin.registry import find, load_plugins
 from wenxin_x.wenxin.running import BatchResults, run_batch
 from wenxin_x.wenxin.schema import DecodingConfig, InferenceConfig
@@ -55,40 +55,36 @@ def predict(
     if batch_size is not None:
         check_count("batch_size", batch_size)
     load_plugins(plugins)
-    raw, findings = open_config(param_path)
+    raw, notes = open_config(param_path)
     if "trainer" in raw and "inference" not in raw:
-        findings.fault(
-            "inference", "this section is missing; a config with `trainer` is for `wenxin-x train`"
-        )
-        findings.raise_faults()
-    reader = build_reader(findings, raw, _READER, encoding)
-    section, design = findings.parse(InferenceConfig, raw.get("inference"), "inference"), None
+        notes.fault("inference", "this section is missing; a config with `trainer` is for `wenxin-x train`")
+        notes.raise_faults()
+    reader = build_reader(notes, raw, _READER, encoding)
+    section, design = notes.parse(InferenceConfig, raw.get("inference"), "inference"), None
     if section:
-        device = choose_device(
-            findings, "inference", section, device, os.getenv("PADDLE_PLACE_TYPE") or "cpu"
-        )
+        device = choose_device(notes, "inference", section, device, os.getenv("PADDLE_PLACE_TYPE") or "cpu")
         folder = Path(model or section.inference_model_path).expanduser()
         path = Path(output or section.output_path or "./output/predict_result.txt").expanduser()
-        with findings.faults_at("--model" if model else "inference.inference_model_path"):
+        with notes.faults_at("--model" if model else "inference.inference_model_path"):
             design = _open_design(folder, Path(section.inference_model_path))
     if reader and design:
-        design = _fit(findings, raw, reader, design)
+        design = _fit(notes, raw, reader, design)
         inputs = [*reader.files, *([] if isinstance(param_path, Mapping) else [Path(param_path)])]
         if (path.exists() and not path.is_file()) or path.resolve() in map(Path.resolve, inputs):
-            findings.fault("inference.output_path", f"{path} is a folder, a device, or one of the inputs")
-    findings.raise_faults()
+            notes.fault("inference.output_path", f"{path} is a folder, a device, or one of the inputs")
+    notes.raise_faults()
     assert reader is not None
     assert section is not None
     assert design is not None
 
     static = backend == "paddle" and has_static_model(folder)
     for given, key in ((model, "inference_model_path"), (output, "output_path")):
-        findings.ignore("inference", section, [key] if given else [], OVERRIDDEN)
-    findings.ignore(
+        notes.ignore("inference", section, [key] if given else [], OVERRIDDEN)
+    notes.ignore(
         f"dataset_reader.{_READER}.config", reader.config, ["batch_size"] * bool(batch_size), OVERRIDDEN
     )
-    _list_idle_keys(findings, raw, reader, section, design, static=static)
-    findings.log_ignored()
+    _list_idle_keys(notes, raw, reader, section, design, static=static)
+    notes.log_ignored()
 
     run = _open_model(folder, design, backend, device or "cpu", section.thread_num if static else None)
     tally = Tally()
@@ -107,7 +103,7 @@ def predict(
         "output": str(path),
         "model": str(folder),
         "static": static,
-        "ignored": findings.ignored,
+        "ignored": notes.ignored,
     }
 
 
@@ -134,14 +130,14 @@ def _open_design(folder: Path, configured: Path) -> Design:
     )
 
 
-def _fit(findings: Findings, raw: Mapping[str, Any], reader: BasicDataSetReader, design: Design) -> Design:
+def _fit(notes: ConfigNotes, raw: Mapping[str, Any], reader: BasicDataSetReader, design: Design) -> Design:
     """Check that the reader gives what the model was trained on, and apply a generator's `model` section."""
     path = f"dataset_reader.{_READER}.fields"
     for text in design.texts:
         if text not in reader.texts:
-            findings.fault(path, f"the model reads the text field {text}, which is not here")
+            notes.fault(path, f"the model reads the text field {text}, which is not here")
         elif reader.fields[text].specials != design.specials:
-            findings.fault(
+            notes.fault(
                 f"{path}[{reader.names.index(text)}].reader.type",
                 f"the model takes {design.specials} special tokens; use the reader that it was trained with",
             )
@@ -149,8 +145,8 @@ def _fit(findings: Findings, raw: Mapping[str, Any], reader: BasicDataSetReader,
             message = f"{text}: {reader.fields[text].config.vocab_path} is not the model's own vocabulary."
             warnings.warn(message, WenxinXWarning, stacklevel=3)
     if design.heads[0].kind != "text" or "model" not in raw:
-        findings.ignore("", raw, ["model"], "the saved model describes itself")
-    elif decoding := findings.parse(DecodingConfig, raw["model"], "model"):
+        notes.ignore("", raw, ["model"], "the saved model describes itself")
+    elif decoding := notes.parse(DecodingConfig, raw["model"], "model"):
         given = decoding.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
         return replace(design, settings=design.settings | given)
     return design
@@ -162,7 +158,7 @@ def _echoed(design: Design, reader: BasicDataSetReader) -> list[str]:
 
 
 def _list_idle_keys(
-    findings: Findings,
+    notes: ConfigNotes,
     raw: Mapping[str, Any],
     reader: BasicDataSetReader,
     section: InferenceConfig,
@@ -171,24 +167,24 @@ def _list_idle_keys(
     static: bool,
 ) -> None:
     why = "not used in prediction"
-    findings.ignore("", raw, sorted(raw.keys() - {"dataset_reader", "inference", "model"}), why)
-    findings.ignore(
+    notes.ignore("", raw, sorted(raw.keys() - {"dataset_reader", "inference", "model"}), why)
+    notes.ignore(
         "dataset_reader", raw["dataset_reader"], sorted(raw["dataset_reader"].keys() - {_READER}), why
     )
-    findings.ignore("inference", section, ["extra_param", "label_map_config"], why)
-    findings.ignore("inference", section, ["num_labels"], "the saved model describes itself")
+    notes.ignore("inference", section, ["extra_param", "label_map_config"], why)
+    notes.ignore("inference", section, ["num_labels"], "the saved model describes itself")
     keys = ["epoch", "shuffle", "need_data_distribute", "need_generate_examples"]
-    findings.ignore(
+    notes.ignore(
         f"dataset_reader.{_READER}.config", reader.config, keys, "each row is predicted once, in order"
     )
     if not design.heads[0].by_token:
-        findings.ignore("inference", section, ["is_ernie"], "only tagging reads it")
+        notes.ignore("inference", section, ["is_ernie"], "only tagging reads it")
     if not static:
-        findings.ignore("inference", section, ["thread_num"], "only a static model on Paddle reads it")
-    ignore_padding(findings, _READER, reader, design.pad_id)
+        notes.ignore("inference", section, ["thread_num"], "only a static model on Paddle reads it")
+    ignore_padding(notes, _READER, reader, design.pad_id)
     for field in reader.fields:
         if field not in _echoed(design, reader):
-            ignore_field(findings, _READER, reader, field)
+            ignore_field(notes, _READER, reader, field)
 
 
 def _open_model(
@@ -198,13 +194,17 @@ def _open_model(
     weights = TensorFile(folder / WEIGHTS_FILE)
     if threads:
         return open_static_model(folder, design, weights, device=device, threads=threads)
-    model: Model = find(Model.kind, design.type)(design)
+    model: WenxinNetwork = find(WenxinNetwork.kind, design.type)(design)
     session = open_backend(backend, device).session(model.params, weights)
     return lambda batch: session.run(partial(run_batch, model, batch, with_loss=False))[0]
 
 
 def _results(
-    run: Callable[[Batch], BatchResults], design: Design, reader: BasicDataSetReader, chunk: Chunk, size: int
+    run: Callable[[Batch], BatchResults],
+    design: Design,
+    reader: BasicDataSetReader,
+    chunk: ReaderChunk,
+    size: int,
 ) -> list[tuple[list[Any], ...]]:
     """Return each row's result from every head. Rows of like length run together, to save padding."""
     texts = {
@@ -223,7 +223,7 @@ def _results(
 def _lines(
     design: Design,
     reader: BasicDataSetReader,
-    chunk: Chunk,
+    chunk: ReaderChunk,
     results: list[tuple[list[Any], ...]],
     *,
     trim: bool,

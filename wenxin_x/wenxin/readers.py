@@ -35,7 +35,7 @@ def column_name(field_name: str, array: str = IDS) -> str:
     return f"{field_name}#{array}"
 
 
-class Chunk(NamedTuple):
+class ReaderChunk(NamedTuple):
     file: int  # its place among the reader's files
     lines: list[int]
     examples: list[Row]
@@ -99,7 +99,7 @@ class BasicDataSetReader(Component):
             return reader.align(row[name], row[self.texts[0]], self.fields[self.texts[0]])
         return row[name]
 
-    def chunks(self, tally: Tally) -> Iterator[Chunk]:
+    def chunks(self, tally: Tally) -> Iterator[ReaderChunk]:
         """Encode the files once, in order, counting into `tally`."""
         for number in range(len(self.files)):
             tally.file_rows.append(0)
@@ -109,7 +109,7 @@ class BasicDataSetReader(Component):
                 columns: dict[str, Ragged] = {}
                 for name in self.fields:
                     columns |= self._encode(name, self.files[number], block, tally)
-                yield Chunk(number, [line for line, _ in block], [row for _, row in block], columns)
+                yield ReaderChunk(number, [line for line, _ in block], [row for _, row in block], columns)
         if not sum(tally.file_rows):
             raise DataError(
                 f"{self.config.data_path} holds no row of {self._layout()}.{self._skipped_rows(tally)}\n"

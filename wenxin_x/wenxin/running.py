@@ -6,17 +6,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from wenxin_x.backend import Session
 from wenxin_x.data.rows import Rows
-from wenxin_x.inference.search import beam_search, greedy_search
 from wenxin_x.networks.batch import Batch, Indices
 from wenxin_x.networks.generator import Generator
 from wenxin_x.networks.ops import Ops
+from wenxin_x.networks.search import beam_search, greedy_search
+from wenxin_x.runtime.backend import Session
 from wenxin_x.wenxin.constants import InstanceName
 from wenxin_x.wenxin.design import Design
 from wenxin_x.wenxin.heads import read_out
 from wenxin_x.wenxin.label_fields import END_ID
-from wenxin_x.wenxin.model import Model
+from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.scoring import score
 
@@ -55,7 +55,7 @@ def generate(ops: Ops, network: Generator[Any], batch: Batch, settings: Mapping[
     return [[ids[ids != END_ID].tolist() for ids in texts]]
 
 
-def run_batch(model: Model, batch: Batch, ops: Ops, *, with_loss: bool) -> tuple[BatchResults, float]:
+def run_batch(model: WenxinNetwork, batch: Batch, ops: Ops, *, with_loss: bool) -> tuple[BatchResults, float]:
     """Return the results, and the summed loss."""
     if isinstance(model, Generator):
         results = generate(ops, model, batch, model.settings)
@@ -69,7 +69,7 @@ def run_batch(model: Model, batch: Batch, ops: Ops, *, with_loss: bool) -> tuple
     return results, ops.to_numpy(model.loss(ops, logits, batch)).item()
 
 
-def evaluate(model: Model, session: Session, rows: ModelRows) -> dict[str, float]:
+def evaluate(model: WenxinNetwork, session: Session, rows: ModelRows) -> dict[str, float]:
     """With several heads, each metric's name starts with its field's."""
     heads = model.design.heads
     gold: BatchResults = [[] for _ in heads]

@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wenxin_x._support.tensor_files import TensorFile
 from wenxin_x.errors import ConfigError
-from wenxin_x.models.sources import Checkpoint, StartingWeights, summarise
-from wenxin_x.models.tensor_files import TensorFile
+from wenxin_x.model_io.sources import StartingWeights, StoredModel, summarise
+from wenxin_x.model_io.weights.files import read_weights
 from wenxin_x.networks.config import NetworkConfig
 from wenxin_x.networks.params import Weights
 from wenxin_x.training.checkpoints import TrainingState, read_checkpoint
-from wenxin_x.weights.files import read_weights
+from wenxin_x.wenxin.check_config import CheckedConfig
 from wenxin_x.wenxin.design import DESIGN_FILE, Design
-from wenxin_x.wenxin.job import Job
-from wenxin_x.wenxin.model import Model
+from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.output import WEIGHTS_FILE
 
 logger = logging.getLogger("wenxin_x")
@@ -27,7 +27,7 @@ class Start(NamedTuple):
     frozen: Sequence[str]
 
 
-def find_start(job: Job, model: Model) -> Start:
+def find_start(job: CheckedConfig, model: WenxinNetwork) -> Start:
     trainer = job.trainer
     if trainer.load_checkpoint:
         return _continued(Path(trainer.load_checkpoint), job, model)
@@ -63,7 +63,7 @@ def _foreign(key: str, path: object) -> ConfigError:
     )
 
 
-def _continued(folder: Path, job: Job, model: Model) -> Start:
+def _continued(folder: Path, job: CheckedConfig, model: WenxinNetwork) -> Start:
     if not ((folder / DESIGN_FILE).is_file() and (folder / "state.json").is_file()):
         raise _foreign("load_checkpoint", folder)
     state, saved = read_checkpoint(folder), Design.load(folder)
@@ -78,7 +78,7 @@ def _continued(folder: Path, job: Job, model: Model) -> Start:
     return Start(state.weights, state, saved.frozen)
 
 
-def _from_own(folder: Path, job: Job, model: Model) -> StartingWeights:
+def _from_own(folder: Path, job: CheckedConfig, model: WenxinNetwork) -> StartingWeights:
     """A head that the checkpoint lacks, or has with other labels, starts anew."""
     stored = TensorFile(folder / WEIGHTS_FILE)
     differing = _differing(stored, model)
@@ -92,12 +92,12 @@ def _from_own(folder: Path, job: Job, model: Model) -> StartingWeights:
     return StartingWeights(loaders, differing, sorted(stored.keys() - _names(model)))
 
 
-def _from_pretrained(folders: list[str], job: Job, model: Model) -> StartingWeights:
+def _from_pretrained(folders: list[str], job: CheckedConfig, model: WenxinNetwork) -> StartingWeights:
     """Where several folders have a weight, the last one's counts."""
     body = job.design.ernie
     assert body is not None
     files: list[Any] = [read_weights(folder) for folder in reversed(folders)]
-    checkpoint = Checkpoint(
+    checkpoint = StoredModel(
         name=", ".join(folders),
         body=body,
         head_dropout=job.design.dropout,
@@ -110,11 +110,11 @@ def _from_pretrained(folders: list[str], job: Job, model: Model) -> StartingWeig
     return checkpoint.weights_for(config, model.params, keep_head=False, seed=job.seed)
 
 
-def _names(model: Model) -> set[str]:
+def _names(model: WenxinNetwork) -> set[str]:
     return {param.name for param in model.params}
 
 
-def _differing(stored: Mapping[str, Weights], model: Model) -> list[str]:
+def _differing(stored: Mapping[str, Weights], model: WenxinNetwork) -> list[str]:
     return [
         each.name for each in model.params if each.name not in stored or stored[each.name].shape != each.shape
     ]

@@ -15,7 +15,7 @@ from wenxin_x.wenxin.constants import InstanceName
 from wenxin_x.wenxin.design import Design, HeadDesign
 from wenxin_x.wenxin.heads import read_out
 from wenxin_x.wenxin.label_fields import START_ID
-from wenxin_x.wenxin.model import Model
+from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.readers import column_name
 from wenxin_x.wenxin.running import BatchResults, generate
 
@@ -32,7 +32,7 @@ def _output_name(head: HeadDesign) -> str:
     )
 
 
-def trace_model(model: Model) -> dict[str, Graph]:
+def trace_model(model: WenxinNetwork) -> dict[str, Graph]:
     """Return the graphs by the names of their files. It needs no framework."""
     if isinstance(model, Generator):
         return dict(zip((_MODEL, _DECODER), trace_generator(model, _feed(model.design)), strict=True))

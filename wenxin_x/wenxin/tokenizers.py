@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from wenxin_x.errors import ConfigError
-from wenxin_x.weights._pickles import AllowListUnpickler
+from wenxin_x.model_io.weights._pickles import AllowListUnpickler
 from wenxin_x.wenxin.registry import Component, register
-from wenxin_x.wenxin.vocabulary import Vocabulary
+from wenxin_x.wenxin.vocabulary import WenxinVocabulary
 
 _WORD_START = "\u2581"  # SentencePiece's mark
 _STRAIGHT = str.maketrans("“”‘’—", "\"\"''-")
@@ -40,7 +40,7 @@ class Tokenizer(Component):
     ) -> None:
         self.split_char, self.unk_token = split_char, unk_token
         self.params = {**self.defaults, **(params or {})}
-        self.vocabulary = Vocabulary(vocab_file, unk_token)
+        self.vocabulary = WenxinVocabulary(vocab_file, unk_token)
         self._set_up()
 
     def _set_up(self) -> None:

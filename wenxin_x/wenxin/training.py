@@ -9,40 +9,41 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._suggest import unknown_name
-from wenxin_x.backend import AdamW, Backend, Execution, open_backend
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.training import with_static_forward
-from wenxin_x.precision import LossScaling
-from wenxin_x.team import Team
+from wenxin_x.runtime.backend import AdamW, Backend, Execution, open_backend
+from wenxin_x.runtime.interrupts import stop_requests
+from wenxin_x.runtime.precision import LossScaling
+from wenxin_x.runtime.team import Team
+from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
+from wenxin_x.runtime.workers.launching import launch
 from wenxin_x.training.checkpoints import TrainingState
-from wenxin_x.training.interrupts import stop_requests
 from wenxin_x.training.run_folder import Run, locked
 from wenxin_x.training.start import open_session
 from wenxin_x.training.stepper import Stepper
+from wenxin_x.wenxin.check_config import SCALING_KEYS, CheckedConfig, Overrides, check_config
 from wenxin_x.wenxin.check_readers import ConfigSource
 from wenxin_x.wenxin.constants import FleetMode, InstanceName
-from wenxin_x.wenxin.job import SCALING_KEYS, Job, Options, check_job
-from wenxin_x.wenxin.model import Model
+from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.output import OutputFolder
 from wenxin_x.wenxin.registry import find, load_plugins, plugin_files
 from wenxin_x.wenxin.running import ModelRows, evaluate
 from wenxin_x.wenxin.starting import find_start
-from wenxin_x.workers import by_leader, join_team, launch, workers_to_launch
 
 logger = logging.getLogger("wenxin_x")
 
 
 def train(param_path: ConfigSource, *, plugins: Iterable[str | os.PathLike[str]] = (), **options: Any) -> Run:
     """Train as a Wenxin config says. `options` override it, and `plugins` are files that register classes."""
-    known = [field.name for field in fields(Options)]
+    known = [field.name for field in fields(Overrides)]
     for name in options.keys() - known:
         raise unknown_name("option for a Wenxin config", name, known)
     if options.get("output") is not None:
         options["output"] = os.fspath(options["output"])
-    given = Options(**{name: value for name, value in options.items() if value is not None})
+    given = Overrides(**{name: value for name, value in options.items() if value is not None})
     load_plugins(plugins)
-    job = check_job(param_path, given)
+    job = check_config(param_path, given)
     if workers := workers_to_launch(given.workers, open_backend(given.backend, job.device)):
         arguments = {
             "config": dict(param_path) if isinstance(param_path, Mapping) else os.fspath(param_path),
@@ -55,19 +56,19 @@ def train(param_path: ConfigSource, *, plugins: Iterable[str | os.PathLike[str]]
     return Run(job.output, metrics)
 
 
-def _classes(job: Job) -> list[type]:
+def _classes(job: CheckedConfig) -> list[type]:
     readers = job.readers.values()
     columns = [field for reader in readers for field in reader.fields.values()]
     parts = [*readers, *columns, *(field.tokenizer for field in columns if field.tokenizer)]
-    return [*map(type, parts), find(Model.kind, job.design.type)]
+    return [*map(type, parts), find(WenxinNetwork.kind, job.design.type)]
 
 
 def _work(arguments: Mapping[str, Any]) -> dict[str, Any]:
     load_plugins(arguments["plugins"])
-    return _run(check_job(arguments["config"], Options(**arguments["options"])))
+    return _run(check_config(arguments["config"], Overrides(**arguments["options"])))
 
 
-def _run(job: Job) -> dict[str, Any]:
+def _run(job: CheckedConfig) -> dict[str, Any]:
     backend = open_backend(job.options.backend, job.device)
     training = _Training(job, backend, join_team(backend))
     with ExitStack() as held:
@@ -78,13 +79,13 @@ def _run(job: Job) -> dict[str, Any]:
 class _Training:
     """All that can be refused is, before anything is written."""
 
-    def __init__(self, job: Job, backend: Backend, team: Team) -> None:
+    def __init__(self, job: CheckedConfig, backend: Backend, team: Team) -> None:
         self.job, self.team, options = job, team, job.options
         precision = job.precision(backend.device)
         if team.leads:
-            job.findings.log_ignored()
+            job.notes.log_ignored()
         self.rows = {name: ModelRows(job.design, reader) for name, reader in job.readers.items()}
-        self.model: Model = find(Model.kind, job.design.type)(job.design)
+        self.model: WenxinNetwork = find(WenxinNetwork.kind, job.design.type)(job.design)
         self.schedule, start = job.schedule(team.size), find_start(job, self.model)
         if start.state and start.state.position.step >= self.schedule.steps:
             raise ConfigError(
@@ -236,5 +237,5 @@ class _Training:
             "evaluations": position.evaluations,
             **self.saved,
             "fleet_mode": self.fleet.value,
-            "ignored": self.job.findings.ignored,
+            "ignored": self.job.notes.ignored,
         }

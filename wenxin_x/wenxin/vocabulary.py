@@ -9,7 +9,7 @@ from wenxin_x.data.vocabulary import vocabulary_lines
 from wenxin_x.errors import DataError, WenxinXWarning
 
 
-class Vocabulary:
+class WenxinVocabulary:
     """Each line is `token`, whose id is the line's number from 0, or `token<tab>id`."""
 
     def __init__(self, path: str | PathLike[str], unk_token: str = "[UNK]") -> None:

@@ -12,7 +12,7 @@ from wenxin_x.networks.seq2seq import LstmSeq2Seq
 from wenxin_x.wenxin.design import Design, HeadKind
 from wenxin_x.wenxin.fields import Role
 from wenxin_x.wenxin.label_fields import START_ID
-from wenxin_x.wenxin.model import ClassificationModel, Model, PairwiseModel
+from wenxin_x.wenxin.model import ClassificationModel, PairwiseModel, WenxinNetwork
 from wenxin_x.wenxin.registry import register
 
 _SIZES = {"vocab_size": 33261, "emb_dim": 128, "hid_dim": 128, "hid_dim2": 96}
@@ -81,7 +81,7 @@ class BowMatchingPairwise(PairwiseModel):
 
 
 @register
-class Seq2SeqAttention(Model, LstmSeq2Seq):
+class Seq2SeqAttention(WenxinNetwork, LstmSeq2Seq):
     defaults: ClassVar[Mapping[str, Any]] = {
         "emb_dim": 128,
         "hid_dim": 256,

@@ -7,9 +7,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.kernels.compiler import Differentiable, Draws, Floats, empty, f32, kernel, softmax_row
-from wenxin_x.kernels.threads import spread
 from wenxin_x.networks.ops import MASKED, DropoutMask
+from wenxin_x.runtime.kernels.compiler import Differentiable, Draws, Floats, empty, f32, kernel, softmax_row
+from wenxin_x.runtime.kernels.threads import spread
 from wenxin_x_paddle.cpu.signals import without_signals
 
 _Matrix: TypeAlias = tuple[np.int64, np.int64, int]  # order, address, step between rows

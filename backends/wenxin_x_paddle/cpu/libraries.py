@@ -13,7 +13,7 @@ from typing import Any
 import llvmlite.binding
 import paddle
 
-from wenxin_x.kernels.threads import use_team
+from wenxin_x.runtime.kernels.threads import use_team
 
 _Region = ctypes.CFUNCTYPE(None, c_void_p)
 # Looking a name up here searches Paddle's own libraries, in the order in which Paddle links them.

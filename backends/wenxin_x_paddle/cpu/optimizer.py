@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from wenxin_x.kernels import adamw
+from wenxin_x.runtime.kernels import adamw
 from wenxin_x_paddle.cpu.tensors import view
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.kernels.compiler import Differentiable, Floats, empty, in_order
-from wenxin_x.kernels.threads import spread
+from wenxin_x.runtime.kernels.compiler import Differentiable, Floats, empty, in_order
+from wenxin_x.runtime.kernels.threads import spread
 from wenxin_x_paddle.cpu.libraries import bfloat16_gemm, float32_gemm
 from wenxin_x_paddle.cpu.signals import without_signals
 

@@ -8,7 +8,7 @@ import numpy as np
 import paddle
 from paddle.autograd import PyLayer
 
-from wenxin_x.kernels.compiler import Differentiable, Floats
+from wenxin_x.runtime.kernels.compiler import Differentiable, Floats
 
 _PLACE = paddle.CPUPlace()
 

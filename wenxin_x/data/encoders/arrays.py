@@ -40,7 +40,7 @@ def never_empty(rows: Ragged, filler: int) -> Ragged:
     return Ragged.from_lengths(values, np.maximum(lengths, 1))
 
 
-class Layout:
+class TokenPlaces:
     """Where each text's tokens fall once a template's special tokens are around them."""
 
     def __init__(self, template: "Template", lengths: Sequence[Numbers]) -> None:

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from wenxin_x.data.encoders.arrays import Layout, Numbers, cut, never_empty, ranges, slices, windows
+from wenxin_x.data.encoders.arrays import Numbers, TokenPlaces, cut, never_empty, ranges, slices, windows
 from wenxin_x.data.examples import Answer, Example
 from wenxin_x.data.rows import Column
 from wenxin_x.data.tokenizers.base import Spans, Tokenizer
@@ -34,15 +34,15 @@ def encode_reading(
     example, first, lengths = windows(passage_lengths, room, step)
     starts = tokens.ids.offsets[passage[example]] + first
     source = ranges(starts, lengths)
-    layout = Layout(template, [asked[example], lengths])
-    input_ids = layout.ids(cut(questions, asked)[example], slices(tokens.ids.values, starts, lengths))
+    places = TokenPlaces(template, [asked[example], lengths])
+    input_ids = places.ids(cut(questions, asked)[example], slices(tokens.ids.values, starts, lengths))
 
     columns: dict[str, Column] = {"example": example, "input_ids": input_ids}
     if tokenizer.gives_type_ids or not tokenizer.pretrained:
-        columns["token_type_ids"] = layout.type_ids()
+        columns["token_type_ids"] = places.type_ids()
     columns["input_length"] = (input_ids.lengths + (questions.lengths - asked)[example]).astype(np.int32)
-    columns["token_start"] = layout.along_last_text(tokens.start.values[source], -1)
-    columns["token_end"] = layout.along_last_text(tokens.end.values[source], -1)
+    columns["token_start"] = places.along_last_text(tokens.start.values[source], -1)
+    columns["token_end"] = places.along_last_text(tokens.end.values[source], -1)
     if targets:
         spans = [_answer_tokens(item, tokens, number) for item, number in zip(examples, passage, strict=True)]
         begin, end = np.array(spans, np.int64).reshape(-1, 2)[example].T

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from datasets_cache import Ragged
-from wenxin_x.data.encoders.arrays import Layout, Numbers, never_empty, ranges, windows
+from wenxin_x.data.encoders.arrays import Numbers, TokenPlaces, never_empty, ranges, windows
 from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import IGNORE, Column
 from wenxin_x.data.tokenizers.base import Tokenizer
@@ -69,15 +69,15 @@ def encode_tagging(
     room = ids.lengths if limit is None else limit - tokenizer.single.size
     example, first, lengths = windows(ids.lengths, room, step)
     source = ranges(ids.offsets[example] + first, lengths)
-    layout = Layout(tokenizer.single, [lengths])
+    places = TokenPlaces(tokenizer.single, [lengths])
 
     columns: dict[str, Column] = {"example": example}
-    columns["input_ids"] = layout.ids(Ragged.from_lengths(ids.values[source], lengths))
+    columns["input_ids"] = places.ids(Ragged.from_lengths(ids.values[source], lengths))
     if tokenizer.gives_type_ids:
-        columns["token_type_ids"] = layout.type_ids()
+        columns["token_type_ids"] = places.type_ids()
     columns["input_length"] = (lengths + tokenizer.single.size).astype(np.int32)
     word_index = by_token(ranges(np.zeros_like(word_counts), word_counts), -1)
-    columns["word_index"] = layout.along_last_text(word_index.values[source], -1)
+    columns["word_index"] = places.along_last_text(word_index.values[source], -1)
     if tags is not None:
-        columns["tags"] = layout.along_last_text(by_token(tags.values, IGNORE).values[source], IGNORE)
+        columns["tags"] = places.along_last_text(by_token(tags.values, IGNORE).values[source], IGNORE)
     return columns

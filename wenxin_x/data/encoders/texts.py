@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from datasets_cache import Ragged
-from wenxin_x.data.encoders.arrays import Layout, Numbers, cut, never_empty
+from wenxin_x.data.encoders.arrays import Numbers, TokenPlaces, cut, never_empty
 from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import Column
 from wenxin_x.data.tokenizers.base import Template, Tokenizer
@@ -22,10 +22,10 @@ def encode_single(
         ids = never_empty(ids, tokenizer.unk_id)
     full = ids.lengths
     kept = full if limit is None else np.minimum(full, limit - template.size)
-    layout = Layout(template, [kept])
-    columns: dict[str, Column] = {f"{name}_ids": layout.ids(cut(ids, kept, tokenizer.truncation_side))}
+    places = TokenPlaces(template, [kept])
+    columns: dict[str, Column] = {f"{name}_ids": places.ids(cut(ids, kept, tokenizer.truncation_side))}
     if name == "input" and tokenizer.gives_type_ids:
-        columns["token_type_ids"] = layout.type_ids()
+        columns["token_type_ids"] = places.type_ids()
     columns[f"{name}_length"] = (full + template.size).astype(np.int32)
     return columns
 
@@ -49,13 +49,13 @@ def encode_joined(
     kept = [first.lengths, second.lengths]
     if limit is not None:
         kept = _share_room(first, second, limit - template.size, strategy, examples)
-    layout = Layout(template, kept)
+    places = TokenPlaces(template, kept)
     side = tokenizer.truncation_side
     columns: dict[str, Column] = {
-        "input_ids": layout.ids(cut(first, kept[0], side), cut(second, kept[1], side))
+        "input_ids": places.ids(cut(first, kept[0], side), cut(second, kept[1], side))
     }
     if tokenizer.gives_type_ids:
-        columns["token_type_ids"] = layout.type_ids()
+        columns["token_type_ids"] = places.type_ids()
     columns["input_length"] = (first.lengths + second.lengths + template.size).astype(np.int32)
     return columns
 

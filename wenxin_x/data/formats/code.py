@@ -62,7 +62,8 @@ def _describe(value: Any, seen: dict[int, object]) -> Any:
     if isinstance(value, functools.partial):
         return _describe((value.func, value.args, value.keywords), seen)
     if isinstance(value, ModuleType):
-        return value.__name__, str(getattr(value, "__version__", ""))
+        # An upgrade of ours must not orphan the cache of a hook that mentions `wenxin_x`.
+        return value.__name__, "" if value.__name__ == "wenxin_x" else str(getattr(value, "__version__", ""))
     if isinstance(value, type):
         return _describe_class(value, seen)
     for wrapped in ("__wrapped__", "fget"):  # lru_cache, staticmethod, property

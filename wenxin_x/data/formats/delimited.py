@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.header import Head, find_shape, header_row, usual_width
-from wenxin_x.data.formats.layout import ROLES, Layout, Notes, Rows, shown
+from wenxin_x.data.formats.options import ROLES, Notes, ReadOptions, Rows, shown
 from wenxin_x.data.formats.text import (
     BLANK,
     MAX_ROW_CHARACTERS,
@@ -39,13 +39,13 @@ class Dialect(NamedTuple):
         return f"put one {separator} between fields, and no {separator} or line break inside the text."
 
 
-def delimited_rows(path: Path, layout: Layout, notes: Notes) -> Rows:
+def delimited_rows(path: Path, options: ReadOptions, notes: Notes) -> Rows:
     file = str(path)
-    dialect = find_dialect(path, layout)
-    head = _head(_split(read_lines(path, layout.encoding), dialect, file))
+    dialect = find_dialect(path, options)
+    head = _head(_split(read_lines(path, options.encoding), dialect, file))
     if not head:
         return
-    names, positions, header_line = find_shape(head, layout, file)
+    names, positions, header_line = find_shape(head, options, file)
     if title_rows := sum(line < header_line for line, _ in head):
         notes["title lines above the header skipped"] += title_rows
 
@@ -57,8 +57,8 @@ def delimited_rows(path: Path, layout: Layout, notes: Notes) -> Rows:
     pick = itemgetter(*(positions.get(role, -1) for role in ROLES))
     text_column = positions["text"]
     header = names[text_column] if header_line else None
-    blank_is_input = width == 1 and layout.purpose == "predict"
-    for line, cells in _split(read_lines(path, layout.encoding), dialect, file):
+    blank_is_input = width == 1 and options.purpose == "predict"
+    for line, cells in _split(read_lines(path, options.encoding), dialect, file):
         if line <= header_line:
             continue
         if not isinstance(cells, list):
@@ -72,7 +72,7 @@ def delimited_rows(path: Path, layout: Layout, notes: Notes) -> Rows:
             elif len(cells) < width or "".join(cells[width:]).strip(BLANK):
                 expected = f"{width} column{'s' * (width > 1)} ({', '.join(names)})"
                 reason = f"expected {expected}, found {len(cells)}, starting {shown(cells[0])}"
-                yield Rejected(file, line, reason, dialect.advice(), "columns" in layout.known_faults)
+                yield Rejected(file, line, reason, dialect.advice(), "columns" in options.known_faults)
                 continue
         elif cells[text_column] == header and width > 1 and cells == names:
             notes["repeated headers skipped"] += 1
@@ -82,24 +82,26 @@ def delimited_rows(path: Path, layout: Layout, notes: Notes) -> Rows:
         yield line, pick(row)
 
 
-def find_dialect(path: Path, layout: Layout) -> Dialect:
-    is_csv = layout.format == "csv" or (layout.format is None and format_suffix(path) == ".csv")
-    lines = first_lines(path, layout.encoding, _HEAD_ROWS)
+def find_dialect(path: Path, options: ReadOptions) -> Dialect:
+    is_csv = options.format == "csv" or (options.format is None and format_suffix(path) == ".csv")
+    lines = first_lines(path, options.encoding, _HEAD_ROWS)
     quoted_tabs = Dialect("\t", quoted=True)
     tabs = (
         quoted_tabs
-        if is_csv or layout.quoted_tsv or _quotes_everything(lines, layout)
+        if is_csv or options.quoted_tsv or _quotes_everything(lines, options)
         else Dialect("\t", quoted=False)
     )
-    if layout.delimiter:
+    if options.delimiter:
         return (
-            tabs if layout.delimiter == "\t" else Dialect(layout.delimiter, is_csv or layout.format is None)
+            tabs
+            if options.delimiter == "\t"
+            else Dialect(options.delimiter, is_csv or options.format is None)
         )
 
     others = [Dialect(delimiter, quoted=True) for delimiter in ",;|"]
     choices = [*others, tabs] if is_csv else [tabs, *others]
     heads = {dialect: _head(_split(lines, dialect, str(path))) for dialect in choices}
-    headers = {dialect: header_row(head, layout) for dialect, head in heads.items()}
+    headers = {dialect: header_row(head, options) for dialect, head in heads.items()}
     for dialect, head in heads.items():
         row = headers[dialect]
         # A sentence such as "No, comment" is not a header unless the rows below agree with it.
@@ -108,18 +110,18 @@ def find_dialect(path: Path, layout: Layout) -> Dialect:
             return dialect._replace(spaced=spaced)
         if dialect == tabs and not is_csv and usual_width(head) > 1:
             return tabs
-    one_column = headers[tabs] == 0 and not layout.needs_labels  # its commas are then text
+    one_column = headers[tabs] == 0 and not options.needs_labels  # its commas are then text
     if not is_csv or one_column:
         return tabs
     # With no header to go by, take the separator that cuts the most rows into the same number of cells.
     return max(choices, key=lambda dialect: _agreeing_rows(heads[dialect]))
 
 
-def looks_like_table(path: Path, layout: Layout) -> bool:
+def looks_like_table(path: Path, options: ReadOptions) -> bool:
     """Whether a file of no telling name has columns, rather than one text a line."""
-    dialect = find_dialect(path, layout)
-    head = _head(_split(first_lines(path, layout.encoding, _HEAD_ROWS), dialect, str(path)))
-    if format_suffix(path) == ".tsv" and header_row(head, layout) is not None:
+    dialect = find_dialect(path, options)
+    head = _head(_split(first_lines(path, options.encoding, _HEAD_ROWS), dialect, str(path)))
+    if format_suffix(path) == ".tsv" and header_row(head, options) is not None:
         return True
     return _is_table(head)
 
@@ -133,13 +135,13 @@ def _is_table(head: Head) -> bool:
     return 2 * sum(len(cells) > 1 for _, cells in head) > len(head)
 
 
-def _quotes_everything(lines: list[str], layout: Layout) -> bool:
+def _quotes_everything(lines: list[str], options: ReadOptions) -> bool:
     """A TSV that quotes its header, or every cell of every row, cannot mean its quotes as text."""
     rows = [line.split("\t") for line in lines]
     quoted = [all(map(_QUOTED.fullmatch, cells)) for cells in rows]
     if not rows or not quoted[0]:
         return False
-    named = header_row([(1, [cell[1:-1] for cell in rows[0]])], layout) == 0
+    named = header_row([(1, [cell[1:-1] for cell in rows[0]])], options) == 0
     return named or (all(quoted) and len(rows[0]) > 1)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.delimited import delimited_rows, looks_like_table
-from wenxin_x.data.formats.layout import Layout, Notes, Rows
 from wenxin_x.data.formats.objects import mindrecord_records, parquet_records
+from wenxin_x.data.formats.options import Notes, ReadOptions, Rows
 from wenxin_x.data.formats.questions import question_examples, squad_rows
 from wenxin_x.data.formats.records import document_prefix, json_records, record_rows
 from wenxin_x.data.formats.tagged import conll_examples, looks_like_columns, tagged_examples
@@ -41,61 +41,61 @@ _NOT_TEXT = {
 }
 
 
-def find_format(path: Path, layout: Layout) -> str:
-    if layout.format:
-        return layout.format
+def find_format(path: Path, options: ReadOptions) -> str:
+    if options.format:
+        return options.format
     suffix = format_suffix(path)
     if suffix in _NOT_TEXT:
         kind, fix = _NOT_TEXT[suffix]
         raise DataError(f"{path}: this is {kind}, not a data file that can be read.\nFix: {fix}.")
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
-    if suffix != ".tsv" and next(read_blocks(path, layout.encoding), "").lstrip().startswith('{"'):
+    if suffix != ".tsv" and next(read_blocks(path, options.encoding), "").lstrip().startswith('{"'):
         return "json"
-    if layout.family == "tagging":
+    if options.family == "tagging":
         if suffix in _TAGGING_BY_SUFFIX:
             return _TAGGING_BY_SUFFIX[suffix]
-        if looks_like_columns(path, layout):
+        if looks_like_columns(path, options):
             return "conll"
-    asked_for_columns = layout.purpose == "predict" and layout.columns
-    if layout.needs_labels or layout.needs_pair or asked_for_columns or looks_like_table(path, layout):
+    asked_for_columns = options.purpose == "predict" and options.columns
+    if options.needs_labels or options.needs_pair or asked_for_columns or looks_like_table(path, options):
         return "tsv"
     return "lines"
 
 
-def file_examples(path: Path, layout: Layout, notes: Notes) -> Iterator[Example | Rejected]:
-    file, kind = str(path), find_format(path, layout)
+def file_examples(path: Path, options: ReadOptions, notes: Notes) -> Iterator[Example | Rejected]:
+    file, kind = str(path), find_format(path, options)
     if kind in ("conll", "conllu"):
-        return conll_examples(path, layout, notes, conllu=kind == "conllu")
+        return conll_examples(path, options, notes, conllu=kind == "conllu")
     if kind in ("tsv", "csv"):
-        return row_examples(delimited_rows(path, layout, notes), layout, file, notes, decoded=True)
+        return row_examples(delimited_rows(path, options, notes), options, file, notes, decoded=True)
     if kind == "lines":
-        rows = _plain_rows(path, layout)
-    elif kind == "json" and (articles := _squad_prefix(path, layout)) is not None:
-        rows = squad_rows(path, layout, articles)
+        rows = _plain_rows(path, options)
+    elif kind == "json" and (articles := _squad_prefix(path, options)) is not None:
+        rows = squad_rows(path, options, articles)
     elif kind == "json":
-        rows = record_rows(json_records(path, layout), layout, file)
+        rows = record_rows(json_records(path, options), options, file)
     else:
         records = parquet_records(path) if kind == "parquet" else mindrecord_records(path)
-        rows = record_rows(enumerate(records, 1), layout, file)
-    return row_examples(rows, layout, file, notes)
+        rows = record_rows(enumerate(records, 1), options, file)
+    return row_examples(rows, options, file, notes)
 
 
 def row_examples(
-    rows: Rows, layout: Layout, file: str, notes: Notes, *, decoded: bool = False
+    rows: Rows, options: ReadOptions, file: str, notes: Notes, *, decoded: bool = False
 ) -> Iterator[Example | Rejected]:
-    if layout.family == "tagging":
-        return tagged_examples(rows, layout, file, notes)
-    if layout.family == "reading":
-        return question_examples(rows, layout, file, notes)
-    return table_examples(rows, layout, file, decoded=decoded)
+    if options.family == "tagging":
+        return tagged_examples(rows, options, file, notes)
+    if options.family == "reading":
+        return question_examples(rows, options, file, notes)
+    return table_examples(rows, options, file, decoded=decoded)
 
 
-def parallel_examples(source: Path, target: Path, layout: Layout) -> Iterator[Example | Rejected]:
+def parallel_examples(source: Path, target: Path, options: ReadOptions) -> Iterator[Example | Rejected]:
     """Line n of `target` is what line n of `source` should become."""
 
     def rows() -> Rows:
-        pairs = zip_longest(read_lines(source, layout.encoding), read_lines(target, layout.encoding))
+        pairs = zip_longest(read_lines(source, options.encoding), read_lines(target, options.encoding))
         for line, (text, reference) in enumerate(pairs, 1):
             if not text and not reference:
                 continue
@@ -107,17 +107,17 @@ def parallel_examples(source: Path, target: Path, layout: Layout) -> Iterator[Ex
                 )
             yield line, (text, None, None, reference, None, None)
 
-    return table_examples(rows(), layout, str(source), decoded=True)
+    return table_examples(rows(), options, str(source), decoded=True)
 
 
-def _plain_rows(path: Path, layout: Layout) -> Rows:
-    for line, text in enumerate(read_lines(path, layout.encoding), 1):
-        if text or layout.purpose == "predict":
+def _plain_rows(path: Path, options: ReadOptions) -> Rows:
+    for line, text in enumerate(read_lines(path, options.encoding), 1):
+        if text or options.purpose == "predict":
             yield line, (text, None, None, None, None, None)
 
 
-def _squad_prefix(path: Path, layout: Layout) -> str | None:
+def _squad_prefix(path: Path, options: ReadOptions) -> str | None:
     """Where the articles are, if the file is nested as SQuAD is."""
-    if layout.family != "reading" or not _PARAGRAPHS.search(next(read_blocks(path, layout.encoding), "")):
+    if options.family != "reading" or not _PARAGRAPHS.search(next(read_blocks(path, options.encoding), "")):
         return None
-    return document_prefix(path, layout) or ""
+    return document_prefix(path, options) or ""

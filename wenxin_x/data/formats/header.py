@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from wenxin_x.data.formats.layout import (
+from wenxin_x.data.formats.options import (
     ROLES,
-    Layout,
+    ReadOptions,
     column_number,
     find_columns,
     name_key,
@@ -32,22 +32,22 @@ class Shape(NamedTuple):
     header_line: int = 0  # 0 where there is no header
 
 
-def find_shape(head: Head, layout: Layout, file: str) -> Shape:
-    row = None if layout.header is False else header_row(head, layout)
-    if row is None and layout.header:
+def find_shape(head: Head, options: ReadOptions, file: str) -> Shape:
+    row = None if options.header is False else header_row(head, options)
+    if row is None and options.header:
         row = 0
     if row is None:
-        return _headerless_shape(head, layout, file)
+        return _headerless_shape(head, options, file)
     line, names = head[row][0], _trimmed(head[row][1])
-    return Shape(names, find_columns(names, layout, f"{file}:{line}"), line)
+    return Shape(names, find_columns(names, options, f"{file}:{line}"), line)
 
 
-def header_row(head: Head, layout: Layout) -> int | None:
+def header_row(head: Head, options: ReadOptions) -> int | None:
     """The first row that names the columns; narrower rows above it are a title."""
     known = {
         name_key(name)
         for role in ROLES
-        for name in (*layout.names_for(role), *usual_names(layout.family, role))
+        for name in (*options.names_for(role), *usual_names(options.family, role))
         if column_number(name) is None
     }
     width, widest_above, lone_name = usual_width(head), 0, None
@@ -77,34 +77,34 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
-def _headerless_shape(head: Head, layout: Layout, file: str) -> Shape:
+def _headerless_shape(head: Head, options: ReadOptions, file: str) -> Shape:
     width = usual_width(head)
     rows = [cells for _, cells in head if len(cells) == width]
     width = max(len(_trimmed(cells)) for cells in rows)
     place = f"{file}:{head[0][0]}"
 
-    declared = [names for names in layout.column_names if len(names) == width]
-    numbered = any(column_number(column) for column in layout.columns.values())
-    if not declared and layout.needs_labels and not numbered:
-        declared = list(layout.column_names)  # the rows that do not fit are then reported one by one
+    declared = [names for names in options.column_names if len(names) == width]
+    numbered = any(column_number(column) for column in options.columns.values())
+    if not declared and options.needs_labels and not numbered:
+        declared = list(options.column_names)  # the rows that do not fit are then reported one by one
     if declared:
-        return Shape(list(declared[0]), find_columns(declared[0], layout, place))
+        return Shape(list(declared[0]), find_columns(declared[0], options, place))
 
     names = [f"column {number}" for number in range(1, width + 1)]
-    if "text" in layout.columns and column_number(layout.columns["text"]) is None:
+    if "text" in options.columns and column_number(options.columns["text"]) is None:
         # A column was asked for by name, and no row has it: show what the first full row has.
-        return Shape(names, find_columns(rows[0], layout, place))
-    remembered = (column_number(layout.preferred.get(role)) for role in ("text", "text_pair"))
+        return Shape(names, find_columns(rows[0], options, place))
+    remembered = (column_number(options.preferred.get(role)) for role in ("text", "text_pair"))
     if numbered or 0 < max(number or 0 for number in remembered) <= width:
-        positions = find_columns(names, _with_remaining_column(layout, width), place)
+        positions = find_columns(names, _with_remaining_column(options, width), place)
     else:
-        positions = _usual_order(rows, width, layout, place)
+        positions = _usual_order(rows, width, options, place)
         described = ", ".join(f"{role} in column {position + 1}" for role, position in positions.items())
         logger.info("%s has no header; reading %s.", file, described)
 
-    if layout.header is None and "label" in positions and layout.family != "generation":
+    if options.header is None and "label" in positions and options.family != "generation":
         labels = [cells[positions["label"]] for cells in rows]
-        if _first_stands_out(labels, by_rarity=not numbered and layout.family != "tagging"):
+        if _first_stands_out(labels, by_rarity=not numbered and options.family != "tagging"):
             if numbered:
                 return Shape(rows[0][:width], positions, next(n for n, cells in head if cells is rows[0]))
             hint = f" It may be a header or a title, as {shown(labels[0])} is unlike the labels below it."
@@ -112,30 +112,30 @@ def _headerless_shape(head: Head, layout: Layout, file: str) -> Shape:
     return Shape(names, positions)
 
 
-def _with_remaining_column(layout: Layout, width: int) -> Layout:
+def _with_remaining_column(options: ReadOptions, width: int) -> ReadOptions:
     """Of two columns, naming one is enough."""
-    given = {role: column_number(layout.columns.get(role)) for role in ("text", "label")}
-    if width != 2 or layout.needs_pair or not (number := given["text"] or given["label"]):
-        return layout
-    return replace(layout, preferred={"text": 3 - number, "label": 3 - number})
+    given = {role: column_number(options.columns.get(role)) for role in ("text", "label")}
+    if width != 2 or options.needs_pair or not (number := given["text"] or given["label"]):
+        return options
+    return replace(options, preferred={"text": 3 - number, "label": 3 - number})
 
 
-def _usual_order(rows: list[list[str]], width: int, layout: Layout, place: str) -> dict[str, int]:
+def _usual_order(rows: list[list[str]], width: int, options: ReadOptions, place: str) -> dict[str, int]:
     """Texts in order, with the label before or after them."""
-    pair = layout.needs_pair or (layout.family == "regression" and width == 3)
-    if layout.purpose == "predict" and layout.family == "regression" and width == 2:
+    pair = options.needs_pair or (options.family == "regression" and width == 3)
+    if options.purpose == "predict" and options.family == "regression" and width == 2:
         pair = not any(_numeric([cells[column] for cells in rows]) for column in (0, 1))
     texts = ["text", "text_pair"] if pair else ["text"]
-    if width == len(texts) and not layout.needs_labels:
+    if width == len(texts) and not options.needs_labels:
         return {role: position for position, role in enumerate(texts)}
-    if width != len(texts) + 1 or (layout.family == "reading" and layout.needs_labels):
+    if width != len(texts) + 1 or (options.family == "reading" and options.needs_labels):
         raise _unknown_columns(rows[0], place)
 
     first, last = ([cells[column] for cells in rows] for column in (0, width - 1))
     order = [*texts, "label"]
-    if layout.family not in ("generation", "tagging") and _label_likeness(first) > _label_likeness(last):
+    if options.family not in ("generation", "tagging") and _label_likeness(first) > _label_likeness(last):
         order = ["label", *texts]
-    elif layout.family == "pair" and len(last) >= 3 and not _label_likeness(last):
+    elif options.family == "pair" and len(last) >= 3 and not _label_likeness(last):
         order = [*texts, "text_negative"]
     return {role: position for position, role in enumerate(order)}
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from wenxin_x.data.formats.layout import Layout
+from wenxin_x.data.formats.options import ReadOptions
 from wenxin_x.errors import ConfigError, DataError
 
 _BATCH_ROWS = 1024
@@ -45,14 +45,14 @@ def object_name(data: object) -> str:
     return f"<{getattr(data, '__name__', type(data).__name__)}>"
 
 
-def object_records(data: Any, layout: Layout) -> Iterator[Any]:
+def object_records(data: Any, options: ReadOptions) -> Iterator[Any]:
     """The rows of a `datasets.Dataset`, a DataFrame, a list or a generator function, as plain values."""
     if is_instance(data, "datasets", "Dataset"):
         batches = (table.to_pylist() for table in data.with_format("arrow").iter(_BATCH_ROWS))
         return _named_labels(batches, data.features.to_dict())
     if is_instance(data, "pandas", "DataFrame"):
         return _frame_records(data)
-    return (_named(row, layout) for row in (data() if callable(data) else data))
+    return (_named(row, options) for row in (data() if callable(data) else data))
 
 
 def load_hub_splits(name: str) -> Mapping[str, Any]:
@@ -75,17 +75,17 @@ def _frame_records(frame: Any) -> Iterator[dict[str, Any]]:
         yield from map(_plain_record, part.where(part.notna(), None).to_dict("records"))
 
 
-def _named(row: Any, layout: Layout) -> Any:
+def _named(row: Any, options: ReadOptions) -> Any:
     """A tuple holds the texts, then the label, unless the columns were chosen."""
     if hasattr(row, "_asdict"):
         row = row._asdict()
     elif isinstance(row, tuple | list):
-        pair = layout.needs_pair or (layout.family == "regression" and len(row) == 3)
+        pair = options.needs_pair or (options.family == "regression" and len(row) == 3)
         roles = ("text", "text_pair", "label") if pair else ("text", "label")
-        if layout.columns:
+        if options.columns:
             row = {f"column {number}": value for number, value in enumerate(row, 1)}
         elif len(row) <= len(roles):
-            row = {layout.names_for(role)[0]: value for role, value in zip(roles, row, strict=False)}
+            row = {options.names_for(role)[0]: value for role, value in zip(roles, row, strict=False)}
     return _plain_record(row) if isinstance(row, Mapping) else row
 
 

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from wenxin_x.data.examples import Answer, Example, Rejected
-from wenxin_x.data.formats.layout import Layout, Notes, Rows, shown
+from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, shown
 from wenxin_x.data.formats.records import json_items
 from wenxin_x.data.formats.values import RowFault, as_id, as_list, as_text, checked_text
 
 
-def squad_rows(path: Path, layout: Layout, articles: str) -> Rows:
+def squad_rows(path: Path, options: ReadOptions, articles: str) -> Rows:
     """One row a question, numbered through the file. Only one paragraph is in memory at a time."""
     file, number = str(path), 0
     fix = 'give each paragraph a "context" and a list "qas" of objects with a "question".'
-    for paragraph in json_items(path, layout.encoding, f"{articles}.paragraphs.item".lstrip(".")):
+    for paragraph in json_items(path, options.encoding, f"{articles}.paragraphs.item".lstrip(".")):
         questions = paragraph.get("qas") if isinstance(paragraph, dict) else None
         for question in questions if isinstance(questions, list) else [None]:
             number += 1
@@ -24,7 +24,7 @@ def squad_rows(path: Path, layout: Layout, articles: str) -> Rows:
             answers = question.get("answers")
             if question.get("is_impossible") in (True, "true", "True"):
                 answers = []
-            elif not answers and "is_impossible" not in question and not layout.needs_labels:
+            elif not answers and "is_impossible" not in question and not options.needs_labels:
                 answers = None  # test files hide their answers this way
             yield (
                 number,
@@ -32,18 +32,20 @@ def squad_rows(path: Path, layout: Layout, articles: str) -> Rows:
             )
 
 
-def question_examples(rows: Rows, layout: Layout, file: str, notes: Notes) -> Iterator[Example | Rejected]:
+def question_examples(
+    rows: Rows, options: ReadOptions, file: str, notes: Notes
+) -> Iterator[Example | Rejected]:
     for row in rows:
         if isinstance(row, Rejected):
             yield row
             continue
         line, (passage, question, _, given, key, starts) = row
         try:
-            passage = checked_text(passage, "passage", layout, file, line)
-            question = checked_text(question, "question", layout, file, line)
-            if given is None and layout.needs_labels:
+            passage = checked_text(passage, "passage", options, file, line)
+            question = checked_text(question, "question", options, file, line)
+            if given is None and options.needs_labels:
                 raise RowFault("the answers are missing", "add them; an empty list marks it unanswerable.")
-            answers = None if given is None else _placed(_answers(given, starts), passage, layout, notes)
+            answers = None if given is None else _placed(_answers(given, starts), passage, options, notes)
             yield Example(passage, answers, question, file, line, as_id(key))
         except RowFault as fault:
             rejected = fault.at(file, line)
@@ -78,7 +80,7 @@ def _answers(given: Any, starts: Any) -> list[Answer]:
     return [answer for answer in answers if answer.text.strip()]
 
 
-def _placed(answers: list[Answer], passage: str, layout: Layout, notes: Notes) -> tuple[Answer, ...]:
+def _placed(answers: list[Answer], passage: str, options: ReadOptions, notes: Notes) -> tuple[Answer, ...]:
     """Return the answers with offsets that hold, then those that can only be scored by their text."""
     placed, lost = [], []
     for answer in answers:
@@ -88,13 +90,13 @@ def _placed(answers: list[Answer], passage: str, layout: Layout, notes: Notes) -
         elif start < 0 and passage.count(text) == 1:  # no offset was given, and only one can be meant
             placed.append(Answer(text, passage.index(text)))
             notes["missing answer offsets filled in"] += 1
-        elif layout.repair_answers and text in passage:
+        elif options.repair_answers and text in passage:
             placed.append(Answer(text, _nearest(text, passage, start)))
             notes["answer offsets repaired"] += 1
         else:
             lost.append(answer)
-    if lost and layout.purpose == "train" and not (placed and layout.repair_answers):
-        raise _misplaced(lost[0], passage, layout)
+    if lost and options.purpose == "train" and not (placed and options.repair_answers):
+        raise _misplaced(lost[0], passage, options)
     if lost:
         notes["answers not at their offset, scored by text"] += len(lost)
     return (*placed, *(Answer(answer.text, -1) for answer in lost))
@@ -106,7 +108,7 @@ def _nearest(text: str, passage: str, start: int) -> int:
     return min((place for place in (before, after) if place >= 0), key=lambda place: abs(place - start))
 
 
-def _misplaced(answer: Answer, passage: str, layout: Layout) -> RowFault:
+def _misplaced(answer: Answer, passage: str, options: ReadOptions) -> RowFault:
     text, start = answer
     if text not in passage:
         reason, fix = f"the answer {shown(text)} is not in the passage", "copy it from the passage exactly."
@@ -117,4 +119,4 @@ def _misplaced(answer: Answer, passage: str, layout: Layout) -> RowFault:
         )
         reason = f"the answer {shown(text)} {where}"
         fix = "correct answer_start, or take the nearest match with --repair-answers (repair_answers=True)."
-    return RowFault(reason, fix, expected="answers" in layout.known_faults)
+    return RowFault(reason, fix, expected="answers" in options.known_faults)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from wenxin_x.data.examples import Rejected
-from wenxin_x.data.formats.layout import ROLES, Layout, Rows, find_columns, shown
+from wenxin_x.data.formats.options import ROLES, ReadOptions, Rows, find_columns, shown
 from wenxin_x.data.formats.text import (
     BLANK,
     BLOCK_BYTES,
@@ -25,13 +25,13 @@ _HEAD_RECORDS = 20
 _DECODER = json.JSONDecoder(parse_float=str, strict=False)
 
 
-def record_rows(records: Records, layout: Layout, file: str) -> Rows:
+def record_rows(records: Records, options: ReadOptions, file: str) -> Rows:
     """Pick each role's field. The first records say which fields there are."""
     stream = iter(records)
     head = list(islice(stream, _HEAD_RECORDS))
     mappings = [item[1] for item in head if not isinstance(item, Rejected) and isinstance(item[1], Mapping)]
     names = list(dict.fromkeys(name for record in mappings for name in record))
-    found = find_columns([str(name) for name in names], layout, file) if mappings else {}
+    found = find_columns([str(name) for name in names], options, file) if mappings else {}
     keys = [names[found[role]] if role in found else None for role in ROLES]
     texts = [key for key in keys[:3] if key is not None]
 
@@ -40,7 +40,7 @@ def record_rows(records: Records, layout: Layout, file: str) -> Rows:
             yield item
             continue
         line, record = item
-        if isinstance(record, str) and not layout.needs_labels and not layout.needs_pair:
+        if isinstance(record, str) and not options.needs_labels and not options.needs_pair:
             yield line, (record, *[None] * (len(ROLES) - 1))
         elif not isinstance(record, dict | Mapping):
             fix = 'write each example with named fields, such as {"text": "...", "label": "..."}.'
@@ -57,12 +57,12 @@ def record_rows(records: Records, layout: Layout, file: str) -> Rows:
             yield line, tuple(values)
 
 
-def json_records(path: Path, layout: Layout) -> Records:
+def json_records(path: Path, options: ReadOptions) -> Records:
     """The records of JSON lines, of a JSON array, or of an object that wraps such an array."""
-    prefix = document_prefix(path, layout)
+    prefix = document_prefix(path, options)
     if prefix is None:
-        return json_lines(path, layout.encoding)
-    return enumerate(json_items(path, layout.encoding, prefix), 1)
+        return json_lines(path, options.encoding)
+    return enumerate(json_items(path, options.encoding, prefix), 1)
 
 
 def json_lines(path: Path, encoding: str) -> Records:
@@ -78,15 +78,15 @@ def json_lines(path: Path, encoding: str) -> Records:
             )
 
 
-def document_prefix(path: Path, layout: Layout) -> str | None:
+def document_prefix(path: Path, options: ReadOptions) -> str | None:
     """Where the records are, in ijson's notation; None for JSON lines, which are often named .json."""
-    start = next(read_blocks(path, layout.encoding), "").lstrip()
+    start = next(read_blocks(path, options.encoding), "").lstrip()
     first, _, rest = start.partition("\n")
     if rest.strip() and _parses(first):
         return None
     if start.startswith("["):
         return "item"
-    if start.startswith("{") and (wrapper := _wrapper_key(path, layout)):
+    if start.startswith("{") and (wrapper := _wrapper_key(path, options)):
         return f"{wrapper}.item"
     return "" if first.strip() == "{" else None  # indented objects, one after another
 
@@ -137,13 +137,13 @@ def _parses(text: str) -> bool:
     return True
 
 
-def _wrapper_key(path: Path, layout: Layout) -> str | None:
+def _wrapper_key(path: Path, options: ReadOptions) -> str | None:
     """The key of {"data": [{...}, ...]}. A record's own list, such as its entities, is not one."""
     import ijson
 
     keys = ("data", "examples", "rows", "records", "items")
     try:
-        for prefix, event, _ in ijson.parse(_Feed(path, layout.encoding)):
+        for prefix, event, _ in ijson.parse(_Feed(path, options.encoding)):
             if event == "start_array" and prefix in keys:
                 return str(prefix)
             if event == "end_map" and not prefix:

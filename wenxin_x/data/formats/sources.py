@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -11,8 +11,8 @@ from typing import Any, Protocol, TypeAlias
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.code import code_fingerprint
 from wenxin_x.data.formats.files import file_examples, find_format, parallel_examples, row_examples
-from wenxin_x.data.formats.layout import Layout, Notes
 from wenxin_x.data.formats.objects import object_name, object_records
+from wenxin_x.data.formats.options import Notes, ReadOptions
 from wenxin_x.data.formats.records import record_rows
 from wenxin_x.data.formats.text import file_digest
 from wenxin_x.data.formats.values import RowFault, checked_text
@@ -25,20 +25,20 @@ Items: TypeAlias = Iterator[Example | Rejected]
 
 
 class Part(Protocol):
-    def fingerprint(self, layout: Layout) -> Any: ...
+    def fingerprint(self, options: ReadOptions) -> Any: ...
 
-    def read(self, layout: Layout, notes: Notes) -> Items: ...
+    def read(self, options: ReadOptions, notes: Notes) -> Items: ...
 
 
 @dataclass(frozen=True, slots=True)
 class FilePart:
     path: Path
 
-    def fingerprint(self, layout: Layout) -> Any:
-        return [find_format(self.path, layout), file_digest(self.path)]
+    def fingerprint(self, options: ReadOptions) -> Any:
+        return [find_format(self.path, options), file_digest(self.path)]
 
-    def read(self, layout: Layout, notes: Notes) -> Items:
-        return file_examples(self.path, layout, notes)
+    def read(self, options: ReadOptions, notes: Notes) -> Items:
+        return file_examples(self.path, options, notes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +46,11 @@ class ParallelPart:
     source: Path
     target: Path
 
-    def fingerprint(self, layout: Layout) -> Any:
+    def fingerprint(self, options: ReadOptions) -> Any:
         return ["parallel", file_digest(self.source), file_digest(self.target)]
 
-    def read(self, layout: Layout, notes: Notes) -> Items:
-        return parallel_examples(self.source, self.target, layout)
+    def read(self, options: ReadOptions, notes: Notes) -> Items:
+        return parallel_examples(self.source, self.target, options)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,44 +58,46 @@ class ObjectPart:
     data: Any
     name: str = ""
 
-    def fingerprint(self, layout: Layout) -> Any:
+    def fingerprint(self, options: ReadOptions) -> Any:
         # A generator's code does not show that the file or database behind it changed; its rows do.
         digest = hashlib.sha256()
-        for item in self.read(layout, Counter()):
-            digest.update(repr(item._replace(file="")).encode(errors="backslashreplace"))
+        for item in self.read(options, Counter()):
+            digest.update(_row_key(item).encode(errors="backslashreplace"))
         code = code_fingerprint(self.data, with_state=False) if callable(self.data) else None
         return ["rows", digest.hexdigest(), code]
 
-    def read(self, layout: Layout, notes: Notes) -> Items:
+    def read(self, options: ReadOptions, notes: Notes) -> Items:
         name = self.name or object_name(self.data)
-        rows = record_rows(enumerate(object_records(self.data, layout), 1), layout, name)
-        return row_examples(rows, layout, name, notes)
+        rows = record_rows(enumerate(object_records(self.data, options), 1), options, name)
+        return row_examples(rows, options, name, notes)
 
 
 class CustomPart:
     """Files read by a data set's own code."""
 
-    def __init__(self, paths: Sequence[Path], reader: Callable[[Layout, Notes], Items], code: object) -> None:
+    def __init__(
+        self, paths: Sequence[Path], reader: Callable[[ReadOptions, Notes], Items], code: object
+    ) -> None:
         self._paths, self._reader, self._code = paths, reader, code_fingerprint(code)
 
-    def fingerprint(self, layout: Layout) -> Any:
+    def fingerprint(self, options: ReadOptions) -> Any:
         return [self._code, *map(file_digest, self._paths)]
 
-    def read(self, layout: Layout, notes: Notes) -> Items:
-        return self._reader(layout, notes)
+    def read(self, options: ReadOptions, notes: Notes) -> Items:
+        return self._reader(options, notes)
 
 
 class SplitSource:
     def __init__(
         self,
         parts: Sequence[Part],
-        layout: Layout,
+        options: ReadOptions,
         *,
         adjust: Callable[[Example], Example | Rejected] | None = None,
         clean: Callable[[str], str] | None = None,
         hook_code: object = None,
     ) -> None:
-        self._parts, self._layout, self._adjust, self._clean = parts, layout, adjust, clean
+        self._parts, self._options, self._adjust, self._clean = parts, options, adjust, clean
         # Taken once: a hook that counts its calls must not look like a source that changed.
         self._hooks = code_fingerprint((hook_code, clean)) if adjust or clean else None
         self.notes: Notes = Counter()
@@ -103,17 +105,17 @@ class SplitSource:
     def fingerprint(self) -> Any:
         return {
             "reader": READER_VERSION,
-            "content": [part.fingerprint(self._layout) for part in self._parts],
-            "layout": repr(asdict(self._layout)),
+            "content": [part.fingerprint(self._options) for part in self._parts],
+            "layout": self._options.key(),
             "code": self._hooks,
         }
 
     def __iter__(self) -> Items:
         self.notes.clear()
-        items: Items = chain.from_iterable(part.read(self._layout, self.notes) for part in self._parts)
+        items: Items = chain.from_iterable(part.read(self._options, self.notes) for part in self._parts)
         if self._adjust or self._clean:
             items = map(self._hooked, items)
-        if self._layout.group_references and self._layout.purpose != "train":
+        if self._options.group_references and self._options.purpose != "train":
             items = _grouped(items, self.notes)
         return items
 
@@ -132,7 +134,7 @@ class SplitSource:
                     "Fix: make it return a string."
                 )
             try:
-                cleaned[name] = checked_text(result, "cleaned text", self._layout, item.file, item.line)
+                cleaned[name] = checked_text(result, "cleaned text", self._options, item.file, item.line)
             except RowFault as fault:
                 return fault.at(item.file, item.line)
         return item._replace(**cleaned)
@@ -151,3 +153,14 @@ def _grouped(items: Items, notes: Notes) -> Items:
         else:
             groups[item.text] = item
     yield from groups.values()
+
+
+def _row_key(item: Example | Rejected) -> str:
+    """Part of a stored format: spelt out, so that a change to either class cannot change it."""
+    if isinstance(item, Rejected):
+        fault = f"reason={item.reason!r}, fix={item.fix!r}, expected={item.expected!r}"
+        return f"Rejected(file='', line={item.line!r}, {fault})"
+    return (
+        f"Example(text={item.text!r}, target={item.target!r}, text_pair={item.text_pair!r}, file='', "
+        f"line={item.line!r}, id={item.id!r}, words={item.words!r}, text_negative={item.text_negative!r})"
+    )

@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from wenxin_x.data.examples import Example, Rejected
-from wenxin_x.data.formats.layout import Layout, Notes, Rows, column_number, missing_column, name_key, shown
+from wenxin_x.data.formats.options import (
+    Notes,
+    ReadOptions,
+    Rows,
+    column_number,
+    missing_column,
+    name_key,
+    shown,
+)
 from wenxin_x.data.formats.text import BLANK, MAX_ROW_CHARACTERS, first_lines, read_lines, too_large
 from wenxin_x.data.formats.values import RowFault, as_id, as_list, as_text, checked_text
 from wenxin_x.errors import DataError
@@ -40,11 +48,11 @@ def _characters(text: str) -> tuple[tuple[int, int], ...]:
     return tuple((start, start + 1) for start in range(len(text)))
 
 
-def looks_like_columns(path: Path, layout: Layout) -> bool:
+def looks_like_columns(path: Path, options: ReadOptions) -> bool:
     """Whether the file has one word a line, rather than one sentence."""
-    lines = [line for line in first_lines(path, layout.encoding) if not _COMMENT.match(line)]
+    lines = [line for line in first_lines(path, options.encoding) if not _COMMENT.match(line)]
     rows = [_fields(line) for line in lines]
-    if layout.purpose == "predict":  # plain sentences have spaces too, so ask for evidence of tags
+    if options.purpose == "predict":  # plain sentences have spaces too, so ask for evidence of tags
         tagged = (
             len(row) > 1 and (_SCHEME_TAG.fullmatch(row[-1]) or "\t" in line)
             for row, line in zip(rows, lines, strict=True)
@@ -65,10 +73,10 @@ def _fields(line: str) -> list[str]:
     return [" ", *fields] if line[0] == " " and len(fields) == 1 else fields
 
 
-def _sentences(path: Path, layout: Layout) -> Iterator[list[tuple[int, str]]]:
+def _sentences(path: Path, options: ReadOptions) -> Iterator[list[tuple[int, str]]]:
     sentence: list[tuple[int, str]] = []
     size = 0
-    for line, text in enumerate(read_lines(path, layout.encoding), 1):
+    for line, text in enumerate(read_lines(path, options.encoding), 1):
         if text.strip(BLANK) and not text.startswith("-DOCSTART-"):
             sentence.append((line, text))
             size += len(text)
@@ -81,26 +89,28 @@ def _sentences(path: Path, layout: Layout) -> Iterator[list[tuple[int, str]]]:
         yield sentence
 
 
-def conll_examples(path: Path, layout: Layout, notes: Notes, *, conllu: bool) -> Iterator[Example | Rejected]:
+def conll_examples(
+    path: Path, options: ReadOptions, notes: Notes, *, conllu: bool
+) -> Iterator[Example | Rejected]:
     file = str(path)
     is_comment = (lambda text: text.startswith("#")) if conllu else _COMMENT.match
-    head = [_fields(text) for text in first_lines(path, layout.encoding) if not is_comment(text)]
+    head = [_fields(text) for text in first_lines(path, options.encoding) if not is_comment(text)]
     if not head:
         return
     counts = Counter(map(len, head))
     width = len(_CONLLU_COLUMNS) if conllu else max(counts, key=lambda width: (counts[width], width))
     header = name_key(head[0][0]) in _HEADER_WORDS and name_key(head[0][-1]) in _HEADER_TAGS
-    declared = [names for names in layout.column_names if len(names) == width]
+    declared = [names for names in options.column_names if len(names) == width]
     names = _CONLLU_COLUMNS if conllu else head[0] if header else declared[0] if declared else ()
-    word_column = _column("text", 1 if conllu else 0, names, width, layout, file)
-    tag_column = _column("label", 3 if conllu else width - 1, names, width, layout, file)
-    if width == 1 and layout.needs_labels:
+    word_column = _column("text", 1 if conllu else 0, names, width, options, file)
+    tag_column = _column("label", 3 if conllu else width - 1, names, width, options, file)
+    if width == 1 and options.needs_labels:
         raise DataError(
             f"{file}: its lines have one column, {shown(head[0][0])}, and no tags.\n"
             "Fix: write a word, a tab and its tag on each line, and a blank line after each sentence."
         )
 
-    for sentence in _sentences(path, layout):
+    for sentence in _sentences(path, options):
         key = next(
             (text.partition("=")[2].strip() for _, text in sentence[:5] if text.startswith("# sent_id")), None
         )
@@ -117,26 +127,30 @@ def conll_examples(path: Path, layout: Layout, notes: Notes, *, conllu: bool) ->
                 file, bad[0], reason, "give every word its tag, and leave a blank line between sentences."
             )
             continue
-        text, places = joined([fields[word_column] for _, fields in rows], chinese=layout.chinese)
+        text, places = joined([fields[word_column] for _, fields in rows], chinese=options.chinese)
         tags = tuple(fields[tag_column].strip(" ") for _, fields in rows) if width > 1 else None
-        if conllu and not layout.needs_labels and set(tags or ()) == {"_"}:
+        if conllu and not options.needs_labels and set(tags or ()) == {"_"}:
             tags = None
         yield Example(text, tags, file=file, line=rows[0][0], id=key, words=places)
 
 
-def _column(role: str, default: int, names: Sequence[str], width: int, layout: Layout, file: str) -> int:
-    if role not in layout.columns:
+def _column(
+    role: str, default: int, names: Sequence[str], width: int, options: ReadOptions, file: str
+) -> int:
+    if role not in options.columns:
         return default
     keys = [name_key(name) for name in names]
-    for wanted in layout.names_for(role):
+    for wanted in options.names_for(role):
         if name_key(wanted) in keys:
             return keys.index(name_key(wanted))
         if (number := column_number(wanted)) and number <= width:
             return number - 1
-    raise missing_column(role, names or [str(number + 1) for number in range(width)], layout, file)
+    raise missing_column(role, names or [str(number + 1) for number in range(width)], options, file)
 
 
-def tagged_examples(rows: Rows, layout: Layout, file: str, notes: Notes) -> Iterator[Example | Rejected]:
+def tagged_examples(
+    rows: Rows, options: ReadOptions, file: str, notes: Notes
+) -> Iterator[Example | Rejected]:
     """Rows of words and tags (lists, or joined by spaces or \\x02), or of a text and its spans."""
     for row in rows:
         if isinstance(row, Rejected):
@@ -144,9 +158,9 @@ def tagged_examples(rows: Rows, layout: Layout, file: str, notes: Notes) -> Iter
             continue
         line, (text, _, _, label, key, _) = row
         try:
-            text, places, tags = _tagged(text, label, layout, notes)
-            checked_text(text, "text", layout, file, line)
-            if tags is None and layout.needs_labels:
+            text, places, tags = _tagged(text, label, options, notes)
+            checked_text(text, "text", options, file, line)
+            if tags is None and options.needs_labels:
                 raise RowFault("the tags are missing", "give one tag for each word, or remove the row.")
             yield Example(text, tags, file=file, line=line, id=as_id(key), words=places)
         except RowFault as fault:
@@ -154,7 +168,7 @@ def tagged_examples(rows: Rows, layout: Layout, file: str, notes: Notes) -> Iter
 
 
 def _tagged(
-    text: Any, label: Any, layout: Layout, notes: Notes
+    text: Any, label: Any, options: ReadOptions, notes: Notes
 ) -> tuple[str, tuple[tuple[int, int], ...] | None, tuple[str, ...] | None]:
     words = _items(text)
     items = label if isinstance(label, Mapping) else _items(label)
@@ -167,13 +181,13 @@ def _tagged(
     )
     if spanned and words is None:
         text = as_text(text)
-        if layout.purpose == "predict":
+        if options.purpose == "predict":
             return text, None, None
-        return text, *_tags_from_spans(text, _apart(_spans(items, text), text, layout, notes), layout)
+        return text, *_tags_from_spans(text, _apart(_spans(items, text), text, options, notes), options)
 
     tags = None if items is None else tuple(as_text(item, "tag") for item in items)
     if words is not None:
-        text, places = joined([as_text(word, "word") for word in words], chinese=layout.chinese)
+        text, places = joined([as_text(word, "word") for word in words], chinese=options.chinese)
     else:
         text = as_text(text)
         if tags is None:
@@ -182,7 +196,7 @@ def _tagged(
         if len(places) != len(tags) == len(text):
             places = _characters(text)
         elif len(places) == len(tags):
-            text, places = joined([text[start:end] for start, end in places], chinese=layout.chinese)
+            text, places = joined([text[start:end] for start, end in places], chinese=options.chinese)
     if tags is not None and (len(tags) != len(places) or not all(tags)):
         reason = f"{len(places)} words have {sum(map(bool, tags))} tags"
         raise RowFault(reason, "give exactly one tag for each word.")
@@ -224,13 +238,13 @@ def _spans(items: Any, text: str) -> list[_Span]:
         raise RowFault(f"cannot read the spans {shown(items)}", fix) from None
 
 
-def _apart(spans: list[_Span], text: str, layout: Layout, notes: Notes) -> list[_Span]:
+def _apart(spans: list[_Span], text: str, options: ReadOptions, notes: Notes) -> list[_Span]:
     """One tag a word cannot express entities that overlap."""
     kept: list[_Span] = []
     for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1])):
         if not kept or start >= kept[-1][1]:
             kept.append((start, end, kind))
-        elif "overlaps" in layout.known_faults:
+        elif "overlaps" in options.known_faults:
             notes["entities inside another left out"] += 1
         else:
             raise RowFault(f"the entity {shown(text[start:end])} overlaps another", "keep one of them.")
@@ -238,9 +252,9 @@ def _apart(spans: list[_Span], text: str, layout: Layout, notes: Notes) -> list[
 
 
 def _tags_from_spans(
-    text: str, spans: list[_Span], layout: Layout
+    text: str, spans: list[_Span], options: ReadOptions
 ) -> tuple[tuple[tuple[int, int], ...], tuple[str, ...]]:
-    if layout.chinese or re.search(f"[{_HAN}]", text):
+    if options.chinese or re.search(f"[{_HAN}]", text):
         places = _characters(text)
     else:  # a span's edge also ends a word
         edges = sorted({0, len(text), *(edge for start, end, _ in spans for edge in (start, end))})

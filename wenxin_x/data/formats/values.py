@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from wenxin_x.data.examples import Example, Rejected, Target
-from wenxin_x.data.formats.layout import Layout, Rows, shown
+from wenxin_x.data.formats.options import ReadOptions, Rows, shown
 from wenxin_x.data.formats.text import MAX_ROW_CHARACTERS, too_large
 from wenxin_x.errors import WenxinXWarning
 
@@ -57,21 +57,23 @@ def as_id(value: Any) -> str | int | None:
     return value if value is None or type(value) is int else as_text(value, "id")
 
 
-def checked_text(value: Any, what: str, layout: Layout, file: str, line: int) -> str:
+def checked_text(value: Any, what: str, options: ReadOptions, file: str, line: int) -> str:
     """A text that a model will read. Only prediction accepts an empty one."""
     text = as_text(value, what)
     if len(text) > MAX_ROW_CHARACTERS:
         raise too_large(file, line)
-    if (not text or text.isspace()) and layout.purpose != "predict":
+    if (not text or text.isspace()) and options.purpose != "predict":
         raise RowFault(
-            f"the {what} is empty", "fill it in, or remove the row.", expected="empty" in layout.known_faults
+            f"the {what} is empty", "fill it in, or remove the row.", expected="empty" in options.known_faults
         )
     return text
 
 
-def table_examples(rows: Rows, layout: Layout, file: str, *, decoded: bool) -> Iterator[Example | Rejected]:
+def table_examples(
+    rows: Rows, options: ReadOptions, file: str, *, decoded: bool
+) -> Iterator[Example | Rejected]:
     """`decoded` promises that every cell is text straight from a decoder, and so needs no checking."""
-    read_target = _TARGET_READERS[layout.family]
+    read_target = _TARGET_READERS[options.family]
     known: dict[str, Target] = {}  # a few labels fill millions of rows
     new = tuple.__new__  # skips the keyword handling of Example(), a third of the cost of a row
     for row in rows:
@@ -81,62 +83,62 @@ def table_examples(rows: Rows, layout: Layout, file: str, *, decoded: bool) -> I
         line, (text, pair, negative, label, key, _) = row
         try:
             if not decoded or not text or text.isspace():
-                text, key = checked_text(text, "text", layout, file, line), as_id(key)
+                text, key = checked_text(text, "text", options, file, line), as_id(key)
             if pair is not None and (not decoded or not pair or pair.isspace()):
-                pair = checked_text(pair, "second text", layout, file, line)
+                pair = checked_text(pair, "second text", options, file, line)
             if negative is not None:
-                negative = checked_text(negative, "third text", layout, file, line)
+                negative = checked_text(negative, "third text", options, file, line)
             target = known.get(label) if type(label) is str else None
             if target is None and not (negative is not None and label is None):
-                target = _target(read_target, label, layout)
+                target = _target(read_target, label, options)
                 if type(label) is str and len(known) < _REMEMBERED_LABELS and len(label) < 100:
                     known[label] = target
-                    _warn_of_spaces(target, layout, file, line)
+                    _warn_of_spaces(target, options, file, line)
         except RowFault as fault:
             yield fault.at(file, line)
         else:
             yield new(Example, (text, target, pair, file, line, key, None, negative))
 
 
-def _target(read: Callable[[Any, Layout], Target], value: Any, layout: Layout) -> Target:
+def _target(read: Callable[[Any, ReadOptions], Target], value: Any, options: ReadOptions) -> Target:
     try:
-        target = None if value is None else read(value, layout)
+        target = None if value is None else read(value, options)
     except RowFault:
-        if layout.purpose == "predict":  # a prediction does not depend on the label
+        if options.purpose == "predict":  # a prediction does not depend on the label
             return None
         raise
-    if target is None and layout.needs_labels:
-        what = {"regression": "score", "generation": "target text"}.get(layout.family, "label")
+    if target is None and options.needs_labels:
+        what = {"regression": "score", "generation": "target text"}.get(options.family, "label")
         fix = "fill it in, or remove the row."
-        raise RowFault(f"the {what} is empty", fix, expected="empty" in layout.known_faults)
+        raise RowFault(f"the {what} is empty", fix, expected="empty" in options.known_faults)
     return target
 
 
-def _warn_of_spaces(target: Target, layout: Layout, file: str, line: int) -> None:
-    if isinstance(target, str) and target != target.strip() and layout.purpose != "predict":
+def _warn_of_spaces(target: Target, options: ReadOptions, file: str, line: int) -> None:
+    if isinstance(target, str) and target != target.strip() and options.purpose != "predict":
         message = f"{file}:{line}: the label {target!r} is kept as typed, so it is not {target.strip()!r}."
         warnings.warn(message, WenxinXWarning, stacklevel=2)
 
 
-def _label(value: Any, layout: Layout) -> str | None:
+def _label(value: Any, options: ReadOptions) -> str | None:
     if isinstance(value, list | tuple):
         raise RowFault(
             f"the label is a list, {shown(value)}", "give each row one label, or use --task multilabel."
         )
     label = as_text(value, "label")
-    return layout.label_aliases.get(label, label) if label.strip() else None
+    return options.label_aliases.get(label, label) if label.strip() else None
 
 
-def _labels(value: Any, layout: Layout) -> tuple[str, ...]:
+def _labels(value: Any, options: ReadOptions) -> tuple[str, ...]:
     items = as_list(value)
     if items is None:
         # Spaces beside the separator belong to it: "joy, love".
-        items = [item.strip(" ") for item in as_text(value, "label").split(layout.label_separator)]
-    labels = (_label(as_text(item, "label"), layout) for item in items)
+        items = [item.strip(" ") for item in as_text(value, "label").split(options.label_separator)]
+    labels = (_label(as_text(item, "label"), options) for item in items)
     return tuple(dict.fromkeys(label for label in labels if label is not None))
 
 
-def _score(value: Any, layout: Layout) -> float | None:
+def _score(value: Any, options: ReadOptions) -> float | None:
     text = as_text(value, "score")
     if not text.strip():
         return None
@@ -150,12 +152,12 @@ def _score(value: Any, layout: Layout) -> float | None:
     return score
 
 
-def _references(value: Any, layout: Layout) -> tuple[str, ...] | None:
+def _references(value: Any, options: ReadOptions) -> tuple[str, ...] | None:
     texts = (as_text(item, "target text") for item in (value if isinstance(value, list | tuple) else [value]))
     return tuple(text for text in texts if text.strip()) or None
 
 
-_TARGET_READERS: dict[str, Callable[[Any, Layout], Target]] = {
+_TARGET_READERS: dict[str, Callable[[Any, ReadOptions], Target]] = {
     "classification": _label,
     "pair": _label,
     "multilabel": _labels,

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from datasets_cache import Ragged
-from wenxin_x._files import read_json
+from wenxin_x._support.files import read_json
 
 SETTINGS_FILE = "tokenizer_settings.json"
 FORMAT_VERSION = 1

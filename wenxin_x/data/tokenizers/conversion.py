@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from wenxin_x._hub import find_model_file, import_transformers
+from wenxin_x._support.hub import find_model_file, import_transformers
 from wenxin_x.data.tokenizers.base import Template
 from wenxin_x.data.tokenizers.pretrained import BACKEND_FILE, PretrainedTokenizer, restore
 from wenxin_x.data.vocabulary import read_tokens

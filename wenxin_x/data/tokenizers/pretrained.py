@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from datasets_cache import Ragged
-from wenxin_x._hub import import_transformers
+from wenxin_x._support.hub import import_transformers
 from wenxin_x.data.tokenizers.base import (
     SETTINGS_FILE,
     Spans,

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from wenxin_x.data.formats.layout import Layout, Purpose
+from wenxin_x.data.formats.options import Purpose, ReadOptions
 from wenxin_x.dataset.base import CLSBaseDataset
 from wenxin_x.dataset.declaration import Example
 
@@ -19,11 +19,11 @@ class AgNewsDataset(CLSBaseDataset):
     labels = tuple(label_meanings)
     metrics = ("accuracy",)
 
-    def _layout_for(self, purpose: Purpose) -> Layout:
-        layout = super()._layout_for(purpose)
+    def _options_for(self, purpose: Purpose) -> ReadOptions:
+        options = super()._options_for(purpose)
         # Only a preference: copies on the hub have joined the two already.
         return replace(
-            layout,
+            options,
             preferred={
                 "text_pair": ("text_b", "description"),
                 "text": ("text_a", "title"),

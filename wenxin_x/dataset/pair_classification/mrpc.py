@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from wenxin_x.data.formats.layout import Layout, Notes
+from wenxin_x.data.formats.options import Notes, ReadOptions
 from wenxin_x.data.formats.sources import CustomPart, FilePart, Part
 from wenxin_x.data.formats.text import read_lines
 from wenxin_x.dataset.base import PairCLSBaseDataset
@@ -56,9 +56,9 @@ class MRPCDataset(PairCLSBaseDataset):
         return parts
 
 
-def _share(pairs: Path, dev_ids: Path, layout: Layout, notes: Notes) -> Iterator[Example | Rejected]:
-    held_out = {tuple(line.split()) for line in read_lines(dev_ids, layout.encoding)}
-    ids = [tuple(line.split("\t")[1:3]) for line in read_lines(pairs, layout.encoding)]
-    for item in FilePart(pairs).read(layout, notes):
-        if (ids[item.line - 1] in held_out) == (layout.purpose != "train"):
+def _share(pairs: Path, dev_ids: Path, options: ReadOptions, notes: Notes) -> Iterator[Example | Rejected]:
+    held_out = {tuple(line.split()) for line in read_lines(dev_ids, options.encoding)}
+    ids = [tuple(line.split("\t")[1:3]) for line in read_lines(pairs, options.encoding)]
+    for item in FilePart(pairs).read(options, notes):
+        if (ids[item.line - 1] in held_out) == (options.purpose != "train"):
             yield item

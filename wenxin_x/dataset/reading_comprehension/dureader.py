@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wenxin_x.data.examples import Answer
-from wenxin_x.data.formats.layout import Layout, Notes
+from wenxin_x.data.formats.options import Notes, ReadOptions
 from wenxin_x.data.formats.records import json_lines
 from wenxin_x.data.formats.sources import CustomPart, Part
 from wenxin_x.data.formats.text import read_blocks
@@ -42,19 +42,19 @@ class DuReaderDataset(ReadingBaseDataset):
     default_tokenizer = "cn-char"
 
     def _file_part(self, path: Path) -> Part:
-        if '"documents"' not in next(read_blocks(path, self._layout.encoding), ""):
+        if '"documents"' not in next(read_blocks(path, self._options.encoding), ""):
             return super()._file_part(path)
         return CustomPart([path], partial(_questions, path), (_questions, _example, _closest_span))
 
 
-def _questions(path: Path, layout: Layout, notes: Notes) -> Iterator[Example | Rejected]:
-    for item in json_lines(path, layout.encoding):
+def _questions(path: Path, options: ReadOptions, notes: Notes) -> Iterator[Example | Rejected]:
+    for item in json_lines(path, options.encoding):
         if isinstance(item, Rejected):
             yield item
             continue
         line, record = item
         try:
-            yield _example(record, layout, notes, str(path), line)
+            yield _example(record, options, notes, str(path), line)
         except RowFault as fault:
             yield fault.at(str(path), line)
         except (LookupError, TypeError, AttributeError):
@@ -62,19 +62,19 @@ def _questions(path: Path, layout: Layout, notes: Notes) -> Iterator[Example | R
             yield Rejected(str(path), line, "not in DuReader's layout", fix)
 
 
-def _example(record: Any, layout: Layout, notes: Notes, file: str, line: int) -> Example:
+def _example(record: Any, options: ReadOptions, notes: Notes, file: str, line: int) -> Example:
     documents = [document for document in record["documents"] if document.get("is_selected")]
     paragraphs = (text for document in documents or record["documents"] for text in document["paragraphs"])
-    passage = checked_text("\n".join(paragraphs), "passage", layout, file, line)
-    question = checked_text(record["question"], "question", layout, file, line)
+    passage = checked_text("\n".join(paragraphs), "passage", options, file, line)
+    question = checked_text(record["question"], "question", options, file, line)
     texts = [text for text in map(as_text, record.get("answers", ())) if text.strip()]
-    if not texts and layout.needs_labels:
+    if not texts and options.needs_labels:
         raise RowFault("the question has no answer", "", expected=True)
 
     answers = sorted(
         (Answer(text, passage.find(text)) for text in texts), key=lambda answer: answer.start < 0
     )
-    if layout.purpose == "train" and answers[0].start < 0:
+    if options.purpose == "train" and answers[0].start < 0:
         share, start, end = max(_closest_span(text, passage) for text in texts)
         if share < 0.5:
             raise RowFault("no span of the documents shares half of an answer", "", expected=True)

@@ -9,7 +9,7 @@ from random import Random
 from typing import Any
 
 from wenxin_x.data.examples import Example, Source
-from wenxin_x.data.formats.layout import Layout, Notes
+from wenxin_x.data.formats.options import Notes, ReadOptions
 from wenxin_x.data.formats.sources import Items, SplitSource
 from wenxin_x.dataset.samples import families, grammar
 
@@ -35,10 +35,10 @@ class _SamplePart:
     kind: str
     split: str
 
-    def fingerprint(self, layout: Layout) -> Any:
+    def fingerprint(self, options: ReadOptions) -> Any:
         return ["generated sample", self.kind, self.split, _VERSION]
 
-    def read(self, layout: Layout, notes: Notes) -> Items:
+    def read(self, options: ReadOptions, notes: Notes) -> Items:
         generate, train_size, dev_size = _GENERATORS[self.kind]
         random = Random(self.kind)
         examples: dict[tuple[str, str | None], Example] = {}  # no input twice, so dev is disjoint
@@ -51,7 +51,7 @@ class _SamplePart:
             yield example._replace(file=f"<generated {self.split} sample>", line=line)
 
 
-def sample_sources(kind: str, layout: Layout, clean: Callable[[str], str] | None) -> dict[str, Source]:
+def sample_sources(kind: str, options: ReadOptions, clean: Callable[[str], str] | None) -> dict[str, Source]:
     # Options for reading files change nothing here, so they stay out of the cache key.
-    plain = Layout(family=layout.family)
+    plain = ReadOptions(family=options.family)
     return {split: SplitSource([_SamplePart(kind, split)], plain, clean=clean) for split in ("train", "dev")}

@@ -1,0 +1,188 @@
+"""How one split is to be read, and which of a table's columns plays which part."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from wenxin_x.data.examples import Rejected
+from wenxin_x.data.task import Family
+from wenxin_x.errors import DataError
+
+Column: TypeAlias = str | int | tuple[str, ...]  # a name, a number from 1, or names to try in turn
+Purpose: TypeAlias = Literal["train", "evaluate", "test", "predict"]
+Fault: TypeAlias = Literal["empty", "columns", "answers", "overlaps"]
+Notes: TypeAlias = Counter[str]
+# A line number, and one value for each of ROLES: None where the table has no such column.
+Rows: TypeAlias = Iterator[tuple[int, tuple[Any, ...]] | Rejected]
+
+ROLES = ("text", "text_pair", "text_negative", "label", "id", "answer_start")
+
+_TEXT = "text sentence text_a content review comment tweet message document 文本 内容 句子 评论"
+_FIRST = "text_a sentence1 text1 question1 premise query anchor question text sentence 句子1 文本1"
+_SECOND = "text_b sentence2 text2 question2 hypothesis text_pair title positive better sentence 句子2 文本2"
+_LABEL = "label labels gold_label category class sentiment target intent is_duplicate 标签 类别 分类"
+_USUAL_NAMES: Mapping[Family, Mapping[str, str]] = {
+    "classification": {"text": _TEXT, "label": _LABEL},
+    "multilabel": {"text": _TEXT, "label": f"{_LABEL} tags categories"},
+    "pair": {
+        "text": _FIRST,
+        "text_pair": _SECOND,
+        "text_negative": "text_negative negative worse neg_title text_c",
+        "label": _LABEL,
+    },
+    "regression": {
+        "text": f"sentence1 text1 question1 {_TEXT}",
+        "text_pair": "text_b sentence2 text2 question2 text_pair",
+        "label": "score label target rating similarity value 分数 评分 标签",
+    },
+    "tagging": {
+        "text": "tokens words text sentence text_a",
+        "label": "ner_tags tags labels label entities spans",
+    },
+    "reading": {
+        "text": "context passage paragraph text",
+        "text_pair": "question query text_pair",
+        "label": "answers answer answer_text",
+        "answer_start": "answer_starts answer_start",
+    },
+    "generation": {
+        "text": f"source src input article mr prompt {_TEXT} 原文",
+        "label": "target tgt output summary highlights ref reference references label text_b 摘要 译文",
+    },
+}
+_ID_NAMES = ("id", "idx", "index", "qid", "guid", "question_id", "query_id")
+_IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff]+")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReadOptions:
+    family: Family
+    purpose: Purpose = "train"
+    columns: Mapping[str, Column] = field(default_factory=dict)  # by role; these must be found
+    preferred: Mapping[str, Column] = field(default_factory=dict)  # by role; tried before the usual names
+    column_names: tuple[tuple[str, ...], ...] = ()  # for files with no header: one tuple a possible width
+    format: str | None = None
+    encoding: str = "utf-8"
+    header: bool | None = None
+    delimiter: str | None = None
+    quoted_tsv: bool = False
+    label_separator: str = ","
+    label_aliases: Mapping[str, str] = field(default_factory=dict)
+    chinese: bool = False
+    repair_answers: bool = False
+    group_references: bool = False
+    known_faults: tuple[Fault, ...] = ()
+
+    def key(self) -> str:
+        """Part of every cache key, so its text is a stored format. Add an option only when it is set."""
+        stored = {
+            "family": self.family,
+            "purpose": self.purpose,
+            "columns": dict(self.columns),
+            "preferred": dict(self.preferred),
+            "column_names": self.column_names,
+            "format": self.format,
+            "encoding": self.encoding,
+            "header": self.header,
+            "delimiter": self.delimiter,
+            "quoted_tsv": self.quoted_tsv,
+            "label_separator": self.label_separator,
+            "label_aliases": dict(self.label_aliases),
+            "chinese": self.chinese,
+            "repair_answers": self.repair_answers,
+            "group_references": self.group_references,
+            "known_faults": self.known_faults,
+        }
+        return repr(stored)
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.purpose in ("train", "evaluate")
+
+    @property
+    def needs_pair(self) -> bool:
+        return self.family in ("pair", "reading")
+
+    def names_for(self, role: str) -> tuple[str | int, ...]:
+        """The columns that could play `role`, best first."""
+        if role in self.columns:
+            return _alternatives(self.columns[role])
+        names = (*_alternatives(self.preferred.get(role, ())), *usual_names(self.family, role))
+        # A number remembered from a file with no header says less than a name in this one.
+        return tuple(sorted(names, key=lambda name: column_number(name) is not None))
+
+
+def usual_names(family: Family, role: str) -> tuple[str, ...]:
+    return _ID_NAMES if role == "id" else tuple(_USUAL_NAMES[family].get(role, "").split())
+
+
+def name_key(name: object) -> str:
+    """Header case and spacing do not matter: "Text A" is text_a."""
+    return _IGNORED_IN_NAMES.sub("", str(name)).casefold()
+
+
+def column_number(column: object) -> int | None:
+    return int(str(column)) if str(column).isdecimal() else None
+
+
+def find_columns(names: Sequence[str], options: ReadOptions, place: str) -> dict[str, int]:
+    """Return the position among `names` of each role's column, or raise if a needed one is missing."""
+    found: dict[str, int] = {}
+    # Columns that were asked for are taken first, so that no other role claims them by a usual name.
+    for role in sorted(ROLES, key=lambda role: role not in options.columns):
+        for wanted in options.names_for(role):
+            position = _position(wanted, names, place)
+            if position is not None and position not in found.values():
+                found[role] = position
+                break
+    if "label" in found and "text_negative" not in options.columns:
+        found.pop("text_negative", None)
+
+    needed = {"text", *options.columns} - {"label", "id"}
+    if options.purpose != "train":
+        needed.discard("text_negative")  # a ranking model is also scored on labelled pairs
+    if options.needs_pair:
+        needed.add("text_pair")
+    if options.needs_labels and "text_negative" not in found:
+        needed.add("label")
+    for role in ROLES:
+        if role in needed and role not in found:
+            raise missing_column(role, names, options, place)
+    return found
+
+
+def missing_column(role: str, names: Sequence[str], options: ReadOptions, place: str) -> DataError:
+    tried = ", ".join(repr(name) for name in options.names_for(role)[:4])
+    option = f"--{role.replace('_', '-')}"
+    return DataError(
+        f"{place}: found no column for the {role.replace('_', ' ')} (looked for {tried}). "
+        f"The columns are {', '.join(shown(name) for name in names[:30])}.\n"
+        f"Fix: name it with {option}; in a file with no header, give its number, counting from 1."
+    )
+
+
+def shown(value: object) -> str:
+    """A user's value for a message: quoted, so that spaces show, and short."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _alternatives(column: Column) -> tuple[str | int, ...]:
+    return column if isinstance(column, tuple) else (column,)
+
+
+def _position(wanted: str | int, names: Sequence[str], place: str) -> int | None:
+    matches = [position for position, name in enumerate(names) if name == wanted]
+    if not matches and isinstance(wanted, str):
+        matches = [position for position, name in enumerate(names) if name_key(name) == name_key(wanted)]
+    if len(matches) > 1:
+        raise DataError(
+            f"{place}: columns {matches[0] + 1} and {matches[1] + 1} are both called {wanted!r}.\n"
+            "Fix: rename one of them, or choose the column by its number."
+        )
+    if matches:
+        return matches[0]
+    number = column_number(wanted)
+    return number - 1 if number and number <= len(names) else None

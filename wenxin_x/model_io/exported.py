@@ -1,0 +1,59 @@
+"""An exported folder: its description, export.json, and how it is opened."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wenxin_x._support.files import read_json, write_json
+from wenxin_x.errors import ConfigError
+from wenxin_x.graphs.onnx_files import open_onnx
+from wenxin_x.graphs.paddle_files import open_static
+from wenxin_x.graphs.tracing import Runner
+from wenxin_x.model_io.folder import SavedModel, describe_model, restore_model
+from wenxin_x.model_io.graphs import network_on_graphs
+from wenxin_x.model_io.hugging_face import read_hugging_face
+from wenxin_x.networks.base import Network
+
+FORMAT_VERSION = 1
+DESCRIPTION = "export.json"
+_OPENERS: dict[str, Callable[..., Runner] | None] = {"onnx": open_onnx, "paddle": open_static, "hf": None}
+
+
+def open_export(folder: Path) -> SavedModel:
+    description = read_json(folder / DESCRIPTION, newest_version=FORMAT_VERSION)
+    try:
+        stored = {} if description["format"] == "hf" else description["weights"]
+        model = restore_model(
+            folder, description, {name: np.array(stored[name], np.float32) for name in stored}
+        )
+        opener = _OPENERS[description["format"]]
+    except (KeyError, TypeError) as error:
+        raise ConfigError(
+            f"{folder / DESCRIPTION} is damaged ({error!r}).\nFix: copy the whole model folder again."
+        ) from error
+    if opener is None:
+        return read_hugging_face(folder, model)
+
+    def open_graphs(device: str) -> Network:
+        return network_on_graphs(model, lambda stem: opener(folder / stem, device=device))
+
+    return replace(model, open_graphs=open_graphs)
+
+
+def is_export(path: Path) -> bool:
+    return (path.expanduser() / DESCRIPTION).is_file()
+
+
+def write_description(folder: Path, model: SavedModel, format: str, details: Mapping[str, Any]) -> None:
+    description = {
+        "format_version": FORMAT_VERSION,
+        "format": format,
+        "written_by": f"wenxin-x {version('wenxin-x')}",
+        **details,
+        **describe_model(model),
+    }
+    write_json(folder / DESCRIPTION, description)

@@ -1,0 +1,97 @@
+"""A model folder: the network, its weights, and all that turns text into its input."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wenxin_x._support.files import published, read_json, write_json
+from wenxin_x._support.tensor_files import TensorFile, write_tensors
+from wenxin_x.data.preprocessor import Preprocessor
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.errors import ConfigError
+from wenxin_x.networks.base import Network
+from wenxin_x.networks.config import NetworkConfig
+from wenxin_x.networks.params import Weights
+
+FORMAT_VERSION = 1
+_DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedModel:
+    network: NetworkConfig
+    task: TaskInfo
+    preprocessor: Preprocessor
+    weights: Mapping[str, Weights]
+    paired: bool | None = None  # whether it reads two texts; a foreign checkpoint does not say
+    no_answer: bool = False  # reading: it was trained on unanswerable questions
+    data_key: str | None = None  # the cache entry that it was trained from
+    # A Paddle or ONNX export keeps its weights in graphs; this opens them on a device.
+    open_graphs: Callable[[str], Network] | None = None
+
+
+def find_model_folder(path: Path) -> Path | None:
+    """Return the model folder that `path` is, or that the run at `path` holds."""
+    path = path.expanduser()
+    for folder in (path, path / "model"):
+        if (folder / _DESCRIPTION).is_file():
+            return folder
+    if (path / "run.json").is_file():
+        raise ConfigError(
+            f"{path}: this run has not saved a model yet.\n"
+            "Fix: wait for its first evaluation, or continue it with `wenxin-x train --resume`."
+        )
+    return None
+
+
+def write_model_folder(folder: Path, model: SavedModel, evaluation: Mapping[str, Any]) -> None:
+    """Write the folder, or replace its weights. `evaluation` goes in their file, so both change at once."""
+    metadata = {"evaluation": json.dumps(evaluation)}
+    if folder.exists():
+        write_tensors(folder / _WEIGHTS, model.weights, metadata)
+        return
+    with published(folder) as partial:
+        partial.mkdir()
+        model.preprocessor.save(partial)
+        write_json(partial / _DESCRIPTION, {"format_version": FORMAT_VERSION, **describe_model(model)})
+        write_tensors(partial / _WEIGHTS, model.weights, metadata)
+
+
+def describe_model(model: SavedModel) -> dict[str, Any]:
+    return {
+        "network": model.network.to_json(),
+        "task": model.task.to_json(),
+        "paired": model.paired,
+        "no_answer": model.no_answer,
+        "data_key": model.data_key,
+    }
+
+
+def read_model_folder(folder: Path) -> SavedModel:
+    description = read_json(folder / _DESCRIPTION, newest_version=FORMAT_VERSION)
+    return restore_model(folder, description, TensorFile(folder / _WEIGHTS))
+
+
+def restore_model(folder: Path, description: Mapping[str, Any], weights: Mapping[str, Weights]) -> SavedModel:
+    try:
+        return SavedModel(
+            network=NetworkConfig.from_json(description["network"]),
+            task=TaskInfo.from_json(description["task"]),
+            preprocessor=Preprocessor.load(folder),
+            weights=weights,
+            paired=description["paired"],
+            no_answer=description["no_answer"],
+            data_key=description["data_key"],
+        )
+    except (KeyError, TypeError) as error:
+        raise ConfigError(
+            f"{folder}: the model's description is incomplete ({error}).\n"
+            "Fix: restore the folder from a copy."
+        ) from error
+
+
+def read_evaluation(folder: Path) -> dict[str, Any]:
+    evaluation: dict[str, Any] = json.loads(TensorFile(folder / _WEIGHTS).metadata["evaluation"])
+    return evaluation

@@ -1,0 +1,91 @@
+"""Finds a model's weights and presents every format the same way."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from wenxin_x._support.hub import find_model_file
+from wenxin_x.errors import ConfigError
+from wenxin_x.model_io.weights._paddlenlp import has_paddlenlp_names, open_pdparams, rename_paddlenlp
+from wenxin_x.model_io.weights._pytorch import open_pytorch
+from wenxin_x.model_io.weights._safetensors import open_safetensors
+from wenxin_x.model_io.weights._storage import Loader, damaged, read_json_object, refuse_lfs_pointer, widen
+from wenxin_x.model_io.weights._wenxin import find_params_folder, open_params_folder
+from wenxin_x.model_io.weights.config import find_config, read_model_config
+
+_Opener: TypeAlias = Callable[[Path], dict[str, Loader]]
+# In order of preference. Each may instead be split into shards, listed in NAME.index.json.
+_FORMATS: dict[str, _Opener] = {
+    "model.safetensors": open_safetensors,
+    "pytorch_model.bin": open_pytorch,
+    "model_state.pdparams": open_pdparams,
+}
+
+
+def read_weights(model: str) -> Mapping[str, np.ndarray]:
+    """Return the weights of a model folder or hub id, under Hugging Face's names and layouts.
+
+    A tensor is read each time it is asked for; floats come as float32 and linear weights as [out, in].
+    A prefix such as "bert." stays as found, and so does a tensor with no Hugging Face counterpart.
+    """
+    loaders = _open(model)
+    if has_paddlenlp_names(loaders):
+        loaders = rename_paddlenlp(loaders, read_model_config(model) if find_config(model) else {})
+    return _Weights({_modern_name(name): load for name, load in loaders.items()})
+
+
+def _open(model: str) -> dict[str, Loader]:
+    for filename, opener in _FORMATS.items():
+        if path := find_model_file(model, filename):
+            refuse_lfs_pointer(path)
+            return opener(path)
+        if index := find_model_file(model, f"{filename}.index.json"):
+            return _open_shards(model, index, opener)
+    if (params := find_params_folder(model)) and (loaders := open_params_folder(params)):
+        return loaders
+    raise ConfigError(
+        f"{model}: no weights found; looked for {', '.join(_FORMATS)} and a params/ folder.\n"
+        "Fix: give the folder that holds one of these, or download the model again."
+    )
+
+
+def _open_shards(model: str, index: Path, opener: _Opener) -> dict[str, Loader]:
+    shard_of = read_json_object(index).get("weight_map")
+    if not shard_of or not isinstance(shard_of, dict):
+        raise damaged(index, "it has no weight_map")
+    loaders: dict[str, Loader] = {}
+    for shard in sorted(set(map(str, shard_of.values()))):
+        if not (path := find_model_file(model, shard)):
+            raise ConfigError(
+                f"{index}: it lists {shard}, which is missing.\nFix: download that file into the same folder."
+            )
+        refuse_lfs_pointer(path)
+        loaders |= opener(path)
+    return loaders
+
+
+def _modern_name(name: str) -> str:
+    """Checkpoints converted from TensorFlow call a norm's weight gamma and its bias beta."""
+    return re.sub(
+        r"(?<=LayerNorm\.)(gamma|beta)$", lambda old: "weight" if old[0] == "gamma" else "bias", name
+    )
+
+
+class _Weights(Mapping[str, np.ndarray]):
+    def __init__(self, loaders: Mapping[str, Loader]) -> None:
+        self._loaders = loaders
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return widen(self._loaders[name]())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._loaders  # Mapping's own would read the tensor
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._loaders)
+
+    def __len__(self) -> int:
+        return len(self._loaders)

@@ -1,0 +1,1 @@
+"""Back ends, precision, workers and CPU kernels. Internal."""

@@ -1,0 +1,36 @@
+"""Lets Ctrl-C and SIGTERM wait until the current step is whole."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wenxin_x.runtime.team import launched_workers
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """Yield an event that the first signal sets. A second signal acts as it normally would.
+
+    Not in a worker, though: Paddle's launcher sends three at once, and kills a worker that lingers.
+    """
+    requested = threading.Event()
+    # Python lets only the main thread handle signals.
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    usual = {number: signal.getsignal(number) or signal.SIG_DFL for number in numbers}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def request(*_: object) -> None:
+        requested.set()
+        if launched_workers() == 1:
+            restore()
+
+    for number in numbers:
+        signal.signal(number, request)
+    try:
+        yield requested
+    finally:
+        restore()
