@@ -16,6 +16,7 @@ from datasets_cache.errors import CacheError, DamagedEntryError
 from datasets_cache.inventory import foreign_files, look_at, select
 from datasets_cache.locks import Lock, build_lock
 from datasets_cache.manifest import JSON, canonical, make_key, slug, write_stamp
+from datasets_cache.publishing import publish
 from datasets_cache.writer import EntryWriter
 
 logger = logging.getLogger("datasets_cache")
@@ -128,7 +129,7 @@ class Store:
                     (path / name).rename(kept)
             path.rename(work / "old")
         try:
-            (work / "new").rename(path)
+            publish(work / "new", path)
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise

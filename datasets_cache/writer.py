@@ -138,15 +138,6 @@ def _locate(kind: "pa.DataType", shards: "list[pa.Array]", base: int) -> ColumnR
     return record
 
 
-def sync(path: Path) -> None:
-    """Put a file on the disk, so that a power cut cannot publish an entry ahead of its contents."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 class EntryWriter:
     """What a build function fills. Nobody sees any of it until the function has returned.
 
@@ -186,7 +177,6 @@ class EntryWriter:
         files: dict[str, FileRecord] = {}
         for path in sorted(self._folder.rglob("*")):
             if path.is_file():
-                sync(path)
                 record: FileRecord = {"bytes": path.stat().st_size, "sha256": file_sha256(path)}
                 files[path.relative_to(self._folder).as_posix()] = record
         manifest = Manifest(
@@ -200,7 +190,6 @@ class EntryWriter:
             files=files,
         )
         (self._folder / MANIFEST).write_text(dump_manifest(manifest), encoding="utf-8")
-        sync(self._folder / MANIFEST)
         write_stamp(self._folder, "prepared")
 
     def _close(self) -> None:

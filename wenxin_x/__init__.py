@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wenxin_x._support.version import VERSION
 from wenxin_x.errors import ConfigError, DataError, TrainingError, WenxinXError, WenxinXWarning
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
     from wenxin_x.comparison.api import compare

@@ -12,7 +12,7 @@ from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
-from wenxin_x.runtime.host import keep_freed_memory
+from wenxin_x.runtime.host import fast_cpu_operations
 from wenxin_x_mindspore.cpu import CpuOps
 from wenxin_x_mindspore.ops import MindSporeOps, Slots
 
@@ -41,9 +41,7 @@ class MindSporeSession(Session):
     def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], device: str) -> None:
         self._params, self._tensors = params, _parameters(params, weights)
         self._gradients: list[mindspore.Tensor] = []
-        self._ops = (CpuOps if device == "cpu" else MindSporeOps)(self._tensors)
-        if device == "cpu":
-            keep_freed_memory()
+        self._ops = (CpuOps if device == "cpu" and fast_cpu_operations() else MindSporeOps)(self._tensors)
 
     def configure(self, execution: Execution) -> None:
         execution.refuse("MindSpore", but=["frozen weights"])

@@ -50,7 +50,7 @@ def launcher(workers: int, device: str, script: Path, logs: Path) -> tuple[list[
         )
     options = {"host": _LOOPBACK, "nproc_per_node": workers, "log_dir": logs, "enable_gpu_log": False}
     arguments = [f"--{name}={value}" for name, value in options.items()]
-    return [sys.executable, "-P", "-m", "paddle.distributed.launch", *arguments, str(script)], environment
+    return ["paddle.distributed.launch", *arguments, str(script)], environment
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The optimiser step: unscaling, clipping and AdamW, alone or through Fleet."""
 
+import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -10,15 +12,19 @@ import paddle
 
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState
+from wenxin_x.runtime.host import fast_cpu_operations
 from wenxin_x_paddle.cpu import CpuAdamW, squared_norm
 
 Pairs: TypeAlias = list[tuple[paddle.Tensor, paddle.Tensor]]  # parameters with their gradients
 _KINDS = ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc")
+_KNOWN_RELEASES = (2, 6), (3, 3)  # the first and the last
 _CHUNK = 65_536  # values that one block of the fused kernel takes
 
 
 class FusedAdamW(paddle.optimizer.AdamW):  # type: ignore[misc]
     """Steps all alike parameters in one kernel, where Paddle's class launches one for each."""
+
+    overrides = "_create_optimization_pass"
 
     def _create_optimization_pass(self, parameters_and_grads: Pairs, *_: Any, **__: Any) -> None:
         alike: dict[tuple[bool, float], Pairs] = defaultdict(list)
@@ -103,6 +109,18 @@ class _HostAdamW(CpuAdamW):
         return scale
 
 
+def _adamw_class(*, on_host: bool) -> Any:
+    """Ours override private methods, so any Paddle that they were not written for gets its own AdamW."""
+    ours = _HostAdamW if on_host else FusedAdamW
+    release = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
+    known = _KNOWN_RELEASES[0] <= release <= _KNOWN_RELEASES[1]
+    if known and hasattr(paddle.optimizer.AdamW, ours.overrides) and (fast_cpu_operations() or not on_host):
+        return ours
+    if not known:
+        logging.getLogger("wenxin_x").info("Paddle %s takes its own, slower AdamW step.", paddle.__version__)
+    return paddle.optimizer.AdamW
+
+
 class Optimizer:
     def __init__(
         self,
@@ -115,9 +133,10 @@ class Optimizer:
     ) -> None:
         self._tensors = {param.name: tensors[param.name] for param in params}
         self._settings, self._team, self._sharded = settings, execution.team, execution.shard
-        self._clipper, self._steps = _Clipper(settings.clip_norm, execution, on_host=on_host), 0
+        kind, self._steps = _adamw_class(on_host=on_host), 0
+        self._clipper = _Clipper(settings.clip_norm, execution, on_host=kind is _HostAdamW)
         decaying = {tensors[param.name].name for param in params if param.decays}
-        self._adamw = self._outermost = (_HostAdamW if on_host else FusedAdamW)(
+        self._adamw = self._outermost = kind(
             learning_rate=0.0,
             beta1=settings.beta1,
             beta2=settings.beta2,

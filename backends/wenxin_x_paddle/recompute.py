@@ -10,6 +10,9 @@ from wenxin_x.networks.ops import Ops
 
 
 def recomputed(ops: Ops, layer: Callable[..., paddle.Tensor], *inputs: paddle.Tensor) -> paddle.Tensor:
+    # All below is frozen, so Paddle would not come back for this layer's weights.
+    if all(each.stop_gradient for each in inputs):
+        return layer(*inputs)
     # Every dropout mask comes from this generator, so the second run needs only its earlier state.
     generators = iter([ops.random, deepcopy(ops.random)])
 
@@ -17,8 +20,4 @@ def recomputed(ops: Ops, layer: Callable[..., paddle.Tensor], *inputs: paddle.Te
         ops.random = next(generators)
         return layer(*tensors)
 
-    first, *others = inputs
-    if first.stop_gradient:  # all below is frozen, and Paddle would not come back for this layer's weights
-        first = first.detach()
-        first.stop_gradient = False
-    return recompute(run, first, *others, preserve_rng_state=False)
+    return recompute(run, *inputs, preserve_rng_state=False)

@@ -14,7 +14,7 @@ from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
-from wenxin_x.runtime.host import choose_device, keep_freed_memory
+from wenxin_x.runtime.host import choose_device, fast_cpu_operations
 from wenxin_x.runtime.precision import LossScale, Precision
 from wenxin_x.runtime.team import Team
 from wenxin_x_paddle import fleet
@@ -85,8 +85,13 @@ class PaddleSession(Session):
             raise ConfigError(
                 "Paddle cannot train in fp16 on a CPU.\nFix: use --precision fp32 or bf16, or --device gpu."
             )
-        keep_freed_memory()
-        return CpuOps(self._tensors, bfloat16=precision == "bf16")
+        if fast_cpu_operations():
+            return CpuOps(self._tensors, bfloat16=precision == "bf16")
+        if precision == "bf16":
+            raise ConfigError(
+                "bf16 on a CPU needs the fast operations.\nFix: unset WENXIN_X_FAST_CPU, or use fp32."
+            )
+        return PaddleOps(self._tensors)
 
     def _autocast(self) -> AbstractContextManager[object]:
         return nullcontext()

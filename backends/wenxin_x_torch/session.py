@@ -12,7 +12,7 @@ from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.networks.primitives import Tensor
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
-from wenxin_x.runtime.host import choose_device, keep_freed_memory
+from wenxin_x.runtime.host import choose_device
 from wenxin_x.runtime.precision import LossScale
 from wenxin_x_torch.gpu import GpuOps
 from wenxin_x_torch.ops import TorchOps
@@ -37,8 +37,6 @@ class TorchSession(Session):
         for param in params:
             self._tensors[param.name] = torch.nn.Parameter(self._copy_in(weights[param.name]))
         self._trained = self._tensors
-        if device == "cpu":
-            keep_freed_memory()
 
     def _copy_in(self, array: Weights) -> torch.Tensor:
         return torch.from_numpy(np.array(array, np.float32, order="C")).to(self._device)

@@ -154,7 +154,9 @@ class LoadOptions(BackendOptions):
 
     def given(self) -> dict[str, Any]:
         """Under fleetrun, every worker runs the same command, so all of them take part."""
+        from wenxin_x.runtime.host import keep_freed_memory
         from wenxin_x.runtime.team import launched_workers
 
+        keep_freed_memory()  # this process is ours, unlike a program that calls `load`
         launched = launched_workers()
         return ({"workers": launched} if launched > 1 else {}) | super().given()

@@ -9,7 +9,7 @@ import pytest
 import wenxin_x
 from tests.training.tiny_models import tiny_encoder
 from wenxin_x.comparison import trial
-from wenxin_x.comparison.process import start_worker
+from wenxin_x.comparison.trial import start_helper
 
 
 @pytest.fixture(scope="session")
@@ -32,15 +32,15 @@ def faults(faults_folder, monkeypatch):
 
 @pytest.fixture(scope="session")
 def kept_worker():
-    """Like `start_worker`, but each framework's process serves every test, since starting one is slow."""
+    """Like `start_helper`, but each framework's process serves every test, since starting one is slow."""
     workers = {}
     with ExitStack() as processes:
 
         @contextmanager
-        def start(python, backend):
-            framework = backend.partition("-")[0]
-            if framework not in workers or workers[framework]._process.poll() is not None:
-                workers[framework] = processes.enter_context(start_worker(python, backend))
+        def start(side):
+            framework = side.backend.partition("-")[0]
+            if framework not in workers or workers[framework].popen.poll() is not None:
+                workers[framework] = processes.enter_context(start_helper(side))
             yield workers[framework]
 
         yield start
@@ -48,7 +48,7 @@ def kept_worker():
 
 @pytest.fixture
 def shared_processes(faults, kept_worker, monkeypatch):
-    monkeypatch.setattr(trial, "start_worker", kept_worker)
+    monkeypatch.setattr(trial, "start_helper", kept_worker)
 
 
 @pytest.fixture

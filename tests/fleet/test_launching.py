@@ -98,7 +98,7 @@ def test_a_run_survives_ctrl_c_a_dead_worker_and_a_killed_parent(tmp_path, scrat
 def test_one_workers_exception_ends_the_job_with_that_error(tmp_path, scratch):
     processes = tmp_path / "processes"
     with pytest.raises(wenxin_x.TrainingError, match=r"(?s)Worker 1 failed.*only in the second worker"):
-        launch(fail_in_worker_1, str(processes), workers=2, backend="paddle", device="cpu")
+        launch(fail_in_worker_1, {"path": str(processes)}, workers=2, backend="paddle", device="cpu")
     assert alive(map(int, processes.read_text().split())) == []
     assert list(scratch.iterdir()) == []
 

@@ -98,7 +98,7 @@ def results(bert, t5, tmp_path_factory):
                 sys.platform == "linux"
             )
             scenarios |= {kind: (kind, {}) for kind in kinds}
-            return launch(run_all, scenarios, workers=workers, backend="paddle", device="cpu")
+            return launch(run_all, {"scenarios": scenarios}, workers=workers, backend="paddle", device="cpu")
         return json.loads(json.dumps(run_all(scenarios)))
 
     @cache

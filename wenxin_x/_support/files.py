@@ -1,42 +1,12 @@
-"""Writing files whole or not at all, and reading our versioned JSON."""
+"""Our versioned JSON files, and output folders."""
 
 import json
-import os
-import shutil
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from datasets_cache.publishing import published
 from wenxin_x.errors import ConfigError
-
-
-@contextmanager
-def published(path: Path) -> Iterator[Path]:
-    """Yield a place beside `path` for a new file or folder, and rename it to `path` once it is on disk."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        yield partial
-        for file in [partial, *partial.rglob("*")]:
-            if file.is_file():
-                with file.open("r+b") as written:
-                    os.fsync(written.fileno())
-        partial.replace(path)
-    finally:
-        _remove(partial)
-
-
-def remove_leftovers(folder: Path) -> None:
-    """Remove what a killed writer left unpublished. The caller must own `folder`."""
-    for partial in list(folder.rglob(".*.partial")):
-        _remove(partial)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -56,3 +26,11 @@ def read_json(path: Path, *, newest_version: int) -> dict[str, Any]:
             f"{newest_version}.\nFix: upgrade wenxin-x."
         )
     return content
+
+
+def require_free_folder(path: Path, *, but: str = "") -> None:
+    """Refuse an output folder that holds anything other than the file or folder `but`."""
+    if path.exists() and (not path.is_dir() or any(child.name != but for child in path.iterdir())):
+        raise ConfigError(
+            f"{path} exists and is not an empty folder.\nFix: choose a new folder for --output."
+        )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from wenxin_x._support.files import published
+from datasets_cache.publishing import published
 from wenxin_x.errors import ConfigError, TrainingError
 
 

@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from wenxin_x._support.processes import Helper, ProcessError
+from wenxin_x._support.version import VERSION
 from wenxin_x.comparison import checks
 from wenxin_x.comparison.checks import Gap
-from wenxin_x.comparison.process import SideFailedError, Worker, start_worker
 from wenxin_x.comparison.sides import Side
 from wenxin_x.comparison.traces import FirstStep, Trace
 from wenxin_x.data.prepared import PreparedData
@@ -20,6 +21,8 @@ from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.settings import Schedule, TrainSettings
 
 logger = logging.getLogger("wenxin_x")
+
+_SIDE = "wenxin_x.comparison.worker:run_side"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +55,7 @@ class Trial:
         folders = {side.name: self.scratch / f"first-step-{number}" for number, side in enumerate(sides)}
         for side in sides:
             logger.info("Recording the first step on %s.", side.name)
-            with _surviving(side), start_worker(side.python, side.backend) as worker:
+            with _surviving(side), start_helper(side) as worker:
                 for message in self._run(worker, side, self.seeds[0], folders[side.name], probe=True):
                     _note(side, message)
         reference = next((side for side in sides if not side.error), sides[0])
@@ -74,7 +77,7 @@ class Trial:
 
     def train(self, side: Side) -> None:
         """The first seed gives the curves, the speed and the memory; the others give only a score."""
-        with _surviving(side, ConfigError), start_worker(side.python, side.backend) as worker:
+        with _surviving(side, ConfigError), start_helper(side) as worker:
             for seed in self.seeds:
                 logger.info("Training on %s%s.", side.name, f", seed {seed}" * (len(self.seeds) > 1))
                 folder = self.scratch / "run"
@@ -89,7 +92,7 @@ class Trial:
                             _note(side, message)
 
     def _run(
-        self, worker: Worker, side: Side, seed: int, folder: Path, *, probe: bool
+        self, worker: Helper, side: Side, seed: int, folder: Path, *, probe: bool
     ) -> Iterator[dict[str, Any]]:
         job = {
             "backend": side.backend,
@@ -103,13 +106,35 @@ class Trial:
             "probe": probe,
         }
         of_seed = "" if seed == self.seeds[0] else f" of seed {seed}"
-        side.stage = f"the start{of_seed}"
-        for message in worker.run(job):
-            if message["kind"] == "batch":
+        side.stage, failure = f"the start{of_seed}", None
+        for message in worker.messages(_SIDE, job=job):
+            if message["kind"] == "refused":
+                raise ConfigError(f"In {side.python}: {message['cause']}")
+            if message["kind"] == "failed":
+                failure = ProcessError(message["cause"], worker.end_of_log())
+            elif message["kind"] == "batch":
                 side.stage = f"step {message['step']}{of_seed}"
             elif message["kind"] == "step" and self._schedule.evaluates(message["step"]):
                 side.stage = f"the evaluation after step {message['step']}{of_seed}"
             yield message
+        if failure:
+            raise failure
+
+
+@contextmanager
+def start_helper(side: Side) -> Iterator[Helper]:
+    with Helper(python=side.python) as helper:
+        try:
+            theirs = helper.call("importlib.metadata:version", distribution_name="wenxin-x")
+            cause = theirs != VERSION and f"has wenxin-x {theirs}"
+        except ProcessError as error:
+            cause = f"cannot run wenxin-x ({error.log.rpartition(chr(10))[2] or 'it said nothing'})"
+        if cause:
+            raise ConfigError(
+                f"{side.python} {cause}.\n"
+                f"Fix: install wenxin-x {VERSION} and the back end's extra in that environment."
+            )
+        yield helper
 
 
 def _note(side: Side, message: Mapping[str, Any]) -> None:
@@ -131,7 +156,7 @@ def _note(side: Side, message: Mapping[str, Any]) -> None:
 def _surviving(side: Side, *also: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except SideFailedError as failure:
+    except ProcessError as failure:
         side.error, side.log = failure.cause, failure.log
     except also as error:
         side.error = str(error)

@@ -1,20 +1,16 @@
-"""One side's process. It reads a job from each line of standard input, and answers on standard output."""
+"""What runs in one side's process."""
 
 import hashlib
-import json
-import os
 import sys
-import traceback
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Protocol, SupportsFloat
+from typing import Any, SupportsFloat
 
 import numpy as np
 
 from datasets_cache import Entry, Ragged
-from wenxin_x.comparison.process import MARK
+from wenxin_x._support.processes import send
 from wenxin_x.comparison.traces import FirstStep, Trace
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.task import TaskInfo
@@ -40,8 +36,8 @@ from wenxin_x.training.stepper import Stepper
 _MOST_VALUES = 1 << 21
 
 
-class Tell(Protocol):
-    def __call__(self, kind: str, **content: Any) -> None: ...
+def tell(kind: str, **content: Any) -> None:
+    send({"kind": kind, **content})
 
 
 def _digest(work: Work) -> str:
@@ -58,10 +54,9 @@ class _Probe(Stepper):
     """Records all that passes through the first step."""
 
     trace: FirstStep
-    tell: Tell
 
     def _step(self, position: Position, work: Work) -> list[SupportsFloat]:
-        self.tell("batch", step=1, digest=_digest(work))
+        tell("batch", step=1, digest=_digest(work))
         return super()._step(position, work)
 
     def _backward(self, step: int, part: int, batch: Batch, loss: Callable[[Ops], Tensor]) -> SupportsFloat:
@@ -94,10 +89,8 @@ class _Probe(Stepper):
 class _Run(Trainer):
     """The real training loop, saving nothing."""
 
-    tell: Tell
-
     def _step(self, position: Position, work: Work) -> list[SupportsFloat]:
-        self.tell("batch", step=position.step + 1, digest=_digest(work))
+        tell("batch", step=position.step + 1, digest=_digest(work))
         return super()._step(position, work)
 
     def _save_model(self, result: dict[str, Any]) -> None:
@@ -108,14 +101,14 @@ class _Run(Trainer):
 
 
 class _Relay(Listener):
-    def __init__(self, tell: Tell, position: Position) -> None:
-        self._tell, self._position = tell, position
+    def __init__(self, position: Position) -> None:
+        self._position = position
 
     def stepped(self, step: int, loss: float, learning_rate: float) -> None:
-        self._tell("step", step=step, loss=loss, speed=self._position.examples / self._position.seconds)
+        tell("step", step=step, loss=loss, speed=self._position.examples / self._position.seconds)
 
     def evaluated(self, step: int, metrics: Mapping[str, float], *, best: bool) -> None:
-        self._tell("evaluation", step=step, metrics=metrics)
+        tell("evaluation", step=step, metrics=metrics)
 
 
 def _peak_memory() -> int | None:
@@ -130,7 +123,7 @@ def _peak_memory() -> int | None:
     return None
 
 
-def _start(job: Mapping[str, Any], settings: TrainSettings, tell: Tell) -> tuple[Blueprint, Session]:
+def _start(job: Mapping[str, Any], settings: TrainSettings) -> tuple[Blueprint, Session]:
     backend = open_backend(job["backend"], job["device"])
     tell("opened", version=backend.version, device=backend.device)
     config = NetworkConfig.from_json(job["network"])
@@ -139,52 +132,32 @@ def _start(job: Mapping[str, Any], settings: TrainSettings, tell: Tell) -> tuple
     return blueprint, start_session(blueprint, backend, settings)[0]
 
 
-def _do(job: Mapping[str, Any], tell: Tell) -> None:
+def run_side(job: Mapping[str, Any]) -> None:
+    try:
+        _do(job)
+    except WenxinXError as error:  # such as a loss that is not finite: a result, and no fault of the user's
+        tell("failed", cause=str(error))
+
+
+def _do(job: Mapping[str, Any]) -> None:
     data = PreparedData(Entry(job["entry"]), task=TaskInfo.from_json(job["task"]))
     settings, folder, position = TrainSettings(**job["settings"]), Path(job["folder"]), Position()
     try:
-        blueprint, session = _start(job, settings, tell)
+        blueprint, session = _start(job, settings)
     except ConfigError as error:
         tell("refused", cause=str(error))
         return
     folder.mkdir()
-    relay = _Relay(tell, position)
+    relay = _Relay(position)
     if job["probe"]:
         rows = data.splits["train"]
         plan = Schedule(settings, rows.num_rows)
         probe = _Probe(rows, blueprint.network, plan, session, accumulate=settings.accumulate)
-        probe.trace, probe.tell = FirstStep(folder), tell
+        probe.trace = FirstStep(folder)
         step, loss, rate, _ = next(probe.steps(position, lambda _: True))
         relay.stepped(step, loss, rate)
     else:
         run = _Run(data, settings, blueprint, session, RunFolder(folder), listener=relay)
-        run.tell = tell
         metrics = run.run(position, progress=False).metrics
         score = metrics.get("dev", {}).get(settings.metric)
         tell("result", score=score, speed=metrics["train"]["examples_per_second"], memory=_peak_memory())
-    tell("done")
-
-
-def main() -> None:
-    # Keep standard output for messages, whatever a framework prints.
-    messages = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-
-    def tell(kind: str, **content: Any) -> None:
-        messages.write(MARK + json.dumps({"kind": kind, **content}).encode() + b"\n")
-        messages.flush()
-
-    tell("greeting", version=version("wenxin-x"))
-    for line in sys.stdin.buffer:
-        try:
-            _do(json.loads(line), tell)
-        except WenxinXError as error:
-            tell("failed", cause=str(error))
-        except Exception as error:
-            traceback.print_exc()
-            sys.stderr.flush()
-            tell("failed", cause=f"{type(error).__name__}: {error}")
-
-
-if __name__ == "__main__":
-    main()

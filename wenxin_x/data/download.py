@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
+from datasets_cache.publishing import publish
 from wenxin_x.errors import ConfigError, DataError
 
 logger = logging.getLogger("wenxin_x")
@@ -60,7 +61,7 @@ def fetch(name: str, downloads: Sequence[Download], ways_out: str) -> Path:
             for current in downloads:
                 logger.info("Downloading %s", current.url)
                 _add(current, unpacked, Path(scratch))
-            unpacked.rename(folder)
+            publish(unpacked, folder)
     except (OSError, HTTPException, ValueError, zipfile.BadZipFile, tarfile.TarError) as error:
         if not folder.is_dir():  # else another process finished first
             cause = getattr(error, "reason", None) or error

@@ -1,17 +1,13 @@
 """Gathers the versions, and each back end's self-test from its process."""
 
-import json
 import logging
 import os
 import platform
-import subprocess
-import sys
-import tempfile
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import PackageNotFoundError, entry_points, version
-from pathlib import Path
 from typing import Any
 
+from wenxin_x._support.processes import Helper, ProcessError
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 from wenxin_x.runtime.host import usable_cores
@@ -97,16 +93,14 @@ def _versions() -> dict[str, str]:
 
 def _self_test(name: str, device: str, *, asked: bool) -> BackendReport:
     logger.info("Checking %s.", name)
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "findings.jsonl")
-        output.touch()
-        # -P keeps a folder such as ./paddle from standing in for the package.
-        command = [sys.executable, "-P", "-X", "faulthandler", "-m", "wenxin_x.doctor.selftest"]
-        # With TF32, a card's float32 products would be too rough to tell a fault from rounding.
-        environment = os.environ | {"NVIDIA_TF32_OVERRIDE": "0"}
-        done = subprocess.run([*command, name, device, output], env=environment, capture_output=True)
-        findings = [json.loads(line) for line in output.read_bytes().splitlines()]
-
+    findings, failure = [], None
+    # With TF32, a card's float32 products would be too rough to tell a fault from rounding.
+    with Helper(env=os.environ | {"NVIDIA_TF32_OVERRIDE": "0"}) as helper:
+        try:
+            for finding in helper.messages("wenxin_x.doctor.selftest:self_test", name=name, device=device):
+                findings.append(finding)
+        except (ProcessError, OSError) as error:
+            failure = "\n".join([str(error), *helper.end_of_log().splitlines()[-_LAST_LINES:]])
     report = BackendReport(name)
     for finding in findings:
         match finding:
@@ -122,7 +116,5 @@ def _self_test(name: str, device: str, *, asked: bool) -> BackendReport:
                 report.checks.append(Check(**check))
             case {"result": result}:
                 vars(report.checks[-1]).update(result)
-    if done.returncode or not findings:
-        last_words = done.stderr.decode(errors="backslashreplace").strip().splitlines()[-_LAST_LINES:]
-        report.problem = "\n".join([f"Its process ended with status {done.returncode}.", *last_words])
+    report.problem = failure or report.problem
     return report

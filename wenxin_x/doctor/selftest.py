@@ -1,14 +1,12 @@
-"""One back end's self-test. It has a process to itself, and writes down each finding as it comes."""
+"""One back end's self-test. It has a process to itself, and sends each finding as it comes."""
 
-import json
 import math
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wenxin_x._support.processes import send
 from wenxin_x.doctor.checks import CHECKS, TOLERANCES, Subject
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks.ops import Ops
@@ -47,15 +45,10 @@ def findings(backend: Backend) -> Iterator[dict[str, Any]]:
             yield {"result": run_check(name, subject)}
 
 
-def main(name: str, device: str, output: str) -> None:
-    with Path(output).open("w", encoding="utf-8") as lines:
-        try:
-            for finding in findings(open_backend(name, device)):
-                print(json.dumps(finding), file=lines, flush=True)
-        except ConfigError as error:
-            absent = isinstance(error.__cause__, ModuleNotFoundError) and error.__cause__.name == name
-            print(json.dumps({"absent" if absent else "refused": str(error)}), file=lines)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def self_test(name: str, device: str) -> None:
+    try:
+        for finding in findings(open_backend(name, device)):
+            send(finding)
+    except ConfigError as error:
+        absent = isinstance(error.__cause__, ModuleNotFoundError) and error.__cause__.name == name
+        send({"absent" if absent else "refused": str(error)})

@@ -9,7 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._support.files import published, read_json
+from datasets_cache.publishing import published
+from wenxin_x._support.files import read_json, require_free_folder
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 from wenxin_x.exporting.probes import choose_probes
@@ -55,10 +56,7 @@ def export(
     name, target = os.fspath(run), Path(output).expanduser()
     if format not in _FORMATS:
         raise unknown_name("format", format, _FORMATS)
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise ConfigError(
-            f"{target} exists and is not an empty folder.\nFix: choose a new folder for --output."
-        )
+    require_free_folder(target)
     if any((Path(name).expanduser() / mark).exists() for mark in ("model.meta", "save_inference_model")):
         raise ConfigError(
             f"{name} was trained from a Wenxin config, and such runs cannot be exported again.\n"

@@ -9,10 +9,10 @@ from typing import Any, TypedDict
 import numpy as np
 
 from datasets_cache import Ragged
+from wenxin_x._support.processes import call_apart
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Rows, take_rows
-from wenxin_x.graphs.apart import call_apart
 from wenxin_x.inference.model import Model, load
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.batch import Batch

@@ -7,9 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+from wenxin_x._support.processes import call_apart
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.errors import ConfigError
-from wenxin_x.graphs.apart import call_apart
 from wenxin_x.graphs.nodes import Dims
 from wenxin_x.graphs.tracing import Graph, Runner
 from wenxin_x.networks.ops import Ops

@@ -38,11 +38,15 @@ class LaunchedModel(Model):
     def _launch(self, folder: Path, examples: Iterable[Example], scoring: list[Any] | None) -> Any:
         _write_lines(folder / _EXAMPLES, map(self._checked, examples))
         where = {name: self._options[name] for name in ("workers", "backend", "device")}
-        return launch(_work, [self._options, str(folder), scoring], folder=folder, **where)
+        return launch(
+            _work,
+            {"options": self._options, "folder": str(folder), "scoring": scoring},
+            folder=folder,
+            **where,
+        )
 
 
-def _work(arguments: list[Any]) -> dict[str, Any] | None:
-    options, folder, scoring = arguments
+def _work(options: dict[str, Any], folder: str, scoring: list[Any] | None) -> dict[str, Any] | None:
     model, source = load(**options), Path(folder, _EXAMPLES)
     if scoring:
         task, description, dropped, labels = scoring

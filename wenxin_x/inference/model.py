@@ -8,8 +8,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TextIO
 
+from datasets_cache.publishing import published
 from wenxin_x._support.checks import check_whole_numbers
-from wenxin_x._support.files import published
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.objects import is_instance

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wenxin_x._support.files import read_json, write_json
+from wenxin_x._support.version import VERSION
 from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.onnx_files import open_onnx
 from wenxin_x.graphs.paddle_files import open_static
@@ -52,7 +52,7 @@ def write_description(folder: Path, model: SavedModel, format: str, details: Map
     description = {
         "format_version": FORMAT_VERSION,
         "format": format,
-        "written_by": f"wenxin-x {version('wenxin-x')}",
+        "written_by": f"wenxin-x {VERSION}",
         **details,
         **describe_model(model),
     }

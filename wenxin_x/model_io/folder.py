@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._support.files import published, read_json, write_json
+from datasets_cache.publishing import published
+from wenxin_x._support.files import read_json, write_json
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo

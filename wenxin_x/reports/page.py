@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wenxin_x._support.files import published
+from datasets_cache.publishing import published
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -132,7 +132,7 @@ class DistributedBackend(Backend, Protocol):
         """Meet the other workers that the launcher started."""
 
     def launcher(self, workers: int, script: Path, logs: Path) -> tuple[list[str], dict[str, str]]:
-        """Return the command and environment that run `script` in each of `workers` local processes."""
+        """Return the module with its arguments, and the environment, that run `script` in each worker."""
 
 
 def open_backend(name: str, device: str = "auto") -> Backend:

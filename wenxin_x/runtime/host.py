@@ -57,8 +57,16 @@ def no_chatter() -> Iterator[None]:
         yield
 
 
+def fast_cpu_operations() -> bool:
+    """Off, a back end computes with its framework's own operations alone."""
+    return os.environ.get("WENXIN_X_FAST_CPU", "").lower() not in ("0", "false", "no", "off")
+
+
 def keep_freed_memory() -> None:
-    """Stop glibc from returning large blocks to the system, which would fault each in again every step."""
+    """Stop glibc from returning large blocks to the system, which would fault each in again every step.
+
+    This lasts for the whole process, so only training and our own commands ask for it.
+    """
     if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

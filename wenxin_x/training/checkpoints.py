@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wenxin_x._support.files import published, read_json, write_json
+from datasets_cache.publishing import published
+from wenxin_x._support.files import read_json, write_json
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.errors import ConfigError, TrainingError
 from wenxin_x.networks.params import Weights

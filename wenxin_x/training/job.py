@@ -5,12 +5,12 @@ import platform
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from datasets_cache import Entry
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
+from wenxin_x._support.version import VERSION
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
@@ -125,7 +125,12 @@ def _in_workers(job: TrainingJob, workers: int) -> Run:
             "others": {name: getattr(job, name) for name in _PLAIN_FIELDS},
         }
         path, metrics = launch(
-            _work, arguments, workers=workers, backend=job.backend, device=job.device, folder=folder
+            _work,
+            {"arguments": arguments},
+            workers=workers,
+            backend=job.backend,
+            device=job.device,
+            folder=folder,
         )
     return Run(Path(path), metrics)
 
@@ -158,7 +163,7 @@ def describe(job: TrainingJob, backend: Backend) -> dict[str, Any]:
         "data": {"key": data.entry.key, "hit": data.hit, "splits": data.summary()["splits"]},
         "weights": {"new": weights.new, "unused": weights.unused},
         "versions": {
-            "wenxin-x": version("wenxin-x"),
+            "wenxin-x": VERSION,
             "python": platform.python_version(),
             job.backend: backend.version,
         },

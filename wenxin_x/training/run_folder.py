@@ -12,7 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from wenxin_x._support.files import read_json, remove_leftovers, write_json
+from datasets_cache.publishing import remove_leftovers
+from wenxin_x._support.files import read_json, write_json
 from wenxin_x.errors import ConfigError
 
 FORMAT_VERSION = 1

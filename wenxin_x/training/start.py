@@ -6,6 +6,7 @@ import numpy as np
 
 from wenxin_x.networks.params import Param, Weights
 from wenxin_x.runtime.backend import AdamW, Backend, Execution, Session
+from wenxin_x.runtime.host import keep_freed_memory
 from wenxin_x.runtime.memory import memory_advice
 from wenxin_x.runtime.team import ALONE, Team
 from wenxin_x.training.blueprint import Blueprint
@@ -33,6 +34,8 @@ def open_session(
     state: TrainingState | None = None,
 ) -> tuple[Session, Position]:
     """Start from the leader's `state` if it has one, and otherwise from `weights`."""
+    if backend.device == "cpu":
+        keep_freed_memory()
     if execution.team.size > 1:
         state = _leaders_state(state, params, execution.team)
     with memory_advice(

@@ -11,7 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from wenxin_x._support.files import published, remove_leftovers, write_json
+from datasets_cache.publishing import published, remove_leftovers
+from wenxin_x._support.files import write_json
 from wenxin_x._support.tensor_files import write_tensors
 from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.graphs.paddle_files import paddle_installed

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wenxin_x._support.files import published
+from datasets_cache.publishing import published
 from wenxin_x._support.tensor_files import TensorFile
 from wenxin_x.data.arguments import check_count
 from wenxin_x.data.rows import take_rows

@@ -50,7 +50,9 @@ def train(param_path: ConfigSource, *, plugins: Iterable[str | os.PathLike[str]]
             "plugins": plugin_files(_classes(job)),
             "options": asdict(given),
         }
-        metrics = launch(_work, arguments, workers=workers, backend=given.backend, device=job.device)
+        metrics = launch(
+            _work, {"arguments": arguments}, workers=workers, backend=given.backend, device=job.device
+        )
     else:
         metrics = _run(job)
     return Run(job.output, metrics)

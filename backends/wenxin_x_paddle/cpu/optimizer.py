@@ -17,6 +17,7 @@ def squared_norm(gradients: Sequence[paddle.Tensor]) -> float:
 class CpuAdamW(paddle.optimizer.AdamW):  # type: ignore[misc]
     """Multiplies each gradient by `gradient_scale` as it steps, so that clipping copies nothing."""
 
+    overrides = "_append_optimize_op"
     gradient_scale = 1.0
 
     def _append_optimize_op(self, block: Any, param_and_grad: Any) -> None:

@@ -13,7 +13,8 @@ import numpy as np
 from datasets_cache import Entry, Ragged, Store
 from datasets_cache.errors import DamagedEntryError
 from datasets_cache.maintenance import list_entries
-from wenxin_x.data.mindrecord.process import run_mindspore
+from datasets_cache.publishing import publish
+from wenxin_x.data.mindrecord.reading import run_mindspore
 from wenxin_x.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -103,13 +104,12 @@ def export_mindrecord(entry: Entry, output: str | os.PathLike[str]) -> dict[str,
     partial = folder / ".partial"
     partial.mkdir(parents=True)  # fails for the second of two exports to one folder
     try:
-        with run_mindspore(["write", entry.path, partial], fault):
-            pass
+        list(run_mindspore("write", fault, entry=str(entry.path), folder=str(partial)))
         records = list(partial.iterdir())
         (partial / _DESCRIPTION).write_text(json.dumps(description, ensure_ascii=False, indent=2), "utf-8")
         for path in [*records, partial / _DESCRIPTION]:
             shutil.copymode(partial / _DESCRIPTION, path)  # MindSpore closes its files to other users
-            path.rename(folder / path.name)
+            publish(path, folder / path.name)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     return description

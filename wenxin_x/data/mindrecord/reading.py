@@ -1,13 +1,30 @@
-"""MindRecord files as a source."""
+"""MindRecord files as a source. MindSpore works in its own process, since it cannot share Paddle's."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from wenxin_x.data.mindrecord.process import run_mindspore
-from wenxin_x.errors import DataError
+from wenxin_x._support.processes import Helper, ProcessError
+from wenxin_x.errors import ConfigError, DataError, WenxinXError
+
+
+def run_mindspore(action: str, fault: Callable[[str], WenxinXError], **paths: str) -> Iterator[Any]:
+    """Yield the messages of a function of `wenxin_x_mindspore.records`, or raise `fault` of its failure."""
+    if find_spec("mindspore") is None:
+        raise ConfigError(
+            "MindRecord files need MindSpore, which is not installed.\n"
+            'Fix: install the extra; in a checkout of wenxin-x, run pip install ".[mindspore]".'
+        )
+    try:
+        with Helper() as helper:
+            yield from helper.messages(f"wenxin_x_mindspore.records:{action}", **paths)
+    except (ProcessError, OSError) as error:
+        # MindSpore wraps a message in banners and a C++ stack.
+        message = str(error).partition("- C++ Call Stack")[0].rpartition("Error Message:")[2]
+        raise fault(" ".join(word for word in message.split() if word.strip("-"))) from error
 
 
 def read_mindrecord(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
@@ -15,7 +32,6 @@ def read_mindrecord(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
 
     Arrays come as lists. A bytes field comes as text if it is UTF-8.
     """
-    import pyarrow as pa
 
     def fault(cause: str) -> DataError:
         return DataError(
@@ -26,15 +42,14 @@ def read_mindrecord(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
     for needed in (Path(path), Path(f"{os.fspath(path)}.db")):
         if not needed.is_file():
             raise fault(f"{needed.name} is missing")
-    # A broken stream means that the helper failed, and it knows why.
-    with run_mindspore(["read", Path(path)], fault) as output, suppress(pa.ArrowInvalid, OSError):
-        for batch in pa.ipc.open_stream(output):
-            for row in batch.to_pylist():
-                yield {name: _text_if_possible(value) for name, value in row.items()}
+    for rows in run_mindspore("read", fault, path=os.fspath(path)):
+        for row in rows:
+            yield {name: _restored(value) for name, value in row.items()}
 
 
-def _text_if_possible(value: Any) -> Any:
-    if isinstance(value, bytes):
+def _restored(value: Any) -> Any:
+    if isinstance(value, dict):
+        value = bytes.fromhex(value["bytes"])
         with suppress(UnicodeDecodeError):
             return value.decode()
     return value

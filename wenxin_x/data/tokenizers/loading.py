@@ -2,11 +2,11 @@
 
 import hashlib
 import shutil
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from datasets_cache import Store
+from datasets_cache.publishing import published
 from wenxin_x.data.tokenizers.base import (
     FORMAT_VERSION,
     SETTINGS_FILE,
@@ -60,13 +60,10 @@ def load_pretrained(name_or_folder: str | Path) -> Tokenizer:
 
 
 def _keep(tokenizer: PretrainedTokenizer, folder: Path) -> None:
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
-        written = Path(staging, "tokenizer")
-        tokenizer.save(written)
-        (written / tokenizer.digest).touch()  # its name is the checksum
+    with published(folder) as partial:
+        tokenizer.save(partial)
+        (partial / tokenizer.digest).touch()  # its name is the checksum
         shutil.rmtree(folder, ignore_errors=True)
-        written.rename(folder)
 
 
 def _converted_folder(name: str) -> Path | None:

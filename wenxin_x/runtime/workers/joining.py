@@ -6,10 +6,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from wenxin_x._support.checks import check_whole_numbers
+from wenxin_x._support.processes import PLAIN_FAULTS, fault_from_json, fault_to_json
 from wenxin_x.errors import ConfigError
 from wenxin_x.runtime.backend import Backend, DistributedBackend
 from wenxin_x.runtime.team import ALONE, Team, launched_workers
-from wenxin_x.runtime.workers.faults import PLAIN_FAULTS, fault_from_json, fault_to_json
 
 
 def distributed(backend: Backend) -> DistributedBackend:

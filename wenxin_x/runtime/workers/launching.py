@@ -1,31 +1,28 @@
 """Starts the workers, shows what the leader reports, and leaves no process behind."""
 
-import json
 import logging
 import os
 import signal
-import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from wenxin_x._support.processes import Process, encode_call, fault_from_json
 from wenxin_x.errors import TrainingError, WenxinXWarning
 from wenxin_x.runtime.backend import open_backend
 from wenxin_x.runtime.interrupts import stop_requests
 from wenxin_x.runtime.progress import Display, on_console
 from wenxin_x.runtime.workers.channel import Channel
-from wenxin_x.runtime.workers.faults import fault_from_json
 from wenxin_x.runtime.workers.joining import distributed
 
 logger = logging.getLogger("wenxin_x")
 
 _POLL_SECONDS = 0.05
-_LAUNCHER_SECONDS = 10
 _LOG_LINES = 20
 _SCRIPT = """import sys
 sys.path[:] = {path!a}
@@ -42,44 +39,38 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def launch(
-    function: Callable[[Any], Any],
-    arguments: Any,
+    function: Callable[..., Any],
+    arguments: Mapping[str, Any],
     *,
     workers: int,
     backend: str,
     device: str,
     folder: Path | None = None,
+    answer: Callable[..., Any] | None = None,
 ) -> Any:
-    """Call the top-level `function(arguments)` in each worker, and return the leader's result.
+    """Call the top-level `function(**arguments)` in each worker, and return the leader's result.
 
-    Both travel as JSON. The function calls `join_team`. Its errors, notes and Ctrl-C act as they would here.
-    `folder` is a `scratch_folder` with files for the workers, who remove it if this process is killed.
+    The function calls `join_team`. Its errors, notes and Ctrl-C act as they would here, and `answer` serves
+    its `Channel.ask`. `folder` is a `scratch_folder` with files for the workers, who remove it if this
+    process is killed.
     """
     framework = distributed(open_backend(backend, device))
     with nullcontext(folder) if folder else scratch_folder() as scratch:
         channel, script = Channel(scratch), scratch / "worker.py"
         command, environment = framework.launcher(workers, script, channel.folder)
-        call = {"module": function.__module__, "function": function.__name__, "arguments": arguments}
-        channel.call.write_text(json.dumps(call), encoding="ascii")
-        script.write_text(
-            _SCRIPT.format(path=list(map(str, sys.path)), folder=str(scratch)), encoding="ascii"
-        )
-        with channel.life("parent"), (channel.folder / "launcher.log").open("wb") as log:
+        channel.call.write_bytes(encode_call(function, arguments))
+        script.write_text(_SCRIPT.format(path=list(map(str, sys.path)), folder=str(scratch)), "ascii")
+        with (
+            channel.life("parent"),
+            channel.listening(),
             # In a session of its own: on Ctrl-C the launcher would give a save only 30 seconds.
-            process = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-            with _Watch(channel, process, workers) as watch:
-                return watch.result()
+            _Watch(channel, Process(*command, env=environment, start_new_session=True), workers) as watch,
+        ):
+            return watch.result(answer)
 
 
 class _Watch(ExitStack):
-    def __init__(self, channel: Channel, launcher: "subprocess.Popen[bytes]", workers: int) -> None:
+    def __init__(self, channel: Channel, launcher: Process, workers: int) -> None:
         super().__init__()
         self._channel, self._launcher, self._workers = channel, launcher, workers
         self._processes: dict[int, int] = {}  # by rank
@@ -87,13 +78,13 @@ class _Watch(ExitStack):
         self._display: Display | None = None
         self.callback(self._end_all)
 
-    def result(self) -> Any:
+    def result(self, answer: Callable[..., Any] | None) -> Any:
         stop, passed_on = self.enter_context(stop_requests()), False
         while True:
             # Looked at first, so that whatever a dead process sent is read before its death is judged.
             dead = [rank for rank in self._processes if not self._channel.is_alive(rank)]
-            launcher_ended = self._launcher.poll() is not None
-            self._read_events()
+            launcher_ended = self._launcher.popen.poll() is not None
+            self._read_events(answer)
             if passed_on and (0 in dead or 0 not in self._processes):
                 raise KeyboardInterrupt  # before the first step, when there is nothing to save
             self._raise_any_failure(dead, launcher_ended=launcher_ended)
@@ -102,15 +93,17 @@ class _Watch(ExitStack):
             if stop.is_set() and not passed_on:
                 self._signal(0, signal.SIGTERM)  # the leader tells the others
                 passed_on = True
-            time.sleep(_POLL_SECONDS)
+            self._channel.wait(_POLL_SECONDS)
 
-    def _read_events(self) -> None:
+    def _read_events(self, answer: Callable[..., Any] | None) -> None:
         for event in self._channel.receive():
             match event:
                 case ["started", rank, process]:
                     self._processes[rank] = process
                 case ["ended", rank, how, value]:
                     self._ends[rank] = how, value
+                case ["question", *values] if answer:
+                    self._channel.reply(answer(*values))
                 case ["log", level, message]:
                     logger.log(level, "%s", message)
                 case ["warning", message]:
@@ -134,9 +127,9 @@ class _Watch(ExitStack):
             what = f"Worker {dead[0]} died without an error of its own; it may have been killed for memory."
             raise _failure(what, self._log(f"workerlog.{dead[0]}"))
         if crashed:
-            raise _failure(f"Worker {crashed[0]} failed.", self._ends[crashed[0]][1])
+            raise _failure(f"Worker {crashed[0]} failed.", self._ends[crashed[0]][1][1])
         if launcher_ended:
-            raise _failure("The launcher ended before its workers did.", self._log("launcher.log"))
+            raise _failure("The launcher ended before its workers did.", self._launcher.end_of_log())
 
     def _log(self, name: str) -> str:
         path = self._channel.folder / name
@@ -152,12 +145,7 @@ class _Watch(ExitStack):
     def _end_all(self) -> None:
         for rank in self._processes:
             self._signal(rank, signal.SIGKILL)
-        # Asked rather than killed, so that it collects its children and ends any too young to be known here.
-        self._launcher.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self._launcher.wait(_LAUNCHER_SECONDS)
-        self._launcher.kill()
-        self._launcher.wait()
+        self._launcher.__exit__()  # it ends any worker too young to be known here
         while any(map(self._channel.is_alive, self._processes)):
             time.sleep(_POLL_SECONDS)
 

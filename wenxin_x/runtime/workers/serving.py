@@ -1,21 +1,18 @@
 """The main program of a worker that `launch` started."""
 
-import json
 import logging
 import os
 import shutil
 import threading
 import time
-import traceback
 import warnings
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from wenxin_x._support.processes import perform
 from wenxin_x.errors import WenxinXWarning
 from wenxin_x.runtime.team import launched_rank
 from wenxin_x.runtime.workers.channel import Channel
-from wenxin_x.runtime.workers.faults import PLAIN_FAULTS, fault_to_json
 
 _POLL_SECONDS = 0.2
 
@@ -56,14 +53,9 @@ def serve(folder: str) -> None:
             logger.setLevel(logging.INFO)
             warnings.showwarning = relay.show_warning
         try:
-            call = json.loads(channel.call.read_bytes())
-            result = getattr(import_module(call["module"]), call["function"])(call["arguments"])
-            channel.send("ended", rank, "done", result if rank == 0 else None)
+            how, value = perform(channel.call.read_bytes())
         except KeyboardInterrupt:
-            channel.send("ended", rank, "stopped", None)
-        except PLAIN_FAULTS as error:
-            channel.send("ended", rank, "fault", fault_to_json(error))
-        except Exception:
-            channel.send("ended", rank, "crashed", traceback.format_exc())
+            how, value = "stopped", None
+        channel.send("ended", rank, how, None if how == "done" and rank else value)
         # Leaving would break the connections of a worker that is still saving. The parent ends us all.
         watcher.join()
