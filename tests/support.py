@@ -2,6 +2,7 @@
 
 import json
 
+from typer.main import get_command
 from typer.testing import CliRunner
 
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
@@ -18,6 +19,16 @@ def cli_json(*arguments):
     result = cli(*arguments, "--json")
     assert result.exit_code == 0, result.stderr
     return json.loads(result.stdout)
+
+
+def cli_command(*words):
+    """Return the parser of a command, such as `cache prune`. It has `params`."""
+    from wenxin_x_cli.app import app
+
+    command = get_command(app)
+    for word in words:
+        command = command.commands[word]
+    return command
 
 
 def read_lines(path):
