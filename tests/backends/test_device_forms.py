@@ -167,6 +167,7 @@ def test_mindspores_kernels_give_the_same_on_several_threads(monkeypatch):
         session.backward(lambda ops, read=read: ops.total(ops.apply("gelu", ops.linear(*read(ops)))), None)
         session.update(0.1)
         results.append(session.optimizer_state().means.values())
+    assert len(results[0]) == 3
     for one, several in zip(*results, strict=True):
         np.testing.assert_allclose(several, one, atol=1e-5 * np.abs(one).max())
 

@@ -86,6 +86,7 @@ def test_each_seed_scores_as_a_comparison_with_that_seed_alone(compare, ernie, t
     alone = compare("classification", ernie, seed=9, output=tmp_path / "alone", **settings)
 
     assert found.results["seeds"] == [7, 8, 9]
+    assert len(found.results["backends"]) == 2
     for side, single in zip(found.results["backends"], alone.results["backends"], strict=True):
         assert len(set(side["scores"])) == 3
         assert side["scores"][2:] == pytest.approx(single["scores"], abs=1e-6)

@@ -142,7 +142,9 @@ def test_stored_examples_and_rows_equal_fresh_ones(family, bert):
     data = open_dataset(family, data="sample", tokenizer=bert, max_length=24)
     prepared = data._prepare()
     assert examples(prepared.splits["dev"]) == list(data._sources()["dev"])
-    for stored in prepared.splits["dev"].chunks(30):
+    chunks = list(prepared.splits["dev"].chunks(30))
+    assert sum(len(stored.examples) for stored in chunks) == 100
+    for stored in chunks:
         fresh = prepared.preprocessor.encode(stored.examples).rows
         assert stored.rows.keys() == fresh.keys()
         for name, column in fresh.items():

@@ -5,6 +5,7 @@ from tests.support import cli, cli_json
 def test_tasks_lists_built_in_sets_and_families():
     listed = cli_json("tasks")
     assert {task["name"]: task["metrics"][0] for task in listed["tasks"]}["cola"] == "mcc"
+    assert "classification" in listed["families"]
     assert all(name in cli("tasks").stdout for name in ("chnsenticorp", *listed["families"]))
 
 

@@ -50,7 +50,9 @@ def rows_read(prepared):
 def test_ids_equal_transformers(real_data, task, name, sizes):
     prepared = prepare(real_data, task, name, max_length=48)
     assert rows_read(prepared) == sizes
-    for examples, rows in prepared.splits["dev_matched" if task == "mnli" else "dev"].chunks(1000):
+    chunks = list(prepared.splits["dev_matched" if task == "mnli" else "dev"].chunks(1000))
+    assert chunks
+    for examples, rows in chunks:
         first = [prepared.preprocessor.prefix + example.text for example in examples]
         second = examples[0].text_pair and [example.text_pair for example in examples]
         expected = reference(name)(first, second, truncation=True, max_length=48)

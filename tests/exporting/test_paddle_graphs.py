@@ -78,6 +78,7 @@ def train_pass(network, rows):
 def check_training(network, static, rows):
     (loss, gradients), (static_loss, static_gradients) = train_pass(network, rows), train_pass(static, rows)
     assert static_loss == pytest.approx(loss, rel=1e-5)
+    assert any(gradient.any() for gradient in gradients.values())
     for name, gradient in gradients.items():
         np.testing.assert_allclose(static_gradients[name], gradient, atol=1e-4, rtol=1e-4, err_msg=name)
 

@@ -58,9 +58,9 @@ def test_real_data_gives_its_published_counts(real_data, name):
         assert len(items) - len(examples) == DROPPED.get((name, split), 0)
         assert all(item.expected for item in items if not isinstance(item, Example))
         if dataset.family == "reading":
-            assert all(
-                row.text.startswith(*answer) for row in examples for answer in row.target if answer.start >= 0
-            )
+            placed = [(row.text, answer) for row in examples for answer in row.target if answer.start >= 0]
+            assert placed or (name, split) == ("dureader_robust", "dev")  # which has no offsets
+            assert all(text.startswith(*answer) for text, answer in placed)
         elif dataset.family in ("classification", "pair"):
             assert {row.target for row in examples} <= {*dataset.labels, None}
         # Prediction, given the same file, sees the same texts.
@@ -153,6 +153,7 @@ def test_each_set_is_credited_documented_and_scorable(name):
     task = dataset._task_info()
     assert dataset.credit
     assert f"| `{name}` |" in (Path(__file__).parents[2] / "docs" / "tasks.md").read_text(encoding="utf-8")
+    assert task.metrics
     assert set(task.metrics) <= set(available_metrics(task, dataset.labels or ("O", "B-X")))
 
 

@@ -149,6 +149,7 @@ def test_a_sharded_checkpoint_holds_the_whole_optimiser(results, workers):
             load_file(Path(run["path"], f"checkpoints/step-4/{file}.safetensors"))
             for run in (results(workers)["classification sharded"], results(1)["classification plain"])
         )
+        assert alone
         assert sharded.keys() == alone.keys()
         for name, expected in alone.items():
             np.testing.assert_allclose(sharded[name], expected, rtol=1e-2, atol=1e-6, err_msg=name)

@@ -117,7 +117,9 @@ def line_of(mistake):
 
 def test_multilabel(sample):
     page, examples, predictions, _ = sample("multilabel", max_steps=12)
-    for label, *cells in rows_of(page, "labels"):
+    rows = rows_of(page, "labels")
+    assert {row[0] for row in rows} == {label for each in examples for label in each.target}
+    for label, *cells in rows:
         expected = [label in each.target for each in examples]
         predicted = [label in each["labels"] for each in predictions]
         f1 = metrics.f1_score(expected, predicted, zero_division=0)
@@ -146,10 +148,12 @@ def test_tagging(sample):
     reference = classification_report(expected, predicted, output_dict=True, zero_division=0)
     rows = rows_of(page, "labels")
     assert {row[0] for row in rows} == {name for name in reference if "avg" not in name}
-    for (kind, support, _, *cells), line in zip(rows, rows_of(page, "confusion"), strict=False):
+    confusion = rows_of(page, "confusion")[: len(rows)]
+    for (kind, support, _, *cells), line in zip(rows, confusion, strict=True):
         wanted = [reference[kind][name] for name in ("support", "precision", "recall", "f1-score")]
         assert numbers([support, *cells[:3]]) == pytest.approx(wanted, abs=6e-4)
         assert sum(numbers(line[1:])) == int(support)
+    assert mistakes_of(page)
     for mistake in mistakes_of(page):
         assert expected[line_of(mistake) - 1] != predicted[line_of(mistake) - 1]
     assert page.xpath("//mark")

@@ -43,8 +43,10 @@ def curves_of(run):
 
 def assert_logged(run):
     curves = curves_of(run)
+    steps = read_lines(run.path / "steps.jsonl")
+    assert len(steps) == run.metrics["train"]["steps"] > 0
+    assert run.metrics["dev"]
     for name in ("loss", "learning_rate"):
-        steps = read_lines(run.path / "steps.jsonl")
         assert curves[f"train/{name}"] == [(line["step"], pytest.approx(line[name])) for line in steps]
     for name in run.metrics["dev"]:
         scores = [(each["step"], pytest.approx(each["metrics"][name])) for each in run.metrics["evaluations"]]

@@ -109,4 +109,4 @@ def test_a_reader_trained_on_unanswerable_questions_may_decline(train, load, ber
         {"context": "Maria gave a talk.", "question": text} for text in ("Who spoke?", "When was it?")
     ]
     assert [each["answer"] for each in load(run.path).predict(questions)] == ["Maria", ""]
-    assert all(each["answer"] for each in load(run.path, no_answer=False).predict(questions))
+    assert [bool(each["answer"]) for each in load(run.path, no_answer=False).predict(questions)] == [True] * 2

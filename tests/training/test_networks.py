@@ -84,6 +84,7 @@ def test_packed_padded_and_single_rows_give_the_same_loss_and_gradients(backend_
 
     loss, gradients = result([Batch(ROWS)])
     assert loss > 0
+    assert any(gradient.any() for gradient in gradients.values())
     for batches in (
         [Batch(ROWS, padded=True)],
         [Batch(take_rows(ROWS, np.array([row]))) for row in range(4)],
@@ -140,6 +141,7 @@ def test_a_wide_beam_over_the_cache_finds_the_best_text_of_all(backend_name, bod
     found = session.run(
         lambda ops: beam_search(ops, network, Batch(ROWS).inputs, end_id=end, limit=2, beams=20)
     )
+    assert len(found) == len(ROWS["input_ids"])
     for row, ids in enumerate(found):
         batch = Batch({"input_ids": ROWS["input_ids"][np.full(len(texts), row)], "target_ids": targets})
         losses = session.run(

@@ -115,8 +115,16 @@ def test_bow_configs_run_as_shipped(name, enter):
 def test_other_configs_run_on_stand_ins(name, enter):
     config, twin = enter(name)
     run = cli_json("train", "--param_path", config, "--device", "cpu", "--max-steps", 2)
-    assert np.isfinite((run.get("dev") or run["test"]).get("loss", 0))
+    steps = Path(run["checkpoint"]).parents[1] / "steps.jsonl"
+    losses = [json.loads(line)["loss"] for line in steps.read_bytes().splitlines()]
+    assert np.isfinite(losses).tolist() == [True, True]
+    scored = [run[split] for split in ("dev", "test") if split in run]
+    assert scored
+    for scores in scored:
+        # A ranker's loss needs triples, and this one is scored on pairs.
+        assert np.isfinite(scores["auc" if "pairwise" in name else "loss"])
     assert ("trainer.use_amp" in run["ignored"]) == (name in ERNIE_CONFIGS)
+    assert twin.exists() == (name not in [*STUDENTS, "text_classification/cls_ernie_fc_ch_with_data_aug"])
     if twin.exists():
         done = cli_json("predict", "--param_path", twin, "--device", "cpu", "--model", run["inference_model"])
         assert done["static"]

@@ -184,7 +184,9 @@ def test_frozen_weights_stay_while_a_new_head_learns(run):
     with pytest.raises(ConfigError, match="nothing would be left to train"):
         run(config)
     config["model"]["num_labels"] = 3
-    for name, value in weights(run(config)).items():
+    after = weights(run(config))
+    assert after.keys() == weights(before).keys()
+    for name, value in after.items():
         assert value.any() if name.startswith("head.") else (value == weights(before)[name]).all(), name
 
 
