@@ -15,12 +15,11 @@ import time
 from functools import partial
 
 from wenxin_x.dataset.options import open_dataset
-from wenxin_x.networks.batch import Batch
+from wenxin_x.networks import Batch
 from wenxin_x.runtime.backend import open_backend
-from wenxin_x.training.api import resolve_settings
 from wenxin_x.training.blueprint import draw_up
-from wenxin_x.training.settings import Schedule
-from wenxin_x.training.start import start_session
+from wenxin_x.training.job import TrainingJob
+from wenxin_x.training.settings import resolve_settings
 from wenxin_x.training.stepper import share_of_loss
 
 
@@ -28,10 +27,12 @@ def measure(name, options):
     backend = open_backend(name, options.device)
     data = open_dataset(options.task, model=options.model)._prepare()
     steps = options.warm_up + options.steps
-    settings = resolve_settings(data, options.model, batch_size=options.batch_size, max_steps=steps)
-    blueprint, train = draw_up(data, settings), data.splits["train"]
-    session, _ = start_session(blueprint, backend, settings, None)
-    network, schedule = blueprint.network, Schedule(settings, train.num_rows)
+    settings = resolve_settings(
+        data, {"model": options.model, "batch_size": options.batch_size, "max_steps": steps}
+    )
+    job = TrainingJob(data=data, settings=settings, blueprint=draw_up(data, settings))
+    session, _ = job.start(backend)
+    network, schedule, train = job.blueprint.network, job.schedule, data.splits["train"]
 
     def step(number):
         batch = Batch(train.take(schedule.rows(number)))

@@ -43,7 +43,8 @@ class Stopwatch:
 def write_batches(given):
     """Give the peer the rows of our steps; and, for grouping by length, as many batches from 50 sorted."""
     from wenxin_x.dataset.given import as_dataset
-    from wenxin_x.training.settings import Schedule, TrainSettings
+    from wenxin_x.training.schedule import Schedule
+    from wenxin_x.training.settings import TrainSettings
 
     data = as_dataset(None, given.task, given.model, {})._prepare()
     split = data.splits["train"]
@@ -86,9 +87,9 @@ def _train(given):
 
 
 def train(given):
-    from wenxin_x.training.loop import Trainer
+    from wenxin_x.training.stepper import Stepper
 
-    update, watches = Trainer._update, []
+    update, watches = Stepper._update, []
 
     def timed(self, step, rate):
         update(self, step, rate)
@@ -97,14 +98,14 @@ def train(given):
         if step == given.warm_up + given.steps:
             common.finish(watches[0].result(common.BATCH * given.steps))
 
-    Trainer._update = timed
+    Stepper._update = timed
     _train(given)
 
 
 def start(given):
-    from wenxin_x.training.loop import Trainer
+    from wenxin_x.training.stepper import Stepper
 
-    Trainer._backward = lambda *_, **__: common.finish({"rate": 1 / (time.time() - given.now)})
+    Stepper._backward = lambda *_, **__: common.finish({"rate": 1 / (time.time() - given.now)})
     _train(given)
 
 

@@ -15,15 +15,18 @@ if TYPE_CHECKING:
     from wenxin_x.exporting.api import export
     from wenxin_x.inference.evaluation import Evaluation
     from wenxin_x.inference.model import Model, load
-    from wenxin_x.training.api import train
+    from wenxin_x.running.api import train
+    from wenxin_x.training.additions import Callback, Event
     from wenxin_x.training.run_folder import Run
 
 __all__ = [
+    "Callback",
     "Comparison",
     "ConfigError",
     "DataError",
     "Dataset",
     "Evaluation",
+    "Event",
     "Model",
     "Run",
     "TrainingError",
@@ -37,6 +40,8 @@ __all__ = [
 
 # Imported on first use, so that reading a cache does not pay for the training code.
 _HOMES = {
+    "Callback": "training.additions",
+    "Event": "training.additions",
     "Comparison": "comparison.result",
     "Dataset": "dataset.base",
     "Evaluation": "inference.evaluation",
@@ -45,12 +50,12 @@ _HOMES = {
     "compare": "comparison.api",
     "export": "exporting.api",
     "load": "inference.model",
-    "train": "training.api",
+    "train": "running.api",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dataset", "wenxin"):
+    if name in ("dataset", "extend", "wenxin"):
         return import_module(f"wenxin_x.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'wenxin_x' has no attribute {name!r}")

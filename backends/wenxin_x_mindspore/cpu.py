@@ -8,8 +8,7 @@ import mindspore
 import numpy as np
 from mindspore import Tensor, ops
 
-from wenxin_x.networks.batch import Indices
-from wenxin_x.networks.primitives import Function
+from wenxin_x.networks import Function, Indices
 from wenxin_x.runtime.backend import AdamW
 from wenxin_x.runtime.kernels import activations, adamw, norms
 from wenxin_x.runtime.kernels.compiler import Differentiable, Floats

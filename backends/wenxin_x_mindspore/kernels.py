@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
 
-from wenxin_x.networks.batch import Indices
+from wenxin_x.networks import Indices
 from wenxin_x.runtime.kernels.compiler import Differentiable, Floats, empty, in_order
-from wenxin_x.runtime.kernels.threads import Team, spread
+from wenxin_x.runtime.kernels.threads import ThreadTeam, spread
 
 _BLAS = ThreadpoolController().select(user_api="blas")
 
 
-def thread_team(members: int) -> Team:
+def thread_team(members: int) -> ThreadTeam:
     """MindSpore lends no threads. The kernels release the interpreter's lock, so Python's will do."""
     pool = ThreadPoolExecutor(members)
 

@@ -7,10 +7,7 @@ import numpy as np
 from mindspore import Parameter, Tensor, ops
 from numpy.typing import NDArray
 
-from wenxin_x.networks.batch import Indices
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Param, Weights
-from wenxin_x.networks.primitives import Function
+from wenxin_x.networks import Function, Indices, Ops, Param, Weights
 from wenxin_x.runtime.backend import AdamW
 
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {

@@ -44,7 +44,7 @@ def write(entry: str, folder: str) -> None:
     from mindspore.dataset import MindDataset
     from mindspore.mindrecord import FileWriter
 
-    data = PreparedData.open(Entry(entry))
+    data = PreparedData(Entry(entry))
     for split, file_name in export_files(data).items():
         path = str(Path(folder, file_name))
         writer = FileWriter(path)

@@ -8,9 +8,7 @@ import mindspore
 import numpy as np
 from mindspore import Parameter, ops
 
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Param, Weights
-from wenxin_x.networks.primitives import Tensor
+from wenxin_x.networks import Ops, Param, Tensor, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
 from wenxin_x.runtime.host import fast_cpu_operations
 from wenxin_x_mindspore.cpu import CpuOps

@@ -20,7 +20,7 @@ from paddle.distributed import fleet
 from paddle.distributed.fleet.base import topology
 
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks.params import Weights
+from wenxin_x.networks import Weights
 from wenxin_x.runtime.host import no_chatter, usable_cores
 from wenxin_x.runtime.team import Team, launched_workers
 from wenxin_x_paddle import startup

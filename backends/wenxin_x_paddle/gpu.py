@@ -13,9 +13,8 @@ import paddle
 from numpy.typing import NDArray
 from paddle.nn.functional.flash_attention import flash_attn_unpadded
 
-from wenxin_x.networks.batch import Indices, Layout
-from wenxin_x.networks.ops import MASKED, Memory
-from wenxin_x.networks.params import Weights
+from wenxin_x.networks import Indices, Layout, Memory, Weights
+from wenxin_x.networks.ops import MASKED
 from wenxin_x_paddle.ops import PaddleOps
 
 _HALVES = paddle.float16, paddle.bfloat16

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import paddle
 
-from wenxin_x.networks.params import Param, Weights
+from wenxin_x.networks import Param, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState
 from wenxin_x.runtime.host import fast_cpu_operations
 from wenxin_x_paddle.cpu import CpuAdamW, squared_norm

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from wenxin_x.graphs.nodes import ANY, Node
 from wenxin_x.graphs.tracing import Graph
-from wenxin_x.networks.params import Weights
+from wenxin_x.networks import Weights
 
 _TYPES = paddle.base.core.VarDesc.VarType
 _ELEMENTWISE = {

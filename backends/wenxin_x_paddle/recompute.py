@@ -6,7 +6,7 @@ from copy import deepcopy
 import paddle
 from paddle.distributed.fleet.utils import recompute
 
-from wenxin_x.networks.ops import Ops
+from wenxin_x.networks import Ops
 
 
 def recomputed(ops: Ops, layer: Callable[..., paddle.Tensor], *inputs: paddle.Tensor) -> paddle.Tensor:

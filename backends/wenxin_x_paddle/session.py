@@ -10,9 +10,7 @@ import numpy as np
 import paddle
 
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Param, Weights
-from wenxin_x.networks.primitives import Tensor
+from wenxin_x.networks import Ops, Param, Tensor, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
 from wenxin_x.runtime.host import choose_device, fast_cpu_operations
 from wenxin_x.runtime.precision import LossScale, Precision

@@ -12,7 +12,7 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.nodes import Dims
 from wenxin_x.graphs.paddle_files import Compiled
 from wenxin_x.graphs.tracing import Arrays, Runner
-from wenxin_x.networks.ops import Ops
+from wenxin_x.networks import Ops
 from wenxin_x.runtime.host import no_chatter, usual_threads
 from wenxin_x_paddle.ops import PaddleOps
 from wenxin_x_paddle.program import save_program

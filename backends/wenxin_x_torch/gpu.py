@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from wenxin_x.networks.batch import Layout
-from wenxin_x.networks.ops import Memory
+from wenxin_x.networks import Layout, Memory
 from wenxin_x_torch.ops import TorchOps
 
 

@@ -10,10 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from wenxin_x.networks.batch import Indices
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Param, Weights
-from wenxin_x.networks.primitives import Function
+from wenxin_x.networks import Function, Indices, Ops, Param, Weights
 
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "abs": torch.abs,

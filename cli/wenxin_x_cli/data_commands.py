@@ -5,15 +5,6 @@ from typing import Any
 from wenxin_x_cli.options import DataOptions
 from wenxin_x_cli.output import Outcome, command, table
 
-FAMILIES = {
-    "classification": "a text and a label",
-    "multilabel": "a text and any number of labels",
-    "pair": "two texts and a label",
-    "regression": "one or two texts and a number",
-    "tagging": "a tag for each word",
-    "reading": "a passage, a question and its answers",
-    "generation": "a source text and a target text",
-}
 BAR_WIDTH = 30
 LABELS_SHOWN = 20
 
@@ -22,6 +13,7 @@ LABELS_SHOWN = 20
 def tasks() -> Outcome:
     """List the built-in tasks, and the families for your own files."""
     from wenxin_x.dataset.registry import list_tasks
+    from wenxin_x.families.base import all_families
 
     listed = list_tasks()
     rows = [
@@ -29,8 +21,9 @@ def tasks() -> Outcome:
         for task in listed
     ]
     built_in = table(["task", "family", "lang", "metrics", "data"], rows)
-    own = table(["for your own files", "each example is"], list(FAMILIES.items()))
-    return Outcome({"tasks": listed, "families": list(FAMILIES)}, f"{built_in}\n\n{own}")
+    families = {family.name: family.description for family in all_families()}
+    own = table(["for your own files", "each example is"], list(families.items()))
+    return Outcome({"tasks": listed, "families": list(families)}, f"{built_in}\n\n{own}")
 
 
 def _data_of(task: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from wenxin_x_cli.output import Outcome, command
+from wenxin_x_cli.wenxin_commands import Plugins, load_classes
 
 
 @command
@@ -17,11 +18,13 @@ def export(
         str | None,
         typer.Option(help="Computes the predictions that the export must match.", show_default="the run's"),
     ] = None,
+    plugin: Plugins = None,
 ) -> Outcome:
     """Write a self-contained model folder, checked against the run's own predictions."""
     import wenxin_x
     from wenxin_x.exporting.verification import ExportMismatchError
 
+    load_classes(plugin)
     try:
         done = wenxin_x.export(run, format=format, output=output, backend=backend)
     except ExportMismatchError as error:

@@ -19,7 +19,15 @@ from wenxin_x_cli.options import (
     pairs,
 )
 from wenxin_x_cli.output import Outcome, command
-from wenxin_x_cli.wenxin_commands import WenxinOptions, predict_config, require, scores, train_config
+from wenxin_x_cli.wenxin_commands import (
+    Plugins,
+    WenxinOptions,
+    load_classes,
+    predict_config,
+    require,
+    scores,
+    train_config,
+)
 
 _MODEL_HELP = "A run folder, an export, or a fine-tuned Hugging Face folder or id."
 Model = Annotated[str, typer.Argument(help=_MODEL_HELP)]
@@ -45,7 +53,11 @@ def train(
     options = {**data.given(), **settings.parsed(), **runtime.given()}
     if wenxin.param_path:
         return train_config(wenxin, {**options, "output": output, "resume": resume or None})
-    require(wenxin, {"option '--task'": data.task})
+    require({"option '--task'": data.task})
+    if wenxin.plugin:
+        raise wenxin_x.ConfigError(
+            "--plugin is for Wenxin configs.\nFix: leave it out, or give --param_path."
+        )
     run = wenxin_x.train(output=output, resume=resume, **options)
     speed = run.metrics["train"]
     lines = [f"Trained {speed['steps']:,} steps at {speed['examples_per_second']:,.1f} examples a second."]
@@ -65,10 +77,12 @@ def evaluate(
     label_map: Annotated[
         str | None, typer.Option(help="The data's label for each of the model's: LABEL_0=bad,LABEL_1=good.")
     ] = None,
+    plugin: Plugins = None,
 ) -> Outcome:
     """Score a model on labelled data; by default, on the dev split of its run."""
     import wenxin_x
 
+    load_classes(plugin)
     mapping = pairs("--label-map", label_map) if label_map else None
     result = wenxin_x.load(model, **loading.given()).evaluate(
         split=split, label_map=mapping, **source.given()
@@ -106,7 +120,8 @@ def predict(
         given = {"model": step or model, "output": output, "encoding": encoding, **loading.given()}
         return predict_config(wenxin, {**given, "input": source, "text": text, "text_pair": text_pair})
     model = model or step
-    require(wenxin, {"argument 'MODEL'": model, "option '--input'": source, "option '--output'": output})
+    load_classes(wenxin.plugin)
+    require({"argument 'MODEL'": model, "option '--input'": source, "option '--output'": output})
     assert model is not None
     assert source is not None
     assert output is not None

@@ -104,6 +104,15 @@ class RecipeOptions(_Options):
     learning_rate: Annotated[float | None, _training("The peak rate.")] = None
     warmup: Annotated[float | None, _training("Share of the steps in which the rate rises; 0.1.")] = None
     weight_decay: Annotated[float | None, _training("AdamW's decay; 0.01.")] = None
+    schedule: Annotated[str | None, _training("The rate after the warm-up: linear, cosine or constant.")] = (
+        None
+    )
+    freeze: Annotated[
+        str | None, _training("Leave unchanged: embeddings, encoder, or the lowest N layers.")
+    ] = None
+    label_smoothing: Annotated[float | None, _training("Share of each target spread over all labels; 0.")] = (
+        None
+    )
     dropout: Annotated[float | None, _training("Replaces every dropout rate of the model.")] = None
     seed: Annotated[int | None, _training("Decides new weights, data order and dropout; 42.")] = None
     metric: Annotated[str | None, _training("The dev metric that picks the best model.")] = None

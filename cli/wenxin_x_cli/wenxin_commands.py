@@ -10,6 +10,20 @@ import typer
 
 from wenxin_x_cli.output import Outcome, table
 
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        help="A Python file that registers classes for a config or its model.", rich_help_panel="Wenxin"
+    ),
+]
+
+
+def load_classes(plugins: list[Path] | None) -> None:
+    if plugins:
+        from wenxin_x.wenxin.registry import load_plugins
+
+        load_plugins(plugins)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WenxinOptions:
@@ -22,21 +36,16 @@ class WenxinOptions:
             rich_help_panel="Wenxin",
         ),
     ] = None
-    plugin: Annotated[
-        list[Path] | None,
-        typer.Option(help="A Python file that registers classes for the config.", rich_help_panel="Wenxin"),
-    ] = None
+    plugin: Plugins = None
 
 
-def require(wenxin: WenxinOptions, needed: Mapping[str, object]) -> None:
+def require(needed: Mapping[str, object]) -> None:
     """Check a command that was given no config."""
     from wenxin_x import ConfigError
 
     for name, value in needed.items():
         if value is None:
             raise ConfigError(f"Missing {name}.\nFix: give it, or run a Wenxin config with --param_path.")
-    if wenxin.plugin:
-        raise ConfigError("--plugin is for Wenxin configs.\nFix: leave it out, or give --param_path.")
 
 
 def train_config(wenxin: WenxinOptions, options: Mapping[str, Any]) -> Outcome:
@@ -78,10 +87,9 @@ def _overrides(options: Mapping[str, Any], possible: Sequence[str]) -> dict[str,
 
     given = {name: value for name, value in options.items() if value is not None}
     if refused := [name for name in given if name not in possible]:
-        resuming = " To continue a run, set load_checkpoint." if "resume" in refused else ""
         raise ConfigError(
             f"{_flags(refused)} cannot be used with --param_path.\n"
-            f"Fix: say it in the config; only {_flags(possible)} override one.{resuming}"
+            f"Fix: say it in the config; only {_flags(possible)} override one."
         )
     return given
 

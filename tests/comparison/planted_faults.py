@@ -6,7 +6,7 @@ import signal
 import numpy as np
 
 from wenxin_x.runtime.backend import open_backend
-from wenxin_x.training.settings import Schedule
+from wenxin_x.training.schedule import Schedule
 
 SQUARE = "encoder.blocks.1.attention.value.weight"
 _TRUE_ROWS = Schedule.rows

@@ -6,7 +6,7 @@ import statistics
 import pytest
 
 from tests.training.tiny_models import tiny_encoder, tiny_t5
-from wenxin_x.model_io.presets import PRESETS
+from wenxin_x.architectures.base import ARCHITECTURES
 
 pytestmark = pytest.mark.compare
 
@@ -57,7 +57,9 @@ def triples(path):
 
 
 def test_no_model_is_left_out():
-    assert {*PRESETS, *ENCODERS} <= {model for _, model, _ in NETWORKS}
+    presets = {each.name for each in ARCHITECTURES if each.preset}
+    assert len(presets) == 5
+    assert {*presets, *ENCODERS} <= {model for _, model, _ in NETWORKS}
 
 
 @pytest.mark.parametrize(("task", "model", "options"), NETWORKS, ids=str)

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from wenxin_x.data.preprocessor import Preprocessor
+from wenxin_x.data.tokenizers.loading import load_pretrained
 
 HAN = "张三在北京去上海好差中很大我住哪"
 
@@ -22,7 +23,7 @@ def reference(name):
 
 @cache
 def preprocessor(family, name, **settings):
-    return Preprocessor.for_pretrained(family, name, **settings)
+    return Preprocessor(family=family, tokenizer=load_pretrained(name), **settings)
 
 
 def lists(ragged):

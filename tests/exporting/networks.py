@@ -6,11 +6,11 @@ import numpy as np
 
 from datasets_cache import Ragged
 from tests.training.test_networks import CONFIGS, ROWS, T5
+from tests.training.tiny_models import build_network
 from wenxin_x.data.rows import take_rows
 from wenxin_x.graphs.generation import GraphGenerator, trace_generator
 from wenxin_x.graphs.host import HostOps
 from wenxin_x.graphs.tracing import Feed, trace
-from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.batch import Batch
 from wenxin_x.networks.generator import Generator

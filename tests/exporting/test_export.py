@@ -157,7 +157,7 @@ def test_refusals_come_before_any_work(reviews, tmp_path, monkeypatch):
         assert "not an empty folder" in refusal(output=taken)
     assert "pretrained only" in refusal(tiny_encoder(tmp_path / "pretrained"))
     (tmp_path / "wenxin" / "save_inference_model").mkdir(parents=True)
-    assert "from a Wenxin config" in refusal(tmp_path / "wenxin")
+    assert "upgrade_model" in refusal(tmp_path / "wenxin")
 
     weights_file = shutil.copytree(reviews, tmp_path / "headless") / "model" / "model.safetensors"
     weights = load_file(weights_file)

@@ -8,7 +8,7 @@ from wenxin_x.data.examples import Example
 from wenxin_x.dataset.inputs import read_inputs
 from wenxin_x.dataset.registry import dataset_class, list_tasks
 from wenxin_x.errors import ConfigError
-from wenxin_x.metrics.scorers import available_metrics
+from wenxin_x.families.scoring import available_metrics
 
 TASKS = [task["name"] for task in list_tasks()]
 FAMILIES = ["classification", "multilabel", "pair", "regression", "tagging", "reading", "generation"]

@@ -6,8 +6,8 @@ import signal
 import sys
 
 import wenxin_x
+from wenxin_x.running.api import train
 from wenxin_x.runtime.backend import open_backend
-from wenxin_x.training.api import train
 
 _FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chmod")
 

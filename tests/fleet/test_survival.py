@@ -16,7 +16,7 @@ from safetensors.numpy import load_file
 import wenxin_x
 from tests.fleet.runs import after_step
 from tests.support import read_lines
-from wenxin_x.training import loop
+from wenxin_x.training import keeping
 
 resource = pytest.importorskip("resource", reason="needs POSIX")
 pytestmark = pytest.mark.paddle
@@ -104,7 +104,7 @@ def test_a_damaged_checkpoint_is_refused_with_the_way_out(tmp_path):
 
 def test_a_long_run_saves_without_being_asked(tmp_path, monkeypatch):
     assert checkpoints(train(tmp_path / "short", save_every=None, max_steps=4).path) == []
-    after_step(monkeypatch, 3, lambda _: monkeypatch.setattr(loop, "SECONDS_BETWEEN_SAVES", 0))
+    after_step(monkeypatch, 3, lambda _: monkeypatch.setattr(keeping, "SECONDS_BETWEEN_SAVES", 0))
     assert checkpoints(train(tmp_path / "long", save_every=None, max_steps=4).path) == [3, 4]
 
 

@@ -2,7 +2,7 @@
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.metrics.scorers import make_scorer
+from wenxin_x.families.scoring import make_scorer
 
 
 def scored(family, targets, predictions, *, labels=(), text="", metrics=(), **task):

@@ -1,7 +1,6 @@
 import math
 import subprocess
 import sys
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -10,9 +9,9 @@ from sklearn import metrics as reference
 
 from tests.metrics.scoring import scored
 from wenxin_x.data.examples import Example
-from wenxin_x.data.task import Family, TaskInfo
+from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.errors import DataError
-from wenxin_x.metrics.scorers import available_metrics, make_scorer
+from wenxin_x.families.scoring import available_metrics, make_scorer
 
 
 def classified(gold, probabilities, labels, **task):
@@ -155,7 +154,7 @@ def test_the_tasks_metrics_come_first_where_they_apply():
     assert available_metrics(task, ["0", "1", "2"]) == ("mcc", "accuracy", "macro_f1")
 
 
-@pytest.mark.parametrize("family", get_args(Family))
+@pytest.mark.parametrize("family", FAMILIES.names())
 def test_every_family_refuses_unlabelled_examples_and_scores_nothing_without_nan(family):
     scorer = make_scorer(TaskInfo(name="t", family=family, metrics=()), ["0", "1"])
     with pytest.raises(DataError, match=r"(?s)test\.tsv:7: .*no label.*Fix:"):
@@ -168,7 +167,7 @@ def test_scoring_labels_imports_no_slow_library():
 import sys
 from wenxin_x.data.examples import Example
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.metrics.scorers import make_scorer
+from wenxin_x.families.scoring import make_scorer
 scorer = make_scorer(TaskInfo(name="t", family="classification", metrics=()), ["0", "1"])
 for label in "01":
     scorer.add(Example("", label), {"label": label, "scores": {"1": float(label)}})

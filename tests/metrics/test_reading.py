@@ -6,7 +6,7 @@ import pytest
 from tests.metrics.scoring import scored
 from wenxin_x.data.examples import Answer, Example
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.metrics.scorers import make_scorer
+from wenxin_x.families.scoring import make_scorer
 
 
 def answered(references, answers, **options):

@@ -7,7 +7,7 @@ from seqeval import scheme as schemes
 from seqeval.metrics.sequence_labeling import get_entities
 
 from tests.metrics.scoring import scored
-from wenxin_x.metrics.entities import entity_spans
+from wenxin_x.families.tagging.schemes import entity_spans
 
 
 def tag_set(prefixes):

@@ -8,12 +8,13 @@ import pytest
 import wenxin_x
 from datasets_cache import Ragged
 from tests.support import TINY_BERT
-from wenxin_x.model_io.foreign_names import foreign_name, layer_names
+from tests.training.tiny_models import build_network
+from wenxin_x.architectures.base import NetworkConfig
+from wenxin_x.families.base import all_families
+from wenxin_x.model_io.foreign import foreign_name
 from wenxin_x.model_io.load import open_trained
-from wenxin_x.model_io.sources import StoredModel
-from wenxin_x.networks.assemble import build_network
+from wenxin_x.model_io.stored import StoredModel
 from wenxin_x.networks.batch import Batch
-from wenxin_x.networks.config import NetworkConfig
 from wenxin_x.runtime.backend import AdamW, open_backend
 from wenxin_x.training.stepper import share_of_loss
 
@@ -80,10 +81,11 @@ class Ours:
         checkpoint = StoredModel.open(str(folder))
         config = NetworkConfig(body=checkpoint.body, head=head, outputs=outputs)
         self.network = build_network(config)
-        self.weights = checkpoint.weights_for(config, self.network.params, keep_head=True, seed=0)
+        task_class = next(each.transformers_class for each in all_families() if each.head_name == head)
+        self.weights = checkpoint.weights_for(task_class, self.network.params, keep_head=True, seed=0)
         self.session = open_backend(backend_name, "cpu").session(self.network.params, self.weights)
-        self.names = layer_names(
-            checkpoint.foreign["model_type"], head, gated=getattr(config.body, "gated", False)
+        self.names = config.architecture.layer_names(
+            config.body, checkpoint.foreign["model_type"], task_class
         )
 
     def logits(self, rows):

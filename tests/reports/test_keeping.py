@@ -15,8 +15,10 @@ from tests.reports.pages import mistakes_of, open_report, rows_of, text_of
 from tests.support import read_lines
 from wenxin_x.data.examples import Example
 from wenxin_x.dataset.registry import dataset_class
+from wenxin_x.families import findings
+from wenxin_x.families.base import family_named
 from wenxin_x.inference.predictor import Predictor
-from wenxin_x.reports import api, findings
+from wenxin_x.reports import reporter
 
 pytestmark = pytest.mark.paddle
 
@@ -96,7 +98,7 @@ def test_dev_is_read_once_an_evaluation_and_never_quoted_in_the_model(train, rev
     assert not any(b"dev.csv" in path.read_bytes() for path in (run.path / "model").iterdir())
 
 
-@pytest.mark.parametrize(("owner", "name"), [(findings.Findings, "add"), (api, "write_json")])
+@pytest.mark.parametrize(("owner", "name"), [(findings.Findings, "add"), (reporter, "write_json")])
 def test_a_fault_in_the_analysis_costs_only_that_part(train, tmp_path, monkeypatch, caplog, owner, name):
     monkeypatch.setattr(owner, name, lambda *_: 1 / 0)
     page = open_report(train("sample", tmp_path / "run"))
@@ -109,7 +111,7 @@ def test_a_page_that_cannot_be_written_costs_a_warning_and_comes_with_resume(
     train, tmp_path, monkeypatch, caplog
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(api, "write_run_page", lambda *_: 1 / 0)
+        patch.setattr(reporter, "write_run_page", lambda *_: 1 / 0)
         run = train("sample", tmp_path / "run")
     assert "report.html was not written" in caplog.text
     assert wenxin_x.load(run.path).evaluate().metrics == pytest.approx(run.metrics["dev"])
@@ -130,7 +132,7 @@ def test_version_1_findings_are_shown(train, tmp_path):
 @pytest.mark.parametrize("family", ["classification", "regression"])
 def test_findings_do_not_grow_with_the_dev_split(family):
     data = dataset_class(family)("sample", tokenizer="raw")._prepare()
-    found = findings.start_findings(data, api.Baseline(data), triples=False)
+    found = family_named(family).findings(data, family_named(family).baseline(data))
 
     def memory_after(numbers):
         for number in numbers:  # each mistake is worse than all before it

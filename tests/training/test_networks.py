@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 from datasets_cache import Ragged
+from tests.training.tiny_models import build_network
+from wenxin_x.architectures.base import NetworkConfig
+from wenxin_x.architectures.bert.network import TransformerConfig
+from wenxin_x.architectures.scratch import ScratchConfig
+from wenxin_x.architectures.t5.network import T5Config
 from wenxin_x.data.rows import take_rows
-from wenxin_x.networks.assemble import build_network
 from wenxin_x.networks.batch import Batch, Layout
-from wenxin_x.networks.config import NetworkConfig, ScratchConfig, T5Config, TransformerConfig
 from wenxin_x.networks.crf import Crf
 from wenxin_x.networks.params import Scope
 from wenxin_x.networks.search import beam_search

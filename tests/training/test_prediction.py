@@ -10,7 +10,7 @@ from sklearn.metrics import matthews_corrcoef
 import wenxin_x
 from tests.support import TINY_BERT, cli, cli_json, read_lines
 from tests.training.tiny_models import tiny_encoder
-from wenxin_x.networks.token_heads import SpanFinder
+from wenxin_x.families.reading.network import SpanFinder
 
 pytestmark = pytest.mark.backend
 

@@ -13,13 +13,21 @@ import numpy as np
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
+from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.dataset.registry import dataset_class
-from wenxin_x.model_io.foreign_config import body_config, trained_family
-from wenxin_x.model_io.foreign_names import foreign_name, layer_names
-from wenxin_x.model_io.sources import HEADS
+from wenxin_x.families.base import all_families, family_named
+from wenxin_x.model_io.foreign import body_config, foreign_name, trained_family
 from wenxin_x.model_io.weights.config import read_model_config
-from wenxin_x.networks.assemble import build_network
-from wenxin_x.networks.config import NetworkConfig
+
+
+def build_network(config):
+    """Through the family whose head the config names."""
+    [family, *_] = (
+        each
+        for each in all_families()
+        if each.head_name == config.head or (each.name, config.head) == ("pair", "ranking")
+    )
+    return family.network(config)
 
 
 @cache
@@ -53,11 +61,12 @@ def _write(folder, config, labels):
     (folder / "config.json").write_text(json.dumps(config))
     config = read_model_config(str(folder))
     family = trained_family(config)
-    head = HEADS[family or "classification"]
-    body = body_config(str(folder), config, has_output_table=False)
-    names = layer_names(config["model_type"], head)
+    trained = family or family_named("classification")
+    body = body_config(str(folder), config)
+    network = NetworkConfig(body=body, head=trained.head_name, outputs=len(labels) or 2)
+    names = network.architecture.layer_names(body, config["model_type"], trained.transformers_class)
     tensors = {}
-    for param in build_network(NetworkConfig(body=body, head=head, outputs=len(labels) or 2)).params:
+    for param in build_network(network).params:
         if family or not param.name.startswith("head.output"):
             name, transposed = foreign_name(param.name, names)
             value = param.initial_value(seed=1)

@@ -180,7 +180,7 @@ def test_a_stale_model_path_lists_the_steps_that_exist():
         (["train", "--task", "cola", "--plugin", "x.py"], "--plugin is for Wenxin configs"),
         (["train", "--param_path", "absent.json"], "absent.json: cannot be read"),
         (["train", "--param_path", "config.json", "--task", "cola"], "--task cannot be used"),
-        (["train", "--param_path", "config.json", "--resume"], "set load_checkpoint"),
+        (["train", "--param_path", "config.json", "--patience", "2"], "--patience cannot be used"),
         (["train", "--param_path", "config.json", "--epochs", "0"], "epochs is 0"),
         (["train", "--param_path", "config.json", "--encoding", "nope"], "Unknown encoding"),
         (["train", "--param_path", "config.json", "--plugin", "absent.py"], "not a Python file"),

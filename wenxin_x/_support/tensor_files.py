@@ -1,7 +1,8 @@
 """Our safetensors files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,27 +29,34 @@ def write_tensors(
         partial.chmod(usual_mode)  # safetensors would leave it readable by its owner alone
 
 
-class TensorFile(Mapping[str, NDArray[np.float32]]):
-    """Reads each tensor when it is asked for."""
+class LazyTensors(Mapping[str, NDArray[np.float32]]):
+    """Reads each tensor when it is asked for, so that a model is never in memory twice."""
 
-    def __init__(self, path: Path) -> None:
-        try:
-            self._file = safe_open(path, "numpy")
-        except (SafetensorError, OSError) as error:
-            raise ConfigError(
-                f"{path}: cannot be read ({error}).\nFix: restore the file from a copy."
-            ) from error
-        self._names: list[str] = self._file.keys()
-        self.metadata: Mapping[str, str] = self._file.metadata() or {}
+    def __init__(self, names: Iterable[str], read: Callable[[str], Any]) -> None:
+        self._names, self._read = dict.fromkeys(names), read
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
         if name not in self._names:
             raise KeyError(name)
-        tensor: NDArray[np.float32] = self._file.get_tensor(name)
-        return tensor
+        return cast(NDArray[np.float32], self._read(name))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names  # Mapping's own would read the tensor
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
 
     def __len__(self) -> int:
         return len(self._names)
+
+
+class TensorFile(LazyTensors):
+    def __init__(self, path: Path) -> None:
+        try:
+            file = safe_open(path, "numpy")
+        except (SafetensorError, OSError) as error:
+            raise ConfigError(
+                f"{path}: cannot be read ({error}).\nFix: restore the file from a copy."
+            ) from error
+        super().__init__(file.keys(), file.get_tensor)
+        self.metadata: Mapping[str, str] = file.metadata() or {}

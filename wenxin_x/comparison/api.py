@@ -7,11 +7,11 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._support.files import write_json
+from wenxin_x._support.files import require_free_folder, write_json
 from wenxin_x.comparison import checks
 from wenxin_x.comparison.checks import Tolerances
 from wenxin_x.comparison.page import write_comparison_page
@@ -19,23 +19,19 @@ from wenxin_x.comparison.result import RESULTS, Comparison, describe, first_diff
 from wenxin_x.comparison.sides import Side, parse_sides
 from wenxin_x.comparison.trial import Trial
 from wenxin_x.data.arguments import check_count
-from wenxin_x.data.batching import Splits
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
-from wenxin_x.training.api import resolve_settings
 from wenxin_x.training.blueprint import draw_up
+from wenxin_x.training.job import TrainingJob
 from wenxin_x.training.run_folder import new_numbered_folder
-from wenxin_x.training.selection import dev_split
+from wenxin_x.training.settings import TrainSettings, resolve_settings
 
 logger = logging.getLogger("wenxin_x")
 
-_RECIPE = (
-    *("epochs", "max_steps", "batch_size", "accumulate", "learning_rate", "warmup", "weight_decay"),
-    *("seed", "metric", "eval_every", "patience", "class_weights", "crf"),
-)
 _TRAIN_ONLY = (
     *("backend", "resume", "save_every", "tensorboard"),
     *("precision", "loss_scaling", "recompute", "workers", "shard"),
+    *("callbacks", "loss", "metrics"),
 )
 
 
@@ -75,28 +71,21 @@ def compare(
             "saves nothing.\nFix: leave it out."
         )
     path = None if output is None else Path(output).expanduser()
-    _check_free(path)
+    if path:
+        require_free_folder(path)
     model = None if model is None else os.fspath(model)
-    recipe = {name: options.pop(name, None) for name in _RECIPE}
-    dataset = as_dataset(data, task, model, options)
-    prepared = dataset._prepared if isinstance(dataset, Splits) else dataset._prepare()
-    settings = resolve_settings(prepared, model, dropout=dropout or 0.0, **recipe)
-    if seeds > 1 and not dev_split(prepared):
+    recipe = {each.name: options.pop(each.name, None) for each in fields(TrainSettings)}
+    prepared = as_dataset(data, task, model, options)._prepare()
+    settings = resolve_settings(prepared, recipe | {"model": model, "dropout": dropout or 0.0})
+    if seeds > 1 and not prepared.dev:
         raise ConfigError(
             "Several seeds need a labelled dev split to score.\nFix: give --dev, or leave out --seeds."
         )
-    blueprint = draw_up(prepared, settings)
+    job = TrainingJob(data=prepared, settings=settings, blueprint=draw_up(prepared, settings))
 
     path = path or new_numbered_folder(f"compare-{prepared.task.name}")
     with _scratch_in(path, ours=output is None) as scratch:
-        trial = Trial(
-            data=prepared,
-            settings=settings,
-            blueprint=blueprint,
-            seeds=range(settings.seed, settings.seed + seeds),
-            scratch=scratch,
-            progress=progress,
-        )
+        trial = Trial(job, range(settings.seed, settings.seed + seeds), scratch, progress)
         results = _run(trial, sides, tolerances) | {
             "task": prepared.task.name,
             "generated_sample": prepared.task.generated_sample,
@@ -125,18 +114,9 @@ def _run(trial: Trial, sides: Sequence[Side], tolerances: Tolerances) -> dict[st
             gaps[side.name] |= {
                 "batches": checks.batch_gaps(reference, side),
                 "loss_curve": checks.loss_gaps(reference, side),
-                "dev_metric": checks.metric_gaps(reference, side, trial.settings.metric),
+                "dev_metric": checks.metric_gaps(reference, side, trial.job.settings.metric),
             }
     return summarise(sides, reference, judge(gaps, tolerances))
-
-
-def _check_free(path: Path | None, *, but: Path | None = None) -> None:
-    if path and path.exists() and (not path.is_dir() or any(child != but for child in path.iterdir())):
-        raise _taken(path)
-
-
-def _taken(path: Path) -> ConfigError:
-    return ConfigError(f"{path} exists and is not an empty folder.\nFix: choose a new folder for --output.")
 
 
 @contextmanager
@@ -146,9 +126,10 @@ def _scratch_in(path: Path, *, ours: bool) -> Iterator[Path]:
     try:
         scratch.mkdir(parents=True)
     except FileExistsError:
-        raise _taken(path) from None
+        require_free_folder(path)
+        raise
     try:
-        _check_free(path, but=scratch)
+        require_free_folder(path, but=scratch.name)
         with _termination_as_interrupt():
             yield scratch.absolute()
     finally:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from wenxin_x._support.checks import check_range
 from wenxin_x.comparison.sides import Side
 from wenxin_x.comparison.traces import FirstStep, Trace
-from wenxin_x.networks.params import Param
+from wenxin_x.networks import Param
 
 Scale: TypeAlias = Callable[[float], float]
 
@@ -117,7 +117,7 @@ def update_gaps(ours: FirstStep, theirs: FirstStep, params: Sequence[Param], rat
     gaps = []
     for param in params:
         name, step = param.name, rate * param.rate_scale or rate
-        if name not in ours.weights or name not in theirs.weights:
+        if not all(name in each for each in (ours.weights, theirs.weights, ours.gradients, theirs.gradients)):
             continue
         if not ours.weights.shapes[name] == theirs.weights.shapes[name] == theirs.gradients.shapes[name]:
             gaps.append(Gap(name, math.inf, "its shape differs"))

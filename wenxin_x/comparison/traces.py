@@ -1,16 +1,16 @@
 """Tensors on their way between processes: a file each, so that none has to hold them all."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from wenxin_x.networks.params import Weights
+from wenxin_x._support.tensor_files import LazyTensors
+from wenxin_x.networks import Weights
 
 
-class Trace(Mapping[str, Weights]):
+class Trace(LazyTensors):
     """Named tensors in the order of their making. What a crashed writer finished can still be read."""
 
     def __init__(self, folder: Path) -> None:
@@ -18,10 +18,12 @@ class Trace(Mapping[str, Weights]):
         lines = self._index.read_bytes().split(b"\n")[:-1] if self._index.exists() else []
         self.shapes: dict[str, list[int]] = dict(map(json.loads, lines))
         self._numbers = {name: number for number, name in enumerate(self.shapes)}
+        super().__init__(self.shapes, lambda name: np.load(self._file(name), mmap_mode="c"))
 
     def add(self, name: str, tensor: Weights, *, most_values: int | None = None) -> None:
         """With `most_values`, a larger tensor is represented by evenly spaced rows."""
         self._folder.mkdir(parents=True, exist_ok=True)
+        self._names[name] = None
         self._numbers[name], self.shapes[name] = len(self._numbers), list(tensor.shape)
         if most_values and tensor.size > most_values:
             tensor = tensor.reshape(-1, tensor.shape[-1])[:: -(-tensor.size // most_values)]
@@ -33,25 +35,8 @@ class Trace(Mapping[str, Weights]):
         for name, tensor in tensors.items():
             self.add(name, tensor)
 
-    def loaders(self) -> dict[str, Callable[[], Weights]]:
-        """Each gives a copy, where indexing only maps the file."""
-        return {name: partial(np.load, self._file(name)) for name in self}
-
     def _file(self, name: str) -> Path:
         return self._folder / f"{self._numbers[name]}.npy"
-
-    def __getitem__(self, name: str) -> Weights:
-        tensor: Weights = np.load(self._file(name), mmap_mode="r")
-        return tensor
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._numbers
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._numbers)
-
-    def __len__(self) -> int:
-        return len(self._numbers)
 
 
 class FirstStep:

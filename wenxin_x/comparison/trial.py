@@ -4,7 +4,7 @@ import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,39 +14,31 @@ from wenxin_x.comparison import checks
 from wenxin_x.comparison.checks import Gap
 from wenxin_x.comparison.sides import Side
 from wenxin_x.comparison.traces import FirstStep, Trace
-from wenxin_x.data.prepared import PreparedData
 from wenxin_x.errors import ConfigError
 from wenxin_x.runtime.progress import progress_bar
-from wenxin_x.training.blueprint import Blueprint
-from wenxin_x.training.settings import Schedule, TrainSettings
+from wenxin_x.training.job import RunOptions, TrainingJob
 
 logger = logging.getLogger("wenxin_x")
 
 _SIDE = "wenxin_x.comparison.worker:run_side"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Trial:
     """Each side has two processes: recording the first step would spoil the figures for speed and memory."""
 
-    data: PreparedData
-    settings: TrainSettings
-    blueprint: Blueprint
+    job: TrainingJob
     seeds: Sequence[int]
     scratch: Path
     progress: bool
 
-    @property
-    def _schedule(self) -> Schedule:
-        return Schedule(self.settings, self.data.splits["train"].num_rows)
-
     def write_weights(self) -> None:
         """Made once and handed over, because another environment's NumPy may draw other numbers."""
-        weights, first = self.blueprint.weights, self.seeds[0]
+        weights, first = self.job.blueprint.weights, self.seeds[0]
         Trace(self.scratch / f"seed-{first}").add_all(weights)
         for seed in self.seeds[1:]:
             new = Trace(self.scratch / f"seed-{seed}")
-            for param in self.blueprint.network.params:
+            for param in self.job.blueprint.network.params:
                 if param.name in weights.new:
                     new.add(param.name, param.initial_value(seed))
 
@@ -56,10 +48,10 @@ class Trial:
         for side in sides:
             logger.info("Recording the first step on %s.", side.name)
             with _surviving(side), start_helper(side) as worker:
-                for message in self._run(worker, side, self.seeds[0], folders[side.name], probe=True):
+                for message in self._run(worker, side, self.seeds[0], folders[side.name]):
                     _note(side, message)
         reference = next((side for side in sides if not side.error), sides[0])
-        ours, params = FirstStep(folders[reference.name]), self.blueprint.network.params
+        ours, params = FirstStep(folders[reference.name]), self.job.blueprint.network.params
         gaps = {}
         for side in sides:
             if side is not reference:
@@ -69,7 +61,7 @@ class Trial:
                     "layers": checks.layer_gaps(ours.layers, theirs.layers),
                     "loss": checks.loss_gaps(reference, side),
                     "gradients": checks.gradient_gaps(ours.gradients, theirs.gradients, params),
-                    "weights": checks.update_gaps(ours, theirs, params, self._schedule.learning_rate(1)),
+                    "weights": checks.update_gaps(ours, theirs, params, self.job.schedule.learning_rate(1)),
                 }
         for folder in folders.values():
             shutil.rmtree(folder, ignore_errors=True)
@@ -80,10 +72,8 @@ class Trial:
         with _surviving(side, ConfigError), start_helper(side) as worker:
             for seed in self.seeds:
                 logger.info("Training on %s%s.", side.name, f", seed {seed}" * (len(self.seeds) > 1))
-                folder = self.scratch / "run"
-                shutil.rmtree(folder, ignore_errors=True)
-                with progress_bar(0, self._schedule.steps, shown=self.progress) as report:
-                    for message in self._run(worker, side, seed, folder, probe=False):
+                with progress_bar(0, self.job.schedule.steps, shown=self.progress) as report:
+                    for message in self._run(worker, side, seed):
                         if message["kind"] == "step":
                             report(message["step"], message["loss"], message["speed"])
                         if message["kind"] == "result" and message["score"] is not None:
@@ -92,29 +82,21 @@ class Trial:
                             _note(side, message)
 
     def _run(
-        self, worker: Helper, side: Side, seed: int, folder: Path, *, probe: bool
+        self, worker: Helper, side: Side, seed: int, trace: Path | None = None
     ) -> Iterator[dict[str, Any]]:
-        job = {
-            "backend": side.backend,
-            "device": side.device,
-            "entry": str(self.data.entry.path),
-            "task": self.data.task.to_json(),
-            "network": self.blueprint.config.to_json(),
-            "settings": asdict(replace(self.settings, seed=seed)),
-            "weights": [str(self.scratch / f"seed-{each}") for each in (seed, self.seeds[0])],
-            "folder": str(folder),
-            "probe": probe,
-        }
+        options = RunOptions(backend=side.backend, device=side.device)
+        job = replace(self.job, settings=replace(self.job.settings, seed=seed), options=options).to_json()
+        weights = [str(self.scratch / f"seed-{each}") for each in (seed, self.seeds[0])]
         of_seed = "" if seed == self.seeds[0] else f" of seed {seed}"
         side.stage, failure = f"the start{of_seed}", None
-        for message in worker.messages(_SIDE, job=job):
+        for message in worker.messages(_SIDE, stored=job, weights=weights, trace=trace and str(trace)):
             if message["kind"] == "refused":
                 raise ConfigError(f"In {side.python}: {message['cause']}")
             if message["kind"] == "failed":
                 failure = ProcessError(message["cause"], worker.end_of_log())
             elif message["kind"] == "batch":
                 side.stage = f"step {message['step']}{of_seed}"
-            elif message["kind"] == "step" and self._schedule.evaluates(message["step"]):
+            elif message["kind"] == "step" and self.job.schedule.evaluates(message["step"]):
                 side.stage = f"the evaluation after step {message['step']}{of_seed}"
             yield message
         if failure:

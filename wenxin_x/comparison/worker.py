@@ -3,33 +3,22 @@
 import hashlib
 import sys
 from collections import ChainMap, Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, SupportsFloat
+from typing import Any, SupportsFloat, cast
 
 import numpy as np
 
-from datasets_cache import Entry, Ragged
+from datasets_cache import Ragged
 from wenxin_x._support.processes import send
 from wenxin_x.comparison.traces import FirstStep, Trace
-from wenxin_x.data.prepared import PreparedData
-from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError, WenxinXError
-from wenxin_x.model_io.sources import StartingWeights
-from wenxin_x.networks.assemble import build_network
-from wenxin_x.networks.batch import Batch
-from wenxin_x.networks.config import NetworkConfig
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.primitives import Tensor
-from wenxin_x.reports.listener import Listener
-from wenxin_x.runtime.backend import Session, open_backend
+from wenxin_x.networks import Batch, Ops, Tensor
+from wenxin_x.runtime.backend import open_backend
 from wenxin_x.training.batches import Work
-from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.checkpoints import Position
-from wenxin_x.training.loop import Trainer
-from wenxin_x.training.run_folder import RunFolder
-from wenxin_x.training.settings import Schedule, TrainSettings
-from wenxin_x.training.start import start_session
+from wenxin_x.training.job import TrainingJob
+from wenxin_x.training.loop import Loop, LoopCallback
 from wenxin_x.training.stepper import Stepper
 
 # Of one layer's output. All of BERT's, for a batch of long passages, would take 7 GB a side.
@@ -50,14 +39,25 @@ def _digest(work: Work) -> str:
     return digest.hexdigest()[:16]
 
 
-class _Probe(Stepper):
+class _Telling(Stepper):
+    def _step(self, position: Position, work: Work) -> list[SupportsFloat]:
+        tell("batch", step=position.step + 1, digest=_digest(work))
+        return super()._step(position, work)
+
+
+class _Relay(LoopCallback):
+    def on_step(self, loop: Loop) -> None:
+        tell("step", step=loop.stepped.step, loss=loop.stepped.loss, speed=loop.position.speed)
+
+    def on_evaluation(self, loop: Loop) -> None:
+        if "metrics" in loop.evaluation:
+            tell("evaluation", step=loop.position.step, metrics=loop.evaluation["metrics"])
+
+
+class _Probe(_Telling):
     """Records all that passes through the first step."""
 
     trace: FirstStep
-
-    def _step(self, position: Position, work: Work) -> list[SupportsFloat]:
-        tell("batch", step=1, digest=_digest(work))
-        return super()._step(position, work)
 
     def _backward(self, step: int, part: int, batch: Batch, loss: Callable[[Ops], Tensor]) -> SupportsFloat:
         # A pass of its own, because a back end may leave its fused kernels while it is watched.
@@ -74,7 +74,7 @@ class _Probe(Stepper):
             most = None if name == "logits" else _MOST_VALUES
             self.trace.layers.add(place, ops.to_numpy(output), most_values=most)
 
-        ops.watcher, ops.random = record, self.plan.dropout(1, 0)
+        ops.watcher, ops.random = record, self.schedule.dropout(1, 0)
         try:
             loss(ops)
         finally:
@@ -84,31 +84,6 @@ class _Probe(Stepper):
         self.trace.gradients.add_all(self.session.gradients())
         super()._update(step, rate)
         self.trace.weights.add_all(self.session.weights())
-
-
-class _Run(Trainer):
-    """The real training loop, saving nothing."""
-
-    def _step(self, position: Position, work: Work) -> list[SupportsFloat]:
-        tell("batch", step=position.step + 1, digest=_digest(work))
-        return super()._step(position, work)
-
-    def _save_model(self, result: dict[str, Any]) -> None:
-        pass
-
-    def _save_checkpoint(self, position: Position) -> None:
-        pass
-
-
-class _Relay(Listener):
-    def __init__(self, position: Position) -> None:
-        self._position = position
-
-    def stepped(self, step: int, loss: float, learning_rate: float) -> None:
-        tell("step", step=step, loss=loss, speed=self._position.examples / self._position.seconds)
-
-    def evaluated(self, step: int, metrics: Mapping[str, float], *, best: bool) -> None:
-        tell("evaluation", step=step, metrics=metrics)
 
 
 def _peak_memory() -> int | None:
@@ -123,41 +98,25 @@ def _peak_memory() -> int | None:
     return None
 
 
-def _start(job: Mapping[str, Any], settings: TrainSettings) -> tuple[Blueprint, Session]:
-    backend = open_backend(job["backend"], job["device"])
-    tell("opened", version=backend.version, device=backend.device)
-    config = NetworkConfig.from_json(job["network"])
-    stored = ChainMap(*(Trace(Path(folder)).loaders() for folder in job["weights"]))
-    blueprint = Blueprint(config, build_network(config), StartingWeights(stored, [], []))
-    return blueprint, start_session(blueprint, backend, settings)[0]
-
-
-def run_side(job: Mapping[str, Any]) -> None:
+def run_side(stored: Mapping[str, Any], weights: Sequence[str], trace: str | None) -> None:
+    """Record the first step into `trace`, or else run the real loop with nothing saved."""
     try:
-        _do(job)
-    except WenxinXError as error:  # such as a loss that is not finite: a result, and no fault of the user's
-        tell("failed", cause=str(error))
-
-
-def _do(job: Mapping[str, Any]) -> None:
-    data = PreparedData(Entry(job["entry"]), task=TaskInfo.from_json(job["task"]))
-    settings, folder, position = TrainSettings(**job["settings"]), Path(job["folder"]), Position()
-    try:
-        blueprint, session = _start(job, settings)
+        job = TrainingJob.from_json(stored, ChainMap(*(cast(Any, Trace(Path(each))) for each in weights)))
+        backend = open_backend(job.options.backend, job.options.device)
+        tell("opened", version=backend.version, device=backend.device)
+        session, position = job.start(backend)
     except ConfigError as error:
         tell("refused", cause=str(error))
         return
-    folder.mkdir()
-    relay = _Relay(position)
-    if job["probe"]:
-        rows = data.splits["train"]
-        plan = Schedule(settings, rows.num_rows)
-        probe = _Probe(rows, blueprint.network, plan, session, accumulate=settings.accumulate)
-        probe.trace = FirstStep(folder)
-        step, loss, rate, _ = next(probe.steps(position, lambda _: True))
-        relay.stepped(step, loss, rate)
-    else:
-        run = _Run(data, settings, blueprint, session, RunFolder(folder), listener=relay)
-        metrics = run.run(position, progress=False).metrics
-        score = metrics.get("dev", {}).get(settings.metric)
-        tell("result", score=score, speed=metrics["train"]["examples_per_second"], memory=_peak_memory())
+    try:
+        if trace:
+            Path(trace).mkdir()
+            probe = cast(_Probe, job.stepper(session, kind=_Probe))
+            probe.trace = FirstStep(Path(trace))
+            tell("step", step=1, loss=next(probe.steps(position, lambda _: True)).loss, speed=position.speed)
+        else:
+            summary = Loop(job.stepper(session, kind=_Telling), position, [_Relay(), *job.judges()]).run()
+            score = summary.get("dev", {}).get(job.settings.metric)
+            tell("result", score=score, speed=position.speed, memory=_peak_memory())
+    except WenxinXError as error:  # such as a loss that is not finite: a result, and no fault of the user's
+        tell("failed", cause=str(error))

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.data import losses
 from wenxin_x.data.duplicates import Fingerprints
 from wenxin_x.data.encoders.labels import labels_of
-from wenxin_x.data.encoders.reading import located_answer
 from wenxin_x.data.examples import Example
 from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.data.rows import Encoded
+from wenxin_x.data.task import FAMILIES
 
-CHUNK_EXAMPLES = 1024
 PLACES_SHOWN = 3
 FINDINGS = {
     "dropped": "dropped rows",
@@ -25,10 +23,6 @@ FINDINGS = {
     "duplicates": "examples that repeat an earlier input",
     "conflicting_labels": "inputs with more than one target",
     "overlap_with_train": "examples that are also in train",
-    "lost_entities": "entities that fit whole in no window",
-    "unreachable_answers": "answers that fit no window, or are not in their passage",
-    "answers_without_offset": "answers with no usable offset, which can be scored but not trained on",
-    "answers_inside_tokens": "answers that start or end inside a token",
 }
 
 
@@ -50,7 +44,7 @@ def audit(prepared: PreparedData) -> dict[str, Any]:
                 "count": tally.counts[kind],
                 "places": tally.places[kind],
             }
-            for kind, what in FINDINGS.items()
+            for kind, what in {**FINDINGS, **FAMILIES[prepared.task.family].audited}.items()
             if tally.counts.get(kind)
         ]
     return {"key": prepared.entry.key, "splits": splits, "findings": findings}
@@ -59,7 +53,7 @@ def audit(prepared: PreparedData) -> dict[str, Any]:
 class _Tally:
     def __init__(self, prepared: PreparedData, split: PreparedSplit) -> None:
         self._split = split
-        self._family = prepared.task.family
+        self._rules = FAMILIES[prepared.task.family]
         self._preprocessor = prepared.preprocessor
         self._labels = Counter(dict.fromkeys(prepared.labels if split.labelled else (), 0))
         self._lengths: Counter[int] = Counter()
@@ -70,15 +64,15 @@ class _Tally:
 
     def read(self, train_inputs: NDArray[np.int64] | None) -> NDArray[np.int64]:
         """Count everything, and return the split's sorted input hashes."""
-        fingerprints = Fingerprints(self._split.num_examples, self._family)
-        for encoded in self._split.chunks(CHUNK_EXAMPLES):
+        fingerprints = Fingerprints(self._split.num_examples, self._rules.target_key)
+        for encoded in self._split.chunks():
             fingerprints.add(encoded.examples)
             self._count_tokens(encoded)
             if self._split.labelled:
                 self._count_targets(encoded)
         duplicates, conflicts = fingerprints.repeats()
         self._note_numbers("duplicates", duplicates)
-        if self._split.labelled and self._family != "generation":  # a source may have many good targets
+        if self._split.labelled and not self._rules.writes_text:  # a source may have many good targets
             self._note_numbers("conflicting_labels", conflicts)
         if train_inputs is not None:
             self._note_numbers("overlap_with_train", fingerprints.among(train_inputs))
@@ -99,9 +93,10 @@ class _Tally:
         examples, rows = encoded
         preprocessor = self._preprocessor
         self._note("truncated", [examples[number] for number in truncated_examples(rows)])
-        # An example's length is its last window's, plus a step for each window before that.
+        # A windowed example's length is its last window's, plus a step for each window before that.
         windows = np.bincount(rows["example"])
-        lengths = rows["input_length"][np.cumsum(windows) - 1] + (windows - 1) * preprocessor.step
+        step = preprocessor.step if self._rules.windowed else 0
+        lengths = rows["input_length"][np.cumsum(windows) - 1] + (windows - 1) * step
         self._lengths.update(lengths.tolist())
 
         tokenizer = preprocessor.tokenizer
@@ -115,17 +110,8 @@ class _Tally:
         examples = encoded.examples
         if self._labels:
             self._labels.update(chain.from_iterable(map(labels_of, examples)))
-        if self._family == "tagging":
-            for example, entities, lost in losses.entities_and_losses(encoded):
-                self._note("entities", [], entities)
-                self._note("lost_entities", [example] if lost else [], lost)
-        if self._family == "reading":
-            unplaced = [example for example in examples if example.target and not located_answer(example)]
-            unreachable = losses.answers_in_no_window(encoded) + losses.answers_not_in_passage(unplaced)
-            self._note("unanswerable", [example for example in examples if not example.target])
-            self._note("unreachable_answers", unreachable)
-            self._note("answers_without_offset", unplaced)
-            self._note("answers_inside_tokens", losses.answers_inside_tokens(encoded))
+        for kind, concerned, count in self._rules.audit(encoded):
+            self._note(kind, concerned, count)
 
     def figures(self) -> dict[str, Any]:
         return {

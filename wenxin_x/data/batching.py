@@ -190,6 +190,10 @@ class Splits(Mapping[str, BatchedSplit]):
     def __len__(self) -> int:
         return len(self._splits)
 
+    def _prepare(self) -> PreparedData:
+        """As a data set object does, so that either can be trained on."""
+        return self._prepared
+
     @property
     def key(self) -> str:
         """The cache entry's key, which `from_cache` accepts."""

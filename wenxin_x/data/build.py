@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from datasets_cache import EntryWriter
 from wenxin_x.data.examples import Example, Rejected, Source
-from wenxin_x.data.losses import answers_in_no_window
 from wenxin_x.data.preprocessor import Preprocessor, truncated_examples
 from wenxin_x.data.records import dropped_columns, example_columns
 from wenxin_x.data.rows import Encoded
@@ -30,7 +29,6 @@ logger = logging.getLogger("wenxin_x")
 # chunk before into arrays, and the caller's thread reads the next.
 ENCODING_THREADS = 2
 PROGRESS_EVERY = 500_000
-NO_WINDOW = "answers that fit no window"
 
 
 class _SplitWriter:
@@ -52,9 +50,7 @@ class _SplitWriter:
         if len(lost) and info.first_truncated is None:
             info.first_truncated = info.examples + int(lost[0])
         self._writer.append(f"{self._name}/rows", {**rows, "example": rows["example"] + info.examples})
-        self._writer.append(
-            f"{self._name}/examples", example_columns(examples, self._spec.family, self.files)
-        )
+        self._writer.append(f"{self._name}/examples", example_columns(examples, self._spec.rules, self.files))
         for column in rows:
             if column == "token_type_ids":
                 info.has_segments |= bool(rows[column].values.any())
@@ -62,8 +58,8 @@ class _SplitWriter:
                 info.longest[column] = max(info.longest.get(column, 0), int(rows[column].lengths.max()))
         if (info.examples + len(examples)) // PROGRESS_EVERY > info.examples // PROGRESS_EVERY:
             logger.info("%s: %s examples so far.", self._name, f"{info.examples + len(examples):,}")
-        if "start_position" in rows and (unreachable := len(answers_in_no_window(encoded))):
-            info.notes[NO_WINDOW] = info.notes.get(NO_WINDOW, 0) + unreachable
+        for note, count in self._spec.rules.build_notes(encoded).items():
+            info.notes[note] = info.notes.get(note, 0) + count
         info.labelled = examples[0].target is not None
         info.examples += len(examples)
         info.rows += len(rows["example"])

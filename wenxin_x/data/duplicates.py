@@ -1,30 +1,19 @@
 """Repeated inputs, conflicting targets and overlap between splits, from 64-bit hashes alone."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.data.examples import Answer, Example
-from wenxin_x.data.task import Family
-
-
-def _target_key(example: Example, family: Family) -> Hashable:
-    target = example.target
-    if family == "reading":
-        return frozenset(answer.text for answer in cast(Sequence[Answer], target or ()))
-    if family == "multilabel":
-        return frozenset(cast(Sequence[str], target or ()))
-    # Python gives -1.0 and -2.0 one hash.
-    return repr(target) if family == "regression" else target
+from wenxin_x.data.examples import Example
 
 
 class Fingerprints:
     """Sixteen bytes for each example of a split. Hashes are comparable within one process."""
 
-    def __init__(self, size: int, family: Family) -> None:
-        self._family = family
+    def __init__(self, size: int, target_key: Callable[[Example], Hashable]) -> None:
+        self._target_key = target_key
         self._inputs = np.empty(size, np.int64)
         self._targets = np.empty(size, np.int64)
         self._filled = 0
@@ -32,7 +21,7 @@ class Fingerprints:
     def add(self, examples: Sequence[Example]) -> None:
         these = slice(self._filled, self._filled + len(examples))
         self._inputs[these] = [hash((item.text, item.text_pair, item.text_negative)) for item in examples]
-        self._targets[these] = [hash(_target_key(item, self._family)) for item in examples]
+        self._targets[these] = [hash(self._target_key(item)) for item in examples]
         self._filled = these.stop
 
     def repeats(self) -> tuple[NDArray[Any], NDArray[Any]]:

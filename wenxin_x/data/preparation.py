@@ -11,7 +11,7 @@ from wenxin_x.data.examples import Source
 from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.screening import ROWS_SHOWN, bad_rows_error
 from wenxin_x.data.spec import DataSpec
-from wenxin_x.data.task import TaskInfo
+from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.data.tokenizers import Tokenizer
 from wenxin_x.errors import WenxinXWarning
 
@@ -79,9 +79,7 @@ def _report_rows(split: PreparedSplit, task: TaskInfo) -> None:
     for note, count in info.notes.items():
         logger.info("%s: %s: %s.", split.name, note, f"{count:,}")
     if info.truncated:
-        what = (
-            "questions were cut to fit beside the passage" if task.family == "reading" else "were truncated"
-        )
+        what = FAMILIES[task.family].cut_note
         share = info.truncated / info.examples
         logger.info("%s", f"{split.name}: {info.truncated:,} of {info.examples:,} ({share:.1%}) {what}.")
 
@@ -92,7 +90,7 @@ def _report_splits(
     splits = prepared.splits
     if spec.holds_out_dev(sources):
         if "dev" in splits:
-            manner = {"reading": "whole passages", "generation": "at random"}.get(spec.family, "stratified")
+            manner = spec.rules.holdout().manner
             _warn(
                 f"There is no dev file, so {splits['dev'].num_examples:,} training examples were held out as "
                 f"dev ({manner}, split_seed={spec.split_seed}). Name a dev file with --dev, or keep them all "

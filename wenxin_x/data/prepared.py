@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from datasets_cache import Entry
 from wenxin_x.data.examples import Example, Rejected
-from wenxin_x.data.rows import Encoded, Rows
+from wenxin_x.data.rows import Rows
 from wenxin_x.data.split_info import LAYOUT_VERSION, WENXIN_ENTRY, SplitInfo
-from wenxin_x.data.task import Family, TaskInfo
+from wenxin_x.data.splits import Split, TaskData
+from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -23,25 +24,18 @@ if TYPE_CHECKING:
 FileFinder: TypeAlias = Callable[[str, Sequence[str]], Sequence[str]]
 
 
-class PreparedSplit:
+class PreparedSplit(Split):
     def __init__(
-        self, entry: Entry, name: str, info: SplitInfo, family: Family, find_files: FileFinder | None
+        self, entry: Entry, name: str, info: SplitInfo, family: str, find_files: FileFinder | None
     ) -> None:
-        self.name = name
-        self.info = info
-        self.num_examples, self.num_rows, self.labelled = info.examples, info.rows, info.labelled
         self.table = entry.table(f"{name}/rows")
+        super().__init__(name, info, self.table.column_names)
         self._entry = entry
         self._family = family
         self._find_files = find_files
 
     def take(self, row_indices: NDArray[Any]) -> Rows:
         return self.table.take(row_indices)
-
-    @property
-    def ranked(self) -> bool:
-        """Whether each example has a better and a worse second text, in place of a label."""
-        return "negative_ids" in self.table.column_names
 
     def lengths(self) -> NDArray[np.int64]:
         return self.table.lengths("input_ids")
@@ -58,21 +52,10 @@ class PreparedSplit:
     def examples(self, start: int, count: int) -> list[Example]:
         from wenxin_x.data.records import restore_examples
 
-        return restore_examples(self.originals.slice(start, count), self._family, self._files)
-
-    def chunks(self, examples: int) -> Iterator[Encoded]:
-        """Yield this many examples at a time, in order, each with all its rows."""
-        starts = np.arange(0, self.num_examples + examples, examples).clip(max=self.num_examples)
-        edges = starts
-        if self.num_rows != self.num_examples:
-            owners: Any = self.table.take(np.arange(self.num_rows), ["example"])["example"]
-            edges = np.searchsorted(owners, starts)
-        for start, first, end in zip(starts.tolist(), edges[:-1], edges[1:], strict=False):
-            rows = self.take(np.arange(first, end))
-            yield Encoded(self.examples(start, examples), {**rows, "example": rows["example"] - start})
+        return restore_examples(self.originals.slice(start, count), FAMILIES[self._family], self._files)
 
     def dropped(self) -> Iterator[Rejected]:
-        """Yield each row that gave no example, with its file, line and reason."""
+
         from wenxin_x.data.records import restore_dropped
 
         if self.info.dropped:
@@ -81,7 +64,7 @@ class PreparedSplit:
                 yield from restore_dropped(table.slice(start, 1024), self._files)
 
 
-class PreparedData:
+class PreparedData(TaskData):
     def __init__(
         self,
         entry: Entry,
@@ -103,8 +86,7 @@ class PreparedData:
                 f"{entry.path}: this entry was not written by this release of wenxin-x.\n"
                 "Fix: prepare the data again."
             )
-        self.entry = entry
-        self.hit = hit
+        self.entry, self.key, self.hit = entry, entry.key, hit
         self.task = task or TaskInfo.from_json(stored["task"])
         self.labels: tuple[str, ...] = tuple(stored["labels"])
         self.padding: Mapping[str, Any] = stored["padding"]
@@ -115,10 +97,6 @@ class PreparedData:
             for name in stored["split_order"]
         }
         self._tokenizer = tokenizer
-
-    @classmethod
-    def open(cls, entry: Entry) -> "PreparedData":
-        return cls(entry)
 
     @cached_property
     def preprocessor(self) -> "Preprocessor":
@@ -133,10 +111,7 @@ class PreparedData:
             "hit": self.hit,
             "path": str(self.entry.path),
             "labels": list(self.labels),
-            "splits": {
-                name: {"examples": split.num_examples, "rows": split.num_rows, "dropped": split.info.dropped}
-                for name, split in self.splits.items()
-            },
+            "splits": self.sizes(),
             "truncated": {name: split.info.truncated for name, split in self.splits.items()},
             "dev_from_train": "dev" in self.splits and self.splits["dev"].info.source == "train",
         }

@@ -4,22 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from datasets_cache import Ragged
-from wenxin_x.data.encoders.labels import MANY_LABELS, label_ids
-from wenxin_x.data.encoders.reading import encode_reading
-from wenxin_x.data.encoders.tagging import encode_tagging, find_words
 from wenxin_x.data.encoders.texts import encode_joined, encode_single, target_template
 from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import Column, Encoded, Rows
-from wenxin_x.data.task import Family
+from wenxin_x.data.task import FAMILIES
 from wenxin_x.data.tokenizers.base import Tokenizer, read_versioned, write_versioned
-from wenxin_x.data.tokenizers.loading import load_pretrained, load_saved
+from wenxin_x.data.tokenizers.loading import load_saved
 from wenxin_x.errors import ConfigError, DataError
+
+if TYPE_CHECKING:
+    from wenxin_x.data.rules import DataRules
 
 PREPROCESSOR_FILE = "preprocessor.json"
 TARGET_FOLDER = "target_tokenizer"
@@ -30,7 +29,7 @@ LONGEST_DEFAULT_STEP = 128
 class Preprocessor:
     """Besides the columns in `wenxin_x.data.rows`, each `x_ids` has an `x_length`: its uncut length."""
 
-    family: Family
+    family: str
     tokenizer: Tokenizer
     target_vocabulary: Tokenizer | None = None  # generation with a plain tokenizer
     labels: tuple[str, ...] = ()
@@ -44,10 +43,10 @@ class Preprocessor:
     character_words: bool = False  # tagging: the training data's words were single characters
 
     def __post_init__(self) -> None:
-        joined = self.family == "reading" or (self.family == "pair" and not self.separate_pair)
+        joined = 1 not in self.rules.texts and not self.separate_pair
         self._check_room("max_length", self.max_length, texts=2 if joined else 1)
         self._check_room("max_pair_length", self.max_pair_length, texts=1)
-        if self.family == "generation":
+        if self.rules.writes_text:
             self._check_room("max_target_length", self.max_target_length or self.max_length, texts=0)
         if self.doc_stride is not None and not 0 < self.doc_stride <= self._longest_step():
             raise ConfigError(
@@ -68,17 +67,18 @@ class Preprocessor:
     def _longest_step(self) -> int:
         if self.max_length is None:
             return np.iinfo(np.int32).max
-        if self.family != "reading":
-            return self.max_length - self.tokenizer.single.size
-        available = self.max_length - self.tokenizer.pair.size
-        return available - max(1, min(32, available // 3))  # the rest is the question's
+        return self.rules.longest_step(self.tokenizer, self.max_length)
+
+    @property
+    def rules(self) -> "DataRules":
+        return FAMILIES[self.family]
 
     @property
     def step(self) -> int:
         """Tokens from one window's start to the next."""
         if self.doc_stride is not None or self.max_length is None:
             return self.doc_stride or 1
-        usual = self.max_length // (3 if self.family == "reading" else 2)
+        usual = self.max_length // self.rules.steps_per_window
         return max(1, min(usual, LONGEST_DEFAULT_STEP, self._longest_step()))
 
     @property
@@ -86,60 +86,24 @@ class Preprocessor:
         return self.target_vocabulary or self.tokenizer
 
     @cached_property
-    def _label_ids(self) -> dict[str, int]:
+    def label_ids(self) -> dict[str, int]:
         return {label: index for index, label in enumerate(self.labels)}
-
-    @classmethod
-    def for_pretrained(
-        cls,
-        family: Family,
-        tokenizer: str,
-        *,
-        labels: Sequence[str] = (),
-        max_length: int | None,
-        doc_stride: int | None = None,
-        prefix: str = "",
-        max_target_length: int | None = None,
-    ) -> "Preprocessor":
-        return cls(
-            family=family,
-            tokenizer=load_pretrained(tokenizer),
-            labels=tuple(labels),
-            max_length=max_length,
-            doc_stride=doc_stride,
-            prefix=prefix,
-            max_target_length=max_target_length,
-        )
 
     def encode(self, examples: Sequence[Example], *, targets: bool = True) -> Encoded:
         """Return the rows. They have target columns if `targets` is set and every example has a target."""
         chunk = list(examples)
         _check_unicode(chunk)
-        targets = targets and all(example.target is not None for example in chunk)
-        if self.family == "reading":
-            rows = encode_reading(self.tokenizer, chunk, self.max_length, self.step, targets=targets)
-        elif self.family == "tagging":
-            chunk = [self._with_words(example) for example in chunk]
-            tags = cast(Ragged, label_ids(chunk, self._label_ids, many=True)) if targets else None
-            rows = encode_tagging(self.tokenizer, chunk, tags, self.max_length, self.step)
-        else:
-            rows = {"example": np.arange(len(chunk), dtype=np.int64), **self._inputs(chunk)}
-            if targets:
-                rows |= self._targets(chunk)
-        return Encoded(chunk, rows)
+        return self.rules.encode(self, chunk, targets and all(each.target is not None for each in chunk))
 
-    def _with_words(self, example: Example) -> Example:
-        if example.words is not None:
-            return example
-        return example._replace(words=find_words(example.text, characters=self.character_words))
-
-    def _inputs(self, examples: list[Example]) -> dict[str, Column]:
-        paired = self.family == "pair" or any(example.text_pair is not None for example in examples)
+    def encode_texts(self, examples: Sequence[Example]) -> dict[str, Column]:
+        """Return the input columns, one row for each example."""
+        columns: dict[str, Column] = {"example": np.arange(len(examples), dtype=np.int64)}
+        paired = 1 not in self.rules.texts or any(example.text_pair is not None for example in examples)
         if paired and not self.separate_pair:
             self._check_room("max_length", self.max_length, texts=2)
-            return encode_joined(self.tokenizer, examples, self.max_length, self.truncation)
+            return columns | encode_joined(self.tokenizer, examples, self.max_length, self.truncation)
         texts = [self.prefix + example.text for example in examples]
-        columns = encode_single(self.tokenizer, texts, self.max_length, "input")
+        columns |= encode_single(self.tokenizer, texts, self.max_length, "input")
         limit = self.max_pair_length or self.max_length
         if paired:
             texts = [example.text_pair or "" for example in examples]
@@ -148,16 +112,6 @@ class Preprocessor:
             texts = [example.text_negative or "" for example in examples]
             columns |= encode_single(self.tokenizer, texts, limit, "negative")
         return columns
-
-    def _targets(self, examples: list[Example]) -> dict[str, Column]:
-        if self.family == "regression":
-            return {"label": np.array([example.target for example in examples], np.float32)}
-        if self.family != "generation":
-            return {"label": label_ids(examples, self._label_ids, many=self.family in MANY_LABELS)}
-        texts = [first_reference(example) for example in examples]
-        limit = self.max_target_length or self.max_length
-        tokenizer = self.target_tokenizer
-        return encode_single(tokenizer, texts, limit, "target", target_template(tokenizer))
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder)
@@ -176,7 +130,7 @@ class Preprocessor:
         settings["labels"] = tuple(settings["labels"])
         has_own = settings["target_vocabulary"]
         settings["target_vocabulary"] = load_saved(folder / TARGET_FOLDER) if has_own else None
-        return cls(tokenizer=load_saved(folder), **settings)
+        return cls(tokenizer=FAMILIES[settings["family"]].load_tokenizer(folder), **settings)
 
 
 def _check_unicode(examples: Sequence[Example]) -> None:

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from datasets_cache import Ragged
-from wenxin_x.data.encoders.labels import ONE_LABEL
-from wenxin_x.data.examples import Answer, Example, Rejected, Target
-from wenxin_x.data.task import Family
+from wenxin_x.data.examples import Example, Rejected
+from wenxin_x.data.rules import DataRules
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -40,32 +39,37 @@ def _file_numbers(names: Iterable[str], files: Mapping[str, int]) -> Any:
     return np.fromiter(map(files.__getitem__, names), np.int32)
 
 
-def example_columns(examples: Sequence[Example], family: Family, files: Mapping[str, int]) -> dict[str, Any]:
+def example_columns(
+    examples: Sequence[Example], rules: DataRules, files: Mapping[str, int]
+) -> dict[str, Any]:
     text, target, text_pair, file, line, ids, words, text_negative = zip(*examples, strict=True)
     columns = {
         "text": _strings(text),
         "text_pair": _strings(text_pair),
         "text_negative": _strings(text_negative),
-        "target": _strings(target) if family in ONE_LABEL else _json_strings(target),
+        "target": _strings(target) if rules.one_label else _json_strings(target),
         "id": _json_strings(ids),
         "file": _file_numbers(file, files),
         "line": np.array(line, np.int64),
     }
-    if family == "tagging":
+    if rules.has_words:
         columns["words"] = Ragged.from_lists([list(chain.from_iterable(spans)) for spans in words])
     return columns
 
 
-def restore_examples(table: pa.Table, family: Family, files: Sequence[str]) -> list[Example]:
+def restore_examples(table: pa.Table, rules: DataRules, files: Sequence[str]) -> list[Example]:
     columns = table.to_pydict()
     words: list[Any] = [None] * len(table)
-    if family == "tagging":
+    if rules.has_words:
         words = [tuple(zip(edges[::2], edges[1::2], strict=True)) for edges in columns["words"]]
+    targets = columns["target"]
+    if not rules.one_label:
+        targets = [stored and rules.restore_target(json.loads(stored)) for stored in targets]
     return list(
         map(
             Example,
             columns["text"],
-            columns["target"] if family in ONE_LABEL else [_target(t, family) for t in columns["target"]],
+            targets,
             columns["text_pair"],
             [files[number] for number in columns["file"]],
             columns["line"],
@@ -74,13 +78,6 @@ def restore_examples(table: pa.Table, family: Family, files: Sequence[str]) -> l
             columns["text_negative"],
         )
     )
-
-
-def _target(stored: str | None, family: Family) -> Target:
-    value: Any = stored and json.loads(stored)
-    if not isinstance(value, list):
-        return value  # type: ignore[no-any-return]
-    return tuple(Answer(*answer) for answer in value) if family == "reading" else tuple(value)
 
 
 def dropped_columns(rows: Sequence[Rejected], files: Mapping[str, int]) -> dict[str, Any]:

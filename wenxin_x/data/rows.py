@@ -21,9 +21,10 @@ Tagging and reading give one row for each window, in order; every other example 
 Target columns are absent from unlabelled data.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from datasets_cache import Ragged
@@ -40,6 +41,10 @@ class Encoded(NamedTuple):
 
     examples: list[Example]  # for tagging, `words` is filled in
     rows: Rows
+
+    def rows_by_example(self) -> Iterator[tuple[Example, range]]:
+        edges = np.searchsorted(self.rows["example"], np.arange(len(self.examples) + 1)).tolist()
+        return zip(self.examples, map(range, edges, edges[1:]), strict=True)
 
 
 def take_rows(rows: Rows, indices: NDArray[Any]) -> Rows:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wenxin_x.data.encoders.labels import MANY_LABELS, ONE_LABEL
+from wenxin_x.data.rules import DataRules
 from wenxin_x.data.split_info import LAYOUT_VERSION
-from wenxin_x.data.task import Family
+from wenxin_x.data.task import FAMILIES
 from wenxin_x.data.tokenizers.base import Tokenizer, digest_of
 from wenxin_x.data.tokenizers.plain import PlainTokenizer, Splitter
 
@@ -23,7 +23,7 @@ class VocabularyRules:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DataSpec:
-    family: Family
+    family: str
     tokenizer: Tokenizer | Splitter  # a bare Splitter still needs its vocabulary
     vocabulary_rules: VocabularyRules = VocabularyRules()
     labels: tuple[str, ...] | None = None  # None: those found in train
@@ -47,8 +47,8 @@ class DataSpec:
         return self.tokenizer if isinstance(self.tokenizer, Splitter) else None
 
     @property
-    def has_labels(self) -> bool:
-        return self.family in ONE_LABEL + MANY_LABELS
+    def rules(self) -> DataRules:
+        return FAMILIES[self.family]
 
     @property
     def counts_inputs(self) -> bool:
@@ -56,7 +56,7 @@ class DataSpec:
 
     @property
     def counts_targets(self) -> bool:
-        return self.family == "generation" and self.splitter is not None
+        return self.rules.writes_text and self.splitter is not None
 
     def holds_out_dev(self, splits: Mapping[str, object]) -> bool:
         has_dev = any(name.startswith("dev") for name in splits)
@@ -81,16 +81,20 @@ class DataSpec:
             rules = self.vocabulary_rules
             recipe |= {"max_size": rules.max_size, "min_freq": rules.min_freq}
             recipe["special tokens"] = [rules.padding, rules.unknown]
-        if self.has_labels:
+        if self.rules.version != 1:
+            recipe["family_version"] = self.rules.version
+        if self.rules.has_labels:
             recipe["labels"] = self.labels and digest_of(self.labels)
-        if self.family in ("pair", "regression"):
+        if "separate_pair" in self.rules.options:
             separate = self.separate_pair or self.splitter is not None
             recipe["separate_pair"] = separate
             recipe["max_pair_length"] = self.max_pair_length or self.max_length
             recipe["truncation"] = None if separate or self.max_length is None else self.truncation
-        if self.family in ("tagging", "reading"):
+        elif 2 in self.rules.texts and self.truncation != "longest_first" and not self.rules.windowed:
+            recipe["truncation"] = self.truncation
+        if self.rules.windowed:
             recipe["doc_stride"] = self.doc_stride
-        if self.family == "generation":
+        if self.rules.writes_text:
             recipe |= {"prefix": self.prefix, "max_target_length": self.max_target_length or self.max_length}
         if self.holds_out_dev(fingerprints):
             recipe |= {"dev_fraction": self.dev_fraction, "split_seed": self.split_seed}

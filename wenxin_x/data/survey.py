@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wenxin_x.data.encoders.labels import in_natural_order, labels_of
-from wenxin_x.data.encoders.tagging import words_of
 from wenxin_x.data.examples import Example, Source
-from wenxin_x.data.holdout import Holdout
 from wenxin_x.data.preprocessor import Preprocessor, first_reference
 from wenxin_x.data.screening import Chunk, screened_chunks
 from wenxin_x.data.spec import DataSpec
@@ -25,7 +23,7 @@ CHARACTER_SHARE = 0.95
 
 
 def chunks_of(source: Source, spec: DataSpec) -> Iterator[Chunk]:
-    declared = dict.fromkeys(spec.labels) if spec.has_labels and spec.labels is not None else None
+    declared = dict.fromkeys(spec.labels) if spec.rules.has_labels and spec.labels is not None else None
     return screened_chunks(source, skip_bad_rows=spec.skip_bad_rows, labels=declared)
 
 
@@ -37,12 +35,12 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
             "Fix: use a pretrained tokenizer, give vocab=, or add a train file."
         )
     leading = [sources["train"]] if "train" in sources else list(sources.values())
-    wants_labels = spec.has_labels and spec.labels is None
-    holdout = Holdout(spec.family) if spec.holds_out_dev(sources) else None
+    wants_labels = spec.rules.has_labels and spec.labels is None
+    holdout = spec.rules.holdout() if spec.holds_out_dev(sources) else None
 
     opening: list[Example] = []
     found: set[str] = set()
-    if wants_labels or holdout or spec.family in ("pair", "regression", "tagging"):
+    if wants_labels or holdout or "separate_pair" in spec.rules.options or spec.rules.has_words:
         for examples, *_ in chain.from_iterable(chunks_of(source, spec) for source in leading):
             opening = opening or examples
             if wants_labels:
@@ -65,7 +63,7 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
         family=spec.family,
         tokenizer=tokenizer,
         target_vocabulary=target_vocabulary,
-        labels=(spec.labels or in_natural_order(found)) if spec.has_labels else (),
+        labels=(spec.labels or in_natural_order(found)) if spec.rules.has_labels else (),
         max_length=spec.max_length,
         max_pair_length=spec.max_pair_length,
         max_target_length=spec.max_target_length,
@@ -73,7 +71,7 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
         doc_stride=spec.doc_stride,
         prefix=spec.prefix,
         separate_pair=any(example.text_pair is not None for example in opening)
-        and spec.family in ("pair", "regression")
+        and "separate_pair" in spec.rules.options
         and (spec.separate_pair or has_negatives or not tokenizer.pretrained),
         character_words=word_sizes.count(1) > CHARACTER_SHARE * len(word_sizes),
     )
@@ -101,7 +99,7 @@ def _tokenizers(
         start, seen = seen, seen + len(examples)
         kept = examples if held is None else list(compress(examples, ~held[start:seen]))
         if spec.counts_inputs:
-            inputs.update(_input_tokens(kept, splitter, spec))
+            inputs.update(spec.rules.vocabulary_tokens(kept, splitter, spec.prefix))
         if spec.counts_targets:
             targets.update(chain.from_iterable(map(target_splitter.split, map(first_reference, kept))))
 
@@ -115,15 +113,3 @@ def _tokenizers(
         spec.tokenizer if isinstance(spec.tokenizer, Tokenizer) else counted(splitter, inputs),
         counted(target_splitter, targets, END_TOKEN) if spec.counts_targets else None,
     )
-
-
-def _input_tokens(examples: list[Example], splitter: Splitter, spec: DataSpec) -> Iterator[str]:
-    if spec.family == "tagging":
-        return chain.from_iterable(map(splitter.split_word, chain.from_iterable(map(words_of, examples))))
-    texts = (
-        text
-        for example in examples
-        for text in (spec.prefix + example.text, example.text_pair, example.text_negative)
-        if text
-    )
-    return chain.from_iterable(map(splitter.split, texts))

@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
-Family: TypeAlias = Literal[
-    "classification", "multilabel", "pair", "regression", "tagging", "reading", "generation"
-]
+from wenxin_x._support.registry import Registry
+
+if TYPE_CHECKING:
+    from wenxin_x.data.rules import DataRules
+
+# Stored things name their family, and this finds it. The data layer knows only its `DataRules`.
+FAMILIES: "Registry[DataRules]" = Registry("family", "wenxin_x.families")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,7 +27,7 @@ class Defaults:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskInfo:
     name: str  # a built-in set, a user's class, or the family for plain files
-    family: Family
+    family: str
     metrics: tuple[str, ...]  # the first picks the best model
     lang: str = "en"
     defaults: Defaults = field(default_factory=Defaults)
@@ -31,9 +35,10 @@ class TaskInfo:
     answer_scoring: Literal["auto", "squad", "cmrc2018", "dureader_robust"] = "auto"
     columns: Mapping[str, str] = field(default_factory=dict)  # the user's text, text_pair and label columns
     generated_sample: bool = False
+    details: Mapping[str, Any] = field(default_factory=dict)  # whatever else its family's scorer needs
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if value or name != "details"}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "TaskInfo":

@@ -25,7 +25,7 @@ class View(NamedTuple):
 
 
 def available_views(prepared: PreparedData, split: PreparedSplit) -> dict[str, View]:
-    padding, family, stored = prepared.padding, prepared.task.family, split.table.column_names
+    padding, stored = prepared.padding, split.take(np.arange(1))
     pretrained = padding["pretrained"]
     views: dict[str, View] = {}
     if "pair_ids" in stored:
@@ -35,7 +35,7 @@ def available_views(prepared: PreparedData, split: PreparedSplit) -> dict[str, V
             views[f"input{number}_length"] = View("number", f"{text}_length")
             views[f"input{number}_mask"] = View("mask", ids, ids, usual=pretrained)
     else:
-        windowed = family in ("tagging", "reading")
+        windowed = "word_index" in stored or "token_start" in stored
         views["input_ids"] = View("tokens", "input_ids", "input_ids", padding["pad_id"])
         views["input_length"] = View("number", "input_length", usual=not pretrained)
         views["token_type_ids"] = View("tokens", "token_type_ids", "input_ids", padding["pad_type_id"])
@@ -44,7 +44,7 @@ def available_views(prepared: PreparedData, split: PreparedSplit) -> dict[str, V
         views["attention_mask"] = View("mask", "input_ids", "input_ids", usual=pretrained)
         views["input_mask"] = View("mask", "input_ids", "input_ids", usual=windowed and not pretrained)
 
-    views["label"] = View("multi_hot" if family == "multilabel" else "number", "label")
+    views["label"] = View("multi_hot" if isinstance(stored.get("label"), Ragged) else "number", "label")
     views["labels"] = View("tokens", "target_ids", "target_ids", padding["target_pad_id"], usual=pretrained)
     views["output_ids"] = views["labels"]._replace(usual=not pretrained)
     views["output_length"] = View("number", "target_length", usual=not pretrained)
@@ -54,6 +54,9 @@ def available_views(prepared: PreparedData, split: PreparedSplit) -> dict[str, V
     for name in ("word_index", "token_start", "token_end"):
         views[name] = View("tokens", name, "input_ids", -1, usual=False)
     views["example"] = View("number", "example", usual=False)
+    for name in stored.keys() - {view.stored for view in views.values()}:  # a plug-in's own
+        if not isinstance(stored[name], Ragged):
+            views[name] = View("number", name, usual=False)
     return {name: view for name, view in views.items() if view.stored in stored}
 
 

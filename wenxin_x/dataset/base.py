@@ -5,15 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, cast
 
 from wenxin_x._support.suggest import unknown_name
-from wenxin_x.data.arguments import ArgumentError, check_count
+from wenxin_x.data.arguments import ArgumentError, check_count, from_keywords
 from wenxin_x.data.batching import BatchedSplit, Batching, Splits
 from wenxin_x.data.language import CHINESE_MODEL, is_chinese
 from wenxin_x.data.prepared import PreparedData
-from wenxin_x.data.task import Defaults, Family, TaskInfo
-from wenxin_x.dataset._recipes import GENERATION_MODEL
+from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.dataset.cached import FromCache
 from wenxin_x.dataset.declaration import Declaration
 from wenxin_x.dataset.settings import TokenizingSettings
@@ -33,7 +32,10 @@ class Dataset(Declaration):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         # A set that gives no name must not share the cache's name for plain files of its family.
-        if "name" not in vars(cls) and cls.name in (Declaration.name, *get_args(Family)):
+        if "name" not in vars(cls) and cls.name in (
+            Declaration.name,
+            *(vars(base).get("family") for base in cls.__mro__),
+        ):
             cls.name = cls.__name__.lower().removesuffix("dataset") or cls.name
 
     def __init__(
@@ -76,37 +78,8 @@ class Dataset(Declaration):
         if num_parallel_workers is not None:
             check_count("num_parallel_workers", num_parallel_workers)
         super().__init__(path if paths is None else paths, lang=lang, **reading)
-        self._batching = Batching(
-            columns_list=columns_list,
-            test_columns_list=test_columns_list,
-            batch_size=batch_size,
-            repeat_dataset=repeat_dataset,
-            buckets=buckets,
-            pad_to_batch=pad_to_batch,
-            shuffle=shuffle,
-            seed=seed,
-        )
-        self._settings = TokenizingSettings(
-            family=self.family,
-            tokenizer=tokenizer,
-            vocab=vocab,
-            max_size=max_size,
-            min_freq=min_freq,
-            padding=padding,
-            unknown=unknown,
-            max_length=max_length,
-            max_pair_length=max_pair_length,
-            max_target_length=max_target_length,
-            truncation_strategy=truncation_strategy,
-            buckets=buckets,
-            doc_stride=doc_stride,
-            prefix=prefix,
-            separate_pair=separate_pair,
-            skip_bad_rows=skip_bad_rows,
-            dev_fraction=dev_fraction,
-            split_seed=split_seed,
-            stream=stream,
-        )
+        self._batching = from_keywords(Batching, locals())
+        self._settings = from_keywords(TokenizingSettings, {**locals(), "family": self.family})
         self._splits: Splits | None = None
         self._lang_given = lang is not None
 
@@ -144,7 +117,7 @@ class Dataset(Declaration):
         task = super()._task_info()
         if not self._is_own_chinese:
             return task
-        model = task.defaults.model if self.family == "generation" else CHINESE_MODEL
+        model = task.defaults.model if self._options.rules.writes_text else CHINESE_MODEL
         return replace(task, lang="zh", defaults=replace(task.defaults, model=model))
 
     def _prepare(self) -> PreparedData:
@@ -171,59 +144,63 @@ def _refuse_unknown(keywords: Mapping[str, Any]) -> None:
                 raise ArgumentError(str(unknown_name("argument", name, valid)))
 
 
-class CLSBaseDataset(Dataset):
+class _OfFamily:
+    """Looked up late, so that `from_cache` loads no family."""
+
+    is_constant = True  # so a hook that reads it is keyed by its value
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, _: object, owner: type[Dataset]) -> Any:
+        return getattr(FAMILIES[owner.family], self._name)
+
+
+class FamilyDataset(Dataset):
+    """A set that takes its metrics and its recipe from its family, unless it states its own."""
+
+    name = Declaration.name
+    metrics = cast(Any, _OfFamily("metrics"))
+    defaults = cast(Any, _OfFamily("defaults"))
+
+
+class CLSBaseDataset(FamilyDataset):
     """One text, one label."""
 
-    name: str = "classification"
-    family: Family = "classification"
-    metrics: tuple[str, ...] = ("accuracy", "macro_f1")
+    name = family = "classification"
 
 
-class MultiLabelBaseDataset(Dataset):
+class MultiLabelBaseDataset(FamilyDataset):
     """One text, any number of labels."""
 
-    name: str = "multilabel"
-    family: Family = "multilabel"
-    metrics: tuple[str, ...] = ("macro_f1", "f1")
+    name = family = "multilabel"
 
 
-class PairCLSBaseDataset(Dataset):
+class PairCLSBaseDataset(FamilyDataset):
     """Two texts, one label."""
 
-    name: str = "pair"
-    family: Family = "pair"
-    metrics: tuple[str, ...] = ("accuracy", "macro_f1")
+    name = family = "pair"
 
 
-class RegressionBaseDataset(Dataset):
+class RegressionBaseDataset(FamilyDataset):
     """One or two texts, and a number."""
 
-    name: str = "regression"
-    family: Family = "regression"
-    metrics: tuple[str, ...] = ("pearson", "spearman")
+    name = family = "regression"
 
 
-class TaggingBaseDataset(Dataset):
+class TaggingBaseDataset(FamilyDataset):
     """A tag for each word."""
 
-    name: str = "tagging"
-    family: Family = "tagging"
-    metrics: tuple[str, ...] = ("f1",)
+    name = family = "tagging"
 
 
-class ReadingBaseDataset(Dataset):
+class ReadingBaseDataset(FamilyDataset):
     """A question, and its answer's place in a passage."""
 
-    name: str = "reading"
-    family: Family = "reading"
-    metrics: tuple[str, ...] = ("f1", "exact_match")
-    defaults = Defaults(max_length=384, batch_size=12, learning_rate=3e-5, epochs=2)
+    name = family = "reading"
 
 
-class GenerateBaseDataset(Dataset):
+class GenerateBaseDataset(FamilyDataset):
     """A source text, and the text to write from it."""
 
-    name: str = "generation"
-    family: Family = "generation"
-    metrics: tuple[str, ...] = ("bleu", "rouge_l")
-    defaults = Defaults(model=GENERATION_MODEL, batch_size=16, learning_rate=3e-4)
+    name = family = "generation"

@@ -57,7 +57,7 @@ class FromCache:
             if name not in valid:
                 raise ArgumentError(str(unknown_name("argument of from_cache", name, ["entry", *valid])))
         batching = replace(self._batching, **options)
-        return Splits(PreparedData.open(self._find(entry)), batching)
+        return Splits(PreparedData(self._find(entry)), batching)
 
     def _find(self, wanted: str | PathLike[str] | None) -> Entry:
         store = Store()

@@ -8,6 +8,8 @@ from pathlib import Path
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.formats.files import FORMATS
 from wenxin_x.data.formats.options import ReadOptions
+from wenxin_x.data.rules import refuse_option
+from wenxin_x.data.task import FAMILIES
 from wenxin_x.errors import ConfigError, DataError
 
 
@@ -17,22 +19,25 @@ def check_options(name: str, options: ReadOptions, *, given: Collection[str], cl
     def refuse(cause: str, fix: str) -> ConfigError:
         return ConfigError(f"{name}: {cause}.\nFix: {fix}.")
 
-    family = options.family
-    if options.format is not None and options.format not in FORMATS:
-        raise unknown_name("format", options.format, FORMATS)
-    if options.format in ("conll", "conllu") and family != "tagging":
-        raise refuse(f"{options.format} files hold tags", "use --task tagging")
+    family, rules = options.family, options.rules
+    if options.format not in (None, *FORMATS, *rules.formats):
+        if readers := [each.name for each in FAMILIES if options.format in each.formats]:
+            raise refuse(f"{family} does not read {options.format} files", f"use --task {readers[0]}")
+        raise unknown_name("format", options.format, (*FORMATS, *rules.formats))
     if options.delimiter is not None and (len(options.delimiter) != 1 or options.delimiter in '"\r\n'):
         raise refuse(f"{options.delimiter!r} cannot be a delimiter", "pass one character, such as ';'")
     if not options.label_separator:
         raise refuse("label_separator is empty", "pass one such as '|'")
-    if "text_pair" in given and family not in ("pair", "regression", "reading"):
+    if "text_pair" in given and 2 not in rules.texts:
         raise refuse(f"{family} reads one text, not two", "use --task pair, or leave --text-pair out")
-    if "text_negative" in options.columns and family != "pair":
-        raise refuse("only pairs have a text_negative", "use --task pair")
-    if options.group_references and family != "generation":
-        raise refuse("only generation has references to group", "leave group_references out")
-    if cleans and family in ("tagging", "reading"):
+    asked = {
+        "text_negative": "text_negative" in options.columns,
+        "group_references": options.group_references,
+    }
+    for option in asked.keys() - set(rules.options):
+        if asked[option]:
+            raise refuse_option(option, family)
+    if cleans and rules.windowed:
         raise refuse("clean would move the text from under its offsets", "override adjust(), and move both")
     if len(set(options.columns.values())) < len(options.columns):
         raise refuse("one column is named twice", "give the text and the label a column each")

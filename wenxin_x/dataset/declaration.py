@@ -14,9 +14,8 @@ from wenxin_x.data.formats.code import method_code
 from wenxin_x.data.formats.objects import load_hub_splits, object_name
 from wenxin_x.data.formats.options import Column, Fault, Purpose, ReadOptions
 from wenxin_x.data.formats.sources import CustomPart, FilePart, ObjectPart, ParallelPart, Part, SplitSource
-from wenxin_x.data.task import Defaults, Family, TaskInfo
+from wenxin_x.data.task import Defaults, TaskInfo
 from wenxin_x.dataset.checks import check_options, checked_encoding, checked_labels, existing_path
-from wenxin_x.dataset.samples import sample_sources
 from wenxin_x.dataset.split_files import find_splits, folder_files, parallel_files, split_name, split_purpose
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
 
@@ -29,7 +28,7 @@ class Declaration:
     """Class attributes declare a data set; the constructor's arguments override them for one use."""
 
     name: str = "dataset"
-    family: Family = "classification"
+    family: str = "classification"
     lang: str = "en"
     credit: str = ""
     # Each split's file names or glob patterns, tried in turn; "a + b" reads both as one split.
@@ -136,6 +135,8 @@ class Declaration:
     def _sources(self, lone_split: str = "train") -> dict[str, Source]:
         """`lone_split` names the split that one file, or one Python object, stands for."""
         if self._is_sample:
+            from wenxin_x.dataset.samples import sample_sources  # which loads the networks
+
             return sample_sources(self._sample or self.family, self._options, self._clean)
         parts = self._split_parts(self._official_folder() if self._paths is None else self._paths, lone_split)
         if self._dev is not None:
@@ -253,7 +254,7 @@ class Declaration:
     def _declared_labels(self) -> tuple[str, ...] | None:
         if self._given_labels or (self._is_sample and self._sample is None):
             return self._given_labels
-        if "label" in self._given_columns and self.family == "tagging":
+        if "label" in self._given_columns and self._options.rules.has_words:
             return None  # another column has other tags
         return checked_labels(self.labels)
 

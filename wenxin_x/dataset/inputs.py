@@ -9,7 +9,7 @@ from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.options import Column
 from wenxin_x.data.formats.sources import FilePart, ParallelPart
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.dataset.registry import task_classes
+from wenxin_x.dataset.registry import family_class, task_classes
 from wenxin_x.errors import DataError
 
 
@@ -26,10 +26,9 @@ def read_inputs(
     if not file.is_file():
         cause = "this is a folder or a pipe, not a file" if file.exists() else "there is no such file"
         raise DataError(f"{path}: {cause}.\nFix: give the path of one file of inputs.")
-    classes = task_classes()
-    kind = classes.get(task.name)
+    kind = task_classes().get(task.name)
     if kind is None or kind.family != task.family:
-        kind = classes[task.family]
+        kind = family_class(task.family)
     dataset = kind(lang=task.lang, encoding=encoding, text=text, text_pair=text_pair)
 
     # The columns that training read are only a preference: new inputs often come in a simpler file.

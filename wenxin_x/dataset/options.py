@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+from wenxin_x.architectures.base import preset_named
 from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.registry import dataset_class
 from wenxin_x.dataset.settings import PLAIN_TOKENIZERS
-
-SCRATCH_MODELS = ("bow", "cnn", "lstm", "bilstm-crf", "seq2seq")
 
 
 def open_dataset(
@@ -25,12 +24,13 @@ def open_dataset(
     options.setdefault("truncation_strategy", True)
     if max_length is None and "buckets" not in options:
         max_length = kind.defaults.max_length
-    if model == "seq2seq" and tokenizer in (None, *PLAIN_TOKENIZERS):
-        options.setdefault("min_freq", 2)
+    preset = preset_named(model)
+    if preset and preset.min_freq > 1 and tokenizer in (None, *PLAIN_TOKENIZERS):
+        options.setdefault("min_freq", preset.min_freq)
     dataset = kind(data, tokenizer, max_length=max_length, **options)
     if tokenizer is None:
         info = dataset._task_info()
-        if model not in SCRATCH_MODELS:
+        if preset is None:
             tokenizer = model or info.defaults.model
         elif info.lang == "zh":
             tokenizer = "cn-char"

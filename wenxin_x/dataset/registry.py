@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from wenxin_x._support.suggest import unknown_name
+from wenxin_x.data.task import FAMILIES
 from wenxin_x.dataset import base
 
 _PACKAGES = (
@@ -14,21 +15,23 @@ _PACKAGES = (
     "reading_comprehension",
     "generation",
 )
-_FAMILIES = (
-    base.CLSBaseDataset,
-    base.MultiLabelBaseDataset,
-    base.PairCLSBaseDataset,
-    base.RegressionBaseDataset,
-    base.TaggingBaseDataset,
-    base.ReadingBaseDataset,
-    base.GenerateBaseDataset,
-)
+
+
+def _built_in() -> list[type[base.Dataset]]:
+    packages = [import_module(f"wenxin_x.dataset.{name}") for name in _PACKAGES]
+    return [getattr(package, name) for package in packages for name in package.__all__]
+
+
+def family_class(name: str) -> type[base.Dataset]:
+    """Return the data set that reads a user's own files."""
+    return type(name, (base.FamilyDataset,), {"name": name, "family": name})
 
 
 def task_classes() -> dict[str, type[base.Dataset]]:
-    packages = [import_module(f"wenxin_x.dataset.{name}") for name in _PACKAGES]
-    offered = [getattr(package, name) for package in packages for name in package.__all__]
-    return {kind.name: kind for kind in (*offered, *_FAMILIES)}
+    classes = {kind.name: kind for kind in _built_in()}
+    for name in FAMILIES.names():
+        classes.setdefault(name, family_class(name))
+    return classes
 
 
 def dataset_class(task: str) -> type[base.Dataset]:
@@ -53,7 +56,7 @@ def list_tasks() -> list[dict[str, Any]]:
             "credit": kind.credit,
         }
         for name, kind in task_classes().items()
-        if kind not in _FAMILIES
+        if name != kind.family
     ]
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import ArgumentError, check_count
-from wenxin_x.data.task import Family, TaskInfo
+from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -17,19 +17,11 @@ if TYPE_CHECKING:
 
 PLAIN_TOKENIZERS = ("spacy", "raw", "cn-char")
 STRATEGIES = ("longest_first", "only_first", "only_second", "do_not_truncate")
-WINDOWED = ("tagging", "reading")
-ONLY_FOR = {
-    "max_pair_length": ("pair", "regression", "generation"),
-    "separate_pair": ("pair", "regression"),
-    "doc_stride": WINDOWED,
-    "max_target_length": ("generation",),
-    "prefix": ("generation",),
-}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TokenizingSettings:
-    family: Family
+    family: str
     tokenizer: str | PathLike[str] | None  # None: the set's own plain tokenizer
     vocab: Any
     max_size: int | None
@@ -97,24 +89,31 @@ class TokenizingSettings:
         def refuse(cause: str, fix: str) -> None:
             raise ArgumentError(f"{cause}.\nFix: {fix}.")
 
-        for name, families in ONLY_FOR.items():
-            if getattr(self, name) and self.family not in families:
-                refuse(f"{name} is for {' and '.join(families)} tasks, not {self.family}", "leave it out")
+        from wenxin_x.data.rules import refuse_option
+
+        rules = FAMILIES[self.family]
+        for name in ("max_pair_length", "separate_pair", "doc_stride", "max_target_length", "prefix"):
+            if getattr(self, name) and name not in rules.options:
+                raise refuse_option(name, self.family)
         has_length = self.max_length or self.max_pair_length or self.max_target_length
         if self.buckets and has_length:
             refuse("buckets set the lengths, so no maximum length goes with them", "give one or the other")
-        if (self.stream or self.truncates) and not (has_length or self.buckets or self.family in WINDOWED):
+        if (self.stream or self.truncates) and not (has_length or self.buckets or rules.windowed):
             name = "stream" if self.stream else "truncation_strategy"
             refuse(f"{name} needs a length", "add max_length or buckets")
         if self.max_pair_length and self.max_target_length:
             refuse("max_pair_length and max_target_length both limit the target", "give only one")
-        joined = self.family in ("pair", "regression") and not (self.plain or self.separate_pair)
+        joined = "separate_pair" in rules.options and not (self.plain or self.separate_pair)
         if self.max_pair_length and joined:
             refuse(
                 "A pretrained tokenizer joins the two texts, so max_pair_length has nothing to limit",
                 "use max_length for both, or pass separate_pair=True",
             )
-        if self.truncation_strategy == "only_second" and not joined and self.family != "reading":
+        if (
+            self.truncation_strategy == "only_second"
+            and not joined
+            and (1 in rules.texts or "separate_pair" in rules.options)
+        ):
             refuse("truncation_strategy='only_second' needs a joined pair of texts", "use True")
         for name in ("vocab", "max_size", "min_freq"):
             if getattr(self, name) is not None and not self.plain:
@@ -130,7 +129,7 @@ class TokenizingSettings:
             return None if value is None else int(value)
 
         max_length = max(self.buckets) if self.buckets else self.max_length
-        windowed, generation = self.family in WINDOWED, self.family == "generation"
+        windowed, generation = FAMILIES[self.family].windowed, FAMILIES[self.family].writes_text
         strategy = self.truncation_strategy
         return DataSpec(
             family=self.family,

@@ -68,7 +68,7 @@ def find_splits(
 
 def parallel_files(path: Path, options: ReadOptions) -> tuple[Path, Path] | None:
     """The source and target, if `path` is one of two line-aligned files such as train.en and train.de."""
-    if options.family != "generation":
+    if not options.rules.writes_text:
         return None
     name, packed = plain_name(path), path.name[len(plain_name(path)) :]
     stem, _, ending = name.rpartition(".")
@@ -134,7 +134,7 @@ def _usual_files(folder: Path, kind: str, taken: set[Path], options: ReadOptions
             f"{folder}: cannot tell which is the {kind} split among {names}.\n"
             "Fix: keep one file a split in the folder, or give the files with --data and --dev."
             + hint
-            * (options.family == "generation")
+            * options.rules.writes_text
         )
     return files or [path for inner in candidates for path in folder_files(inner, options)]
 

@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wenxin_x.doctor.operations import OPERATIONS, Operation, projected
-from wenxin_x.networks.batch import Layout
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Param, Weights, constant
-from wenxin_x.networks.primitives import Tensor
+from wenxin_x.networks import Layout, Ops, Param, Tensor, Weights
+from wenxin_x.networks.params import constant
 from wenxin_x.runtime.backend import AdamW, Backend, Execution, Session
 from wenxin_x.runtime.precision import LossScaling, Precision
 

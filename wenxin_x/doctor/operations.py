@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wenxin_x.graphs.host import HostOps
-from wenxin_x.networks.batch import Layout
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.primitives import Function, Tensor
+from wenxin_x.networks import Function, Layout, Ops, Tensor
 
 # A row of one token, and one that crosses the 128-token blocks of flash attention.
 _LENGTHS, _OTHER_LENGTHS, _SINGLE = (5, 130, 1, 24), (17, 2, 40, 1), (1, 1, 1, 1)

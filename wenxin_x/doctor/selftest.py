@@ -9,7 +9,7 @@ import numpy as np
 from wenxin_x._support.processes import send
 from wenxin_x.doctor.checks import CHECKS, TOLERANCES, Subject
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks.ops import Ops
+from wenxin_x.networks import Ops
 from wenxin_x.runtime.backend import Backend, open_backend
 
 

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,10 @@ from wenxin_x.exporting.verification import observe_run, verify, verify_in_trans
 from wenxin_x.graphs import onnx_files
 from wenxin_x.graphs.paddle_files import paddle_graphs, paddle_installed, save_static
 from wenxin_x.graphs.tracing import Graph
-from wenxin_x.model_io.exported import write_description
-from wenxin_x.model_io.fit import longest_row
+from wenxin_x.model_io.exported import write_export_description
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.graphs import describe_graphs, trace_model
-from wenxin_x.model_io.hugging_face import task_class, write_hugging_face
+from wenxin_x.model_io.hugging_face import transformers_config, write_hugging_face
 from wenxin_x.model_io.load import open_trained
 from wenxin_x.training import run_folder
 
@@ -57,12 +56,8 @@ def export(
     if format not in _FORMATS:
         raise unknown_name("format", format, _FORMATS)
     require_free_folder(target)
-    if any((Path(name).expanduser() / mark).exists() for mark in ("model.meta", "save_inference_model")):
-        raise ConfigError(
-            f"{name} was trained from a Wenxin config, and such runs cannot be exported again.\n"
-            "Fix: deploy the Paddle Inference model that the run wrote under save_inference_model/."
-        )
-    model = _with_length_limit(open_trained(name))
+
+    model = open_trained(name).with_length_limit()
     if model.open_graphs:
         raise ConfigError(f"{name} is already an exported graph.\nFix: export the run that it was made from.")
     graphs = _preflight(model, format)
@@ -75,7 +70,7 @@ def export(
         logger.info("Predicting %d texts with %s on %s.", len(probes.inputs), name, backend)
         expected = observe_run(name, backend, probes)
         details = _write(partial, model, format, graphs)
-        write_description(partial, model, format, details)
+        write_export_description(partial, model, format, details)
         logger.info("Checking the export against those predictions.")
         check = {
             "backend": backend,
@@ -83,20 +78,14 @@ def export(
         }
         if format == "hf":
             check["transformers_difference"] = verify_in_transformers(partial, model, probes.inputs, expected)
-        write_description(partial, model, format, {"check": check, **details})
+        write_export_description(partial, model, format, {"check": check, **details})
     return Export(target, format, check)
-
-
-def _with_length_limit(model: SavedModel) -> SavedModel:
-    """Record the limit that prediction applies when training had none."""
-    limit = model.preprocessor.max_length or longest_row(model.network.body)
-    return replace(model, preprocessor=replace(model.preprocessor, max_length=limit))
 
 
 def _preflight(model: SavedModel, format: str) -> dict[str, Graph]:
     """Find whatever stands in the way before a weight is read, and return the graphs to be written."""
     if format == "hf":
-        task_class(model.network)
+        transformers_config(model)
         return {}
     if format == "onnx":
         onnx_files.library("onnx")
@@ -107,7 +96,7 @@ def _preflight(model: SavedModel, format: str) -> dict[str, Graph]:
 
 
 def _own_backend(run: Path) -> str:
-    records = [path for path in (run / "run.json", run.parent / "run.json") if path.is_file()]
+    records = [path for folder in (run, *run.parents[:2]) if (path := folder / "run.json").is_file()]
     own = [read_json(path, newest_version=run_folder.FORMAT_VERSION).get("backend") for path in records[:1]]
     installed = [name for name in (*own, *_BACKENDS) if name in _BACKENDS and find_spec(name)]
     return installed[0] if installed else _BACKENDS[0]

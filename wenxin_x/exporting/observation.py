@@ -11,13 +11,10 @@ import numpy as np
 from datasets_cache import Ragged
 from wenxin_x._support.processes import call_apart
 from wenxin_x.data.examples import Example
-from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Rows, take_rows
 from wenxin_x.inference.model import Model, load
-from wenxin_x.networks.base import Network
-from wenxin_x.networks.batch import Batch
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Weights
+from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.networks import Batch, Generator, Network, Ops, Weights
 
 Inputs = Sequence[Mapping[str, Any]]
 
@@ -45,7 +42,7 @@ def observe(folder: str, engine: str, inputs: Inputs, batch_sizes: Sequence[int]
     saved, predictor = model._saved, model._predictor
     logits = [
         predictor.session.run(partial(_logits, predictor.network, Batch(rows)))
-        for rows in probe_batches(saved.preprocessor, inputs)
+        for rows in probe_batches(saved, inputs)
     ]
     answers = [
         Model(saved, replace(predictor, decoding=replace(predictor.decoding, batch_size=size))).predict(
@@ -60,12 +57,14 @@ def _logits(network: Network, batch: Batch, ops: Ops) -> Weights:
     return ops.to_numpy(network.logits(ops, batch))
 
 
-def probe_batches(preprocessor: Preprocessor, inputs: Inputs) -> Iterator[Rows]:
+def probe_batches(model: SavedModel, inputs: Inputs) -> Iterator[Rows]:
     """Yield rows in input order, so that lengths are mixed. A generator's get a short, arbitrary target."""
-    rows = dict(preprocessor.encode([Example(**each) for each in inputs], targets=False).rows)
+    rows = dict(model.preprocessor.encode([Example(**each) for each in inputs], targets=False).rows)
     count = len(rows["example"])
-    if preprocessor.family == "generation":
-        ids = np.arange(count * _TARGET_TOKENS) % preprocessor.target_tokenizer.vocab_size
+    if isinstance(model.build_network(), Generator):
+        ids = np.arange(count * _TARGET_TOKENS) % (
+            model.network.outputs or model.preprocessor.target_tokenizer.vocab_size
+        )
         rows["target_ids"] = Ragged.from_lengths(ids, np.full(count, _TARGET_TOKENS))
     for start in range(0, count, _LOGIT_ROWS):
         yield take_rows(rows, np.arange(start, min(start + _LOGIT_ROWS, count)))

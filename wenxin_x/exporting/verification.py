@@ -1,6 +1,7 @@
 """Holds an export's logits and answers against the run's own."""
 
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,7 @@ from wenxin_x.errors import ConfigError, WenxinXError
 from wenxin_x.exporting.observation import Inputs, Observation, flattened, observe, probe_batches
 from wenxin_x.exporting.probes import Probes
 from wenxin_x.model_io.folder import SavedModel
-from wenxin_x.model_io.hugging_face import task_class
-from wenxin_x.networks.batch import Layout
+from wenxin_x.networks import Layout
 
 BATCH_SIZES = (1, 7, 128)
 TOLERANCE = 2e-4  # times the largest logit, if that is above 1; fp32 rounding stays ten times lower
@@ -83,6 +83,8 @@ def _alike(found: Any, expected: Any, allowed: float) -> bool:
         return found.keys() == expected.keys() and all(
             _alike(found[key], value, allowed) for key, value in expected.items()
         )
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(partial(_alike, allowed=allowed), found, expected))
     return bool(abs(found - expected) <= allowed if isinstance(expected, float) else found == expected)
 
 
@@ -103,24 +105,27 @@ def verify_in_transformers(
         if theirs["input_ids"][number] != ours.row(number).tolist():
             raise ExportMismatchError(f"AutoTokenizer gives other ids for {text!r:.60}")
 
-    auto_class = getattr(transformers, f"AutoModelFor{task_class(model.network)}")
+    auto_class = getattr(transformers, f"AutoModelFor{model.family.transformers_class}")
     network, logits = auto_class.from_pretrained(folder).requires_grad_(False), []
-    for rows in probe_batches(model.preprocessor, inputs):
+    body, architecture, by_token = (
+        model.network.body,
+        model.network.architecture,
+        model.build_network().by_token,
+    )
+    for rows in probe_batches(model, inputs):
         real = Layout(rows["input_ids"].lengths).real
         arrays = {"input_ids": rows["input_ids"].padded(tokenizer.pad_id), "attention_mask": real}
-        if "token_type_ids" in rows and network.config.model_type not in ("distilbert", "t5"):
+        if "token_type_ids" in rows and architecture.segments(body):
             arrays["token_type_ids"] = rows["token_type_ids"].padded(0)
-        if "roberta" in network.config.model_type and tokenizer.pad_id in rows["input_ids"].values:
-            # Transformers gives no position to a "<pad>" that is part of the text; training did.
-            arrays["position_ids"] = real.cumsum(axis=1) + network.config.pad_token_id
+        if tokenizer.pad_id in rows["input_ids"].values:
+            arrays |= architecture.foreign_inputs(body, real)
         if "target_ids" in rows:
             arrays["labels"] = rows["target_ids"].padded(0)
         lists = {name: array.astype(int).tolist() for name, array in arrays.items()}
         outputs = network(**transformers.BatchEncoding(lists, tensor_type="pt"))
-        if model.network.head == "span":
+        if "start_logits" in outputs:
             values = np.stack([outputs.start_logits.numpy(), outputs.end_logits.numpy()], -1)
         else:
             values = outputs.logits.numpy()
-        by_token = model.network.head in ("tags", "span")
         logits.append(values[real] if by_token else values.reshape(-1, values.shape[-1]))
     return _compare_logits("in Transformers, its", flattened(logits), expected["logits"])

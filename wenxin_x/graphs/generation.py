@@ -13,10 +13,7 @@ from datasets_cache import Ragged
 from wenxin_x.graphs.nodes import ANY, Node
 from wenxin_x.graphs.padded import PaddedLayout
 from wenxin_x.graphs.tracing import Arrays, Feed, Graph, Runner, graph_input, tracing
-from wenxin_x.networks.batch import Batch, Indices, Layout, Tokens
-from wenxin_x.networks.generator import Generator
-from wenxin_x.networks.ops import Memory, Ops
-from wenxin_x.networks.params import Scope
+from wenxin_x.networks import Batch, Generator, Indices, Layout, Memory, Ops, Scope, Tokens
 
 _TOKEN, _LENGTHS = "decoder_input_ids", "source_lengths"
 

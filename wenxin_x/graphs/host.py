@@ -7,10 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.networks.batch import Indices
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Param, Weights
-from wenxin_x.networks.primitives import Function
+from wenxin_x.networks import Function, Indices, Ops, Param, Weights
 
 _erf = np.vectorize(math.erf, [np.float32])
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {

@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Param
-from wenxin_x.networks.primitives import Function
+from wenxin_x.networks import Function, Ops, Param
 
 ANY = -1  # a size that is known only when the graph runs
 Dims: TypeAlias = tuple[int, ...]

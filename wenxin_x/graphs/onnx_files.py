@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.nodes import ANY, Node
 from wenxin_x.graphs.tracing import Arrays, Graph, Runner
-from wenxin_x.networks.params import Weights
+from wenxin_x.networks import Weights
 from wenxin_x.runtime.host import choose_device, usual_threads
 
 _OPSET, _IR_VERSION = 17, 8  # the first with LayerNormalization, so that old runtimes can open the file

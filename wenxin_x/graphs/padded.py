@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from wenxin_x.graphs.nodes import ANY, Node, Recorder, constant, untraceable
-from wenxin_x.networks.ops import MASKED, LstmState, Memory
+from wenxin_x.networks import Memory
+from wenxin_x.networks.ops import MASKED, LstmState
 
 _plain = Recorder()
 

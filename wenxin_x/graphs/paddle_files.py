@@ -12,8 +12,7 @@ from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.nodes import Dims
 from wenxin_x.graphs.tracing import Graph, Runner
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Weights
+from wenxin_x.networks import Ops, Weights
 from wenxin_x.runtime.backend import open_backend
 
 Compiled: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]  # takes tensors and arrays; gives tensors

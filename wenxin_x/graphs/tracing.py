@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wenxin_x.data.rows import Rows
 from wenxin_x.graphs.nodes import ANY, Dims, Node, constant, in_order, untraceable
 from wenxin_x.graphs.padded import PaddedLayout, PaddedOps
-from wenxin_x.networks.batch import Batch, Tokens
+from wenxin_x.networks import Batch, Tokens
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 Runner: TypeAlias = Callable[[Arrays], Arrays]  # a saved graph, from its inputs to its outputs by name

@@ -15,10 +15,8 @@ from typing import Any, TypeVar
 from wenxin_x.errors import WenxinXWarning
 from wenxin_x.graphs.nodes import ANY, Node, Recorder, in_order
 from wenxin_x.graphs.paddle_files import Compiled, paddle_graphs
-from wenxin_x.networks.base import Network
-from wenxin_x.networks.batch import Batch
-from wenxin_x.networks.ops import LstmState, Ops
-from wenxin_x.networks.params import Param
+from wenxin_x.networks import Batch, Network, Ops, Param
+from wenxin_x.networks.ops import LstmState
 
 AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 
@@ -39,7 +37,7 @@ def with_static_forward(network: AnyNetwork) -> AnyNetwork:
         # A fresh batch, because layouts keep the masks that are made for them.
         return recorder.compute(network.logits(recorder, replace(batch)))[0]
 
-    return network.with_logits(logits)
+    return network.but(logits=logits)
 
 
 class _Pass(Recorder):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from wenxin_x.data.examples import Example
@@ -9,9 +10,9 @@ from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.data.rows import Encoded
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import DataError
+from wenxin_x.families.base import Prediction
+from wenxin_x.families.scoring import make_scorer
 from wenxin_x.inference.predictor import Predictor
-from wenxin_x.inference.readout import Prediction
-from wenxin_x.metrics.scorers import make_scorer
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,13 +44,12 @@ def evaluate_chunks(
     dropped: int = 0,
     watch: Callable[[Example, Prediction], None] | None = None,
 ) -> Evaluation:
-    labels = predictor.preprocessor.labels
-    scorer = make_scorer(task, labels)
+    scorer = make_scorer(task, predictor.preprocessor.labels)
     examples = cut = 0
     loss = weight = 0.0
     for chunk in chunks:
-        ranked = predictor.head == "ranking" and "negative_ids" in chunk.rows
-        unscorable = (each for each in chunk.examples if each.target is None and not ranked)
+        needs_target = partial(predictor.family.needs_target, predictor.network)
+        unscorable = (each for each in chunk.examples if each.target is None and needs_target(each))
         if unlabelled := next(unscorable, None):
             raise DataError(
                 f"{unlabelled.file}:{unlabelled.line}: this example has no label, so {data} cannot be "
@@ -59,11 +59,7 @@ def evaluate_chunks(
         for example, prediction in zip(chunk.examples, result.predictions, strict=True):
             if watch:
                 watch(example, prediction)
-            if "negative" in prediction:  # a triple is a pair that matches and one that does not
-                scorer.add(example._replace(target=labels[1]), prediction)
-                scorer.add(example._replace(target=labels[0]), prediction["negative"])
-            else:
-                scorer.add(example, prediction)
+            scorer.add(example, prediction)
         examples, cut = examples + len(chunk.examples), cut + len(truncated_examples(chunk.rows))
         loss, weight = loss + result.loss, weight + result.loss_weight
     if not examples:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from wenxin_x.data.examples import Answer, Example
+from wenxin_x.data.examples import Example
 from wenxin_x.data.task import TaskInfo
+from wenxin_x.families.base import Family
 from wenxin_x.inference.evaluation import Evaluation
 from wenxin_x.inference.model import Model, load
 from wenxin_x.inference.splits import LabelledSplit
@@ -53,11 +54,11 @@ def _work(options: dict[str, Any], folder: str, scoring: list[Any] | None) -> di
         split = LabelledSplit(
             task=TaskInfo.from_json(task),
             description=description,
-            read=lambda: _read_examples(source),
+            read=lambda: _read_examples(source, model._saved.family),
             dropped=dropped,
         )
         return model._score(split, tuple(labels)).to_json()
-    predictions = model._stream(_read_examples(source))
+    predictions = model._stream(_read_examples(source, model._saved.family))
     if model._team.leads:
         _write_lines(Path(folder, _PREDICTIONS), predictions)
     for _ in predictions:  # the other workers compute their shares
@@ -73,12 +74,10 @@ def _write_lines(path: Path, values: Iterable[Any]) -> None:
         lines.writelines(json.dumps(value, default=plain) + "\n" for value in values)
 
 
-def _read_examples(path: Path) -> Iterator[Example]:
+def _read_examples(path: Path, family: Family) -> Iterator[Example]:
     with path.open("rb") as lines:
         for line in lines:
             example = Example(*json.loads(line))
-            target: Any = example.target
-            if isinstance(target, list):
-                target = tuple(Answer(*each) if isinstance(each, list) else each for each in target)
+            target = None if example.target is None else family.restore_target(example.target)
             words = None if example.words is None else tuple((start, end) for start, end in example.words)
             yield example._replace(target=target, words=words)

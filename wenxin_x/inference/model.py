@@ -6,24 +6,28 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 from datasets_cache.publishing import published
 from wenxin_x._support.checks import check_whole_numbers
+from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.objects import is_instance
+from wenxin_x.data.formats.options import usual_names
+from wenxin_x.data.formats.values import RowFault
 from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.dataset.inputs import read_inputs
 from wenxin_x.errors import ConfigError, DataError
+from wenxin_x.families.base import Decoding, Family, family_named
 from wenxin_x.inference.evaluation import Evaluation, evaluate_chunks
 from wenxin_x.inference.labels import rename_labels
-from wenxin_x.inference.predictor import Decoding, Predictor, in_chunks
+from wenxin_x.inference.predictor import Predictor, in_chunks
 from wenxin_x.inference.splits import LabelledSplit, find_split
-from wenxin_x.model_io.fit import check_fit, longest_row
+from wenxin_x.model_io.fit import check_fit
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.load import open_trained, start_trained
-from wenxin_x.model_io.sources import HEADS
 from wenxin_x.runtime.backend import open_backend
 from wenxin_x.runtime.team import ALONE
 from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
@@ -53,7 +57,9 @@ class Model:
                 "predict takes a list of inputs, not a DataFrame.\n"
                 'Fix: pass its column of texts, or frame.to_dict("records").'
             )
-        return list(self._stream(_example(item, number) for number, item in enumerate(inputs, 1)))
+        return list(
+            self._stream(_example(item, number, self._saved.family) for number, item in enumerate(inputs, 1))
+        )
 
     def predict_file(
         self,
@@ -72,8 +78,8 @@ class Model:
         source, target = Path(input).expanduser(), Path(output).expanduser()
         by_leader(self._team, lambda: _check_output(source, target, overwrite=overwrite))
         task = self._saved.task
-        if text_pair and task.family == "classification" and self._saved.paired is None:
-            task = replace(task, name="pair", family="pair")
+        if text_pair and self._saved.paired is None and (paired := self._saved.family.with_second_text):
+            task = replace(task, name=paired, family=paired)
         examples = read_inputs(source, task, text=text, text_pair=text_pair, encoding=encoding)
         counts = dict.fromkeys(("examples", "empty", "truncated"), 0)
         with _new_text_file(target) if self._team.leads else nullcontext() as lines:
@@ -100,7 +106,8 @@ class Model:
         whole. `label_map` gives the data's label for any of the model's whose name differs.
         """
         found = find_split(self._saved, data, task, split, data_options)
-        if HEADS[found.task.family] != HEADS[self._saved.task.family]:
+        ours, theirs = self._saved.family, family_named(found.task.family)
+        if (ours.head_name or ours.name) != (theirs.head_name or theirs.name):
             raise ConfigError(
                 f"This model does {self._saved.task.family}, but {found.task.name} is {found.task.family}.\n"
                 "Fix: choose data of the model's family."
@@ -115,7 +122,7 @@ class Model:
 
     def _labels_in(self, split: LabelledSplit, label_map: Mapping[str, str]) -> tuple[str, ...]:
         used: dict[str, str] = {}
-        for example in split.read() if self.labels else ():
+        for example in split.read() if self._saved.family.has_labels else ():
             for label in labels_of(example):
                 used.setdefault(label, f"{example.file}:{example.line}")
         return rename_labels(self.labels, used, meanings=split.task.label_meanings, label_map=label_map)
@@ -149,13 +156,28 @@ class Model:
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
-def _example(item: Any, number: int) -> Example:
+def _keys(family: Family, role: str) -> list[str]:
+    """The keys under which a mapping may hold a text, best first."""
+    keys = [role, *usual_names(family.name, role)[:1], "context" if role == "text" else "question"]
+    return (
+        keys if role == "text" else [key for key in keys if key not in usual_names(family.name, "text")[:1]]
+    )
+
+
+def _example(item: Any, number: int, family: Family) -> Example:
     text, pair, identifier = item, None, None
     if isinstance(item, Mapping):
-        text, pair = item.get("text", item.get("context")), item.get("text_pair", item.get("question"))
+        text, pair = (
+            next((item[key] for key in _keys(family, role) if key in item), None)
+            for role in ("text", "text_pair")
+        )
         identifier = item.get("id")
     elif isinstance(item, tuple | list) and len(item) == 2:
         text, pair = item
+    try:
+        pair = None if pair is None else family.read_second_text(pair)
+    except RowFault as fault:
+        raise DataError(f"Input {number}: {fault.reason}.\nFix: {fault.fix}") from None
     if not isinstance(text, str) or not isinstance(pair, str | None):
         raise DataError(
             f"Input {number} is {item!r:.80}, which holds no text.\n"
@@ -207,21 +229,13 @@ def load(
     name = os.fspath(model)
     saved = open_trained(name)
     given: dict[str, Any] = {"max_length": max_length, "doc_stride": doc_stride, "prefix": prefix}
-    preprocessor = replace(
-        saved.preprocessor, **{key: value for key, value in given.items() if value is not None}
-    )
-    check_whole_numbers(preprocessor, "max_length")
-    if preprocessor.max_length is None:
-        preprocessor = replace(preprocessor, max_length=longest_row(saved.network.body))
+    check_whole_numbers(SimpleNamespace(**given), "max_length")
+    changed = replace(saved.preprocessor, **{key: value for key, value in given.items() if value is not None})
+    described = replace(saved, preprocessor=changed, weights={}).with_length_limit()
+    preprocessor = described.preprocessor
     check_fit(name, saved.network.body, preprocessor, preprocessor.max_length or 0)
-    decoding = Decoding(
-        batch_size=batch_size,
-        beams=beams,
-        max_new_tokens=max_new_tokens,
-        max_answer_tokens=max_answer_tokens,
-        no_answer=saved.no_answer if no_answer is None else no_answer,
-    )
-    described = replace(saved, preprocessor=preprocessor, weights={})
+    no_answer = saved.no_answer if no_answer is None else no_answer
+    decoding = from_keywords(Decoding, locals())
     shared = workers not in (None, 1)
     if shared and saved.open_graphs:
         raise ConfigError(
@@ -236,11 +250,6 @@ def load(
     team = join_team(open_backend(backend, device)) if shared else ALONE
     network, session = start_trained(saved, backend, device)
     predictor = Predictor(
-        network=network,
-        head=saved.network.head,
-        session=session,
-        preprocessor=preprocessor,
-        decoding=decoding,
-        team=team,
+        network=network, session=session, preprocessor=preprocessor, decoding=decoding, team=team
     )
     return Model(described, predictor)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from datasets_cache import Store
 from wenxin_x._support.suggest import unknown_name
@@ -11,16 +11,14 @@ from wenxin_x.data.batching import Splits
 from wenxin_x.data.examples import Example
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.screening import screened_chunks
+from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.dataset.registry import dataset_class, task_classes
 from wenxin_x.errors import ConfigError
 from wenxin_x.inference.evaluation import describe_split
-from wenxin_x.inference.predictor import CHUNK_EXAMPLES
 from wenxin_x.model_io.folder import SavedModel
-
-Split = TypeVar("Split")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +32,10 @@ class LabelledSplit:
 def find_split(
     model: SavedModel, data: Any, task: str | None, split: str | None, options: Mapping[str, Any]
 ) -> LabelledSplit:
+    if task is None and (
+        own_data := model.family.own_data(model.network, model.preprocessor, data, **options)
+    ):
+        return _from_cache(own_data, split)
     if data is None and task is None and not options:
         return _from_cache(_training_data(model), split)
     if not isinstance(data, Dataset | Splits):
@@ -69,10 +71,10 @@ def _training_data(model: SavedModel) -> PreparedData:
         raise ConfigError(
             f"This model's own data is unknown: {cause}.\nFix: name data with --task and --data."
         )
-    return PreparedData.open(entries[0])
+    return PreparedData(entries[0])
 
 
-def _choose(splits: Mapping[str, Split], wanted: str | None) -> tuple[str, Split]:
+def _choose(splits: Mapping[str, Any], wanted: str | None) -> tuple[str, Any]:
     if wanted is None and len(splits) == 1:
         return next(iter(splits.items()))
     name = wanted or "dev"
@@ -83,15 +85,14 @@ def _choose(splits: Mapping[str, Split], wanted: str | None) -> tuple[str, Split
     return name, splits[name]
 
 
-def _from_cache(data: PreparedData, wanted: str | None) -> LabelledSplit:
+def _from_cache(data: TaskData, wanted: str | None) -> LabelledSplit:
     name, split = _choose(data.splits, wanted)
 
-    def read() -> Iterator[Example]:
-        for start in range(0, split.num_examples, CHUNK_EXAMPLES):
-            yield from split.examples(start, CHUNK_EXAMPLES)
-
     return LabelledSplit(
-        task=data.task, description=describe_split(data.task, name), read=read, dropped=split.info.dropped
+        task=data.task,
+        description=describe_split(data.task, name),
+        read=split.all_examples,
+        dropped=split.info.dropped,
     )
 
 

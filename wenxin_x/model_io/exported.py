@@ -16,7 +16,7 @@ from wenxin_x.graphs.tracing import Runner
 from wenxin_x.model_io.folder import SavedModel, describe_model, restore_model
 from wenxin_x.model_io.graphs import network_on_graphs
 from wenxin_x.model_io.hugging_face import read_hugging_face
-from wenxin_x.networks.base import Network
+from wenxin_x.networks import Network
 
 FORMAT_VERSION = 1
 DESCRIPTION = "export.json"
@@ -48,7 +48,9 @@ def is_export(path: Path) -> bool:
     return (path.expanduser() / DESCRIPTION).is_file()
 
 
-def write_description(folder: Path, model: SavedModel, format: str, details: Mapping[str, Any]) -> None:
+def write_export_description(
+    folder: Path, model: SavedModel, format: str, details: Mapping[str, Any]
+) -> None:
     description = {
         "format_version": FORMAT_VERSION,
         "format": format,

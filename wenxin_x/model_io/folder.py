@@ -2,19 +2,19 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from datasets_cache.publishing import published
 from wenxin_x._support.files import read_json, write_json
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
+from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks.base import Network
-from wenxin_x.networks.config import NetworkConfig
-from wenxin_x.networks.params import Weights
+from wenxin_x.families.base import Family, family_named
+from wenxin_x.networks import Network, Weights
 
 FORMAT_VERSION = 1
 _DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
@@ -32,14 +32,34 @@ class SavedModel:
     # A Paddle or ONNX export keeps its weights in graphs; this opens them on a device.
     open_graphs: Callable[[str], Network] | None = None
 
+    @property
+    def family(self) -> Family:
+        return family_named(self.task.family)
+
+    def build_network(self) -> Network:
+        return self.family.network(self.network)
+
+    def with_length_limit(self) -> "SavedModel":
+        """A model that was trained with none takes as many tokens as it has positions for."""
+        limit = self.preprocessor.max_length or self.network.architecture.longest_row(self.network.body)
+        return replace(self, preprocessor=replace(self.preprocessor, max_length=limit))
+
 
 def find_model_folder(path: Path) -> Path | None:
     """Return the model folder that `path` is, or that the run at `path` holds."""
     path = path.expanduser()
-    for folder in (path, path / "model"):
+    record = path / "run.json"
+    run = read_json(record, newest_version=FORMAT_VERSION) if record.is_file() else {}
+    for folder in (path, path / run.get("model_folder", "model")):
         if (folder / _DESCRIPTION).is_file():
             return folder
-    if (path / "run.json").is_file():
+    if any((path / mark).exists() for mark in ("wenxin_x.json", "save_inference_model")) and not run:
+        raise ConfigError(
+            f"{path} holds a Wenxin model that was saved without its vocabulary and field readers.\n"
+            "Fix: add them to a step's folder with wenxin_x.wenxin.upgrade_model(FOLDER, CONFIG), or predict "
+            "with --param_path."
+        )
+    if run:
         raise ConfigError(
             f"{path}: this run has not saved a model yet.\n"
             "Fix: wait for its first evaluation, or continue it with `wenxin-x train --resume`."
@@ -55,9 +75,14 @@ def write_model_folder(folder: Path, model: SavedModel, evaluation: Mapping[str,
         return
     with published(folder) as partial:
         partial.mkdir()
-        model.preprocessor.save(partial)
-        write_json(partial / _DESCRIPTION, {"format_version": FORMAT_VERSION, **describe_model(model)})
+        write_description(partial, model)
         write_tensors(partial / _WEIGHTS, model.weights, metadata)
+
+
+def write_description(folder: Path, model: SavedModel) -> None:
+    """Write all but the weights."""
+    model.preprocessor.save(folder)
+    write_json(folder / _DESCRIPTION, {"format_version": FORMAT_VERSION, **describe_model(model)})
 
 
 def describe_model(model: SavedModel) -> dict[str, Any]:

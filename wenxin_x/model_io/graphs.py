@@ -3,26 +3,17 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from wenxin_x.graphs.generation import GraphGenerator, trace_generator
 from wenxin_x.graphs.padded import PaddedOps
 from wenxin_x.graphs.tracing import Feed, Graph, Runner, trace
 from wenxin_x.model_io.folder import SavedModel
-from wenxin_x.networks.assemble import build_network
-from wenxin_x.networks.base import Network
-from wenxin_x.networks.batch import Batch
-from wenxin_x.networks.config import TransformerConfig
-from wenxin_x.networks.generator import Generator
-from wenxin_x.networks.ops import Ops
-
-_TOKEN_HEADS = ("tags", "span")
+from wenxin_x.networks import Batch, Generator, Network
 
 
 def _feed(model: SavedModel) -> Feed:
     config, tokenizer = model.network, model.preprocessor.tokenizer
     columns, masks = ["input_ids"], {"attention_mask": "input_ids"}
-    if isinstance(config.body, TransformerConfig) and config.body.segments and tokenizer.gives_type_ids:
+    if config.architecture.segments(config.body) and tokenizer.gives_type_ids:
         columns.append("token_type_ids")
     if config.towers:
         columns.append("pair_ids")
@@ -32,14 +23,13 @@ def _feed(model: SavedModel) -> Feed:
 
 def trace_model(model: SavedModel) -> dict[str, Graph]:
     """Return each graph by the stem of its file's name."""
-    network, feed = build_network(model.network), _feed(model)
+    network, feed = model.build_network(), _feed(model)
     if isinstance(network, Generator):
         return dict(zip(("encoder", "decoder"), trace_generator(network, feed), strict=True))
 
     def forward(ops: PaddedOps, batch: Batch) -> dict[str, Any]:
         logits = network.logits(ops, batch)
-        by_token = model.network.head in _TOKEN_HEADS
-        return {"logits": ops.by_row(logits, batch.inputs.layout) if by_token else logits}
+        return {"logits": ops.by_row(logits, batch.inputs.layout) if network.by_token else logits}
 
     return {"model": trace(forward, feed)}
 
@@ -47,7 +37,7 @@ def trace_model(model: SavedModel) -> dict[str, Graph]:
 def describe_graphs(model: SavedModel, graphs: Mapping[str, Graph]) -> dict[str, Any]:
     """Return the graphs' inputs and outputs, and the weights that are needed outside them: a CRF's."""
     inside = {name for graph in graphs.values() for name in graph.weight_names()}
-    outside = [param.name for param in build_network(model.network).params if param.name not in inside]
+    outside = [param.name for param in model.build_network().params if param.name not in inside]
     return {
         "graphs": {
             stem: {"inputs": list(graph.inputs), "outputs": list(graph.outputs)}
@@ -59,18 +49,13 @@ def describe_graphs(model: SavedModel, graphs: Mapping[str, Graph]) -> dict[str,
 
 def network_on_graphs(model: SavedModel, open_graph: Callable[[str], Runner]) -> Network:
     """Return a network for `HostOps` whose logits come from the saved graphs."""
-    network, feed = build_network(model.network), _feed(model)
+    network, feed = model.build_network(), _feed(model)
     if isinstance(network, Generator):
         return GraphGenerator(network.start_id, feed, open_graph("encoder"), open_graph("decoder"))
     run = open_graph("model")
 
-    def logits(_: Ops, batch: Batch) -> Any:
-        values = run(feed.arrays(batch.rows))["logits"]
-        if model.network.head in _TOKEN_HEADS:
-            return values[batch.inputs.layout.real]
-        if model.network.head == "ranking" and "negative_ids" in batch.rows:
-            worse = run(feed.arrays({**batch.rows, "pair_ids": batch.rows["negative_ids"]}))["logits"]
-            return np.hstack([values, worse])
-        return values
-
-    return network.with_logits(logits)
+    return network.but(
+        logits=lambda _, batch: network.logits_from_graph(
+            lambda rows: run(feed.arrays(rows))["logits"], batch
+        )
+    )

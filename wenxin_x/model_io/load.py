@@ -3,18 +3,17 @@
 from pathlib import Path
 from typing import cast
 
+from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
+from wenxin_x.data.tokenizers.loading import load_pretrained
 from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.host import HostOps
 from wenxin_x.model_io.exported import is_export, open_export
-from wenxin_x.model_io.fit import longest_row
 from wenxin_x.model_io.folder import SavedModel, find_model_folder, read_model_folder
-from wenxin_x.model_io.foreign_config import trained_family
-from wenxin_x.model_io.sources import StartingWeights, StoredModel, summarise
-from wenxin_x.networks.assemble import build_network
-from wenxin_x.networks.base import Network
-from wenxin_x.networks.config import NetworkConfig
+from wenxin_x.model_io.foreign import trained_family
+from wenxin_x.model_io.stored import StartingWeights, StoredModel, summarise
+from wenxin_x.networks import Network
 from wenxin_x.runtime.backend import Session, open_backend
 
 
@@ -35,13 +34,13 @@ def start_trained(saved: SavedModel, backend: str, device: str) -> tuple[Network
     """A Paddle or ONNX export runs on its own engine, whatever `backend` says."""
     if saved.open_graphs:
         return saved.open_graphs(device), cast(Session, HostOps(saved.weights))
-    network = build_network(saved.network)
+    network = saved.build_network()
     return network, open_backend(backend, device).session(network.params, saved.weights)
 
 
 def _check_complete(model: str, saved: SavedModel) -> None:
     stored = set(saved.weights) - set(saved.weights.new if isinstance(saved.weights, StartingWeights) else ())
-    missing = [param.name for param in build_network(saved.network).params if param.name not in stored]
+    missing = [param.name for param in saved.build_network().params if param.name not in stored]
     if missing:
         in_head = all(name.startswith("head.") for name in missing)
         what, how = ("its head is", "with its head") if in_head else ("some weights are", "whole")
@@ -53,20 +52,25 @@ def _check_complete(model: str, saved: SavedModel) -> None:
 
 def _open_foreign(model: str) -> SavedModel:
     checkpoint = StoredModel.open(model)
-    family = trained_family(checkpoint.foreign or {})
+    family = trained_family(checkpoint.foreign) if checkpoint.foreign else None
     if family is None or checkpoint.head is None:
         raise ConfigError(
             f"{model} is pretrained only: it has no head for a task.\n"
             f"Fix: fine-tune it with `wenxin-x train --model {model}`, then use the run folder."
         )
-    outputs = {"regression": 1, "reading": 2}.get(family, len(checkpoint.labels))
-    network = NetworkConfig(body=checkpoint.body, head=checkpoint.head, outputs=outputs)
-    weights = checkpoint.weights_for(network, build_network(network).params, keep_head=True, seed=0)
-    length = min(384 if family == "reading" else 512, longest_row(checkpoint.body) or 512)
+    length = ARCHITECTURES[checkpoint.body.kind].longest_row(checkpoint.body) or family.foreign_max_length
+    preprocessor = Preprocessor(
+        family=family.name,
+        tokenizer=load_pretrained(model),
+        labels=checkpoint.labels,
+        max_length=min(length, family.foreign_max_length),
+    )
+    config = NetworkConfig(body=checkpoint.body, head=checkpoint.head, outputs=family.outputs(preprocessor))
+    params = family.network(config).params
     return SavedModel(
-        network=network,
-        task=TaskInfo(name=family, family=family, metrics=()),
-        preprocessor=Preprocessor.for_pretrained(family, model, labels=checkpoint.labels, max_length=length),
-        weights=weights,
-        paired={"reading": True, "tagging": False, "generation": False}.get(family),
+        network=config,
+        task=TaskInfo(name=family.name, family=family.name, metrics=()),
+        preprocessor=preprocessor,
+        weights=checkpoint.weights_for(family.transformers_class, params, keep_head=True, seed=0),
+        paired=None if family.problem_type else 1 not in family.texts,
     )

@@ -5,9 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.networks.batch import Batch, Tokens
+from wenxin_x.data.rows import Rows
+from wenxin_x.networks.batch import Batch, Indices, Tokens
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Init, Param, Scope
 from wenxin_x.networks.primitives import Tensor
@@ -26,6 +28,10 @@ class Encoder(Protocol):
 
 class Network(ABC):
     """Parameters under `head.` belong to the task; all others may come from a pretrained model."""
+
+    by_token = False  # its logits are [cells, width] and not [rows, width]
+    can_smooth = False  # its loss heeds `smoothing`
+    smoothing = 0.0
 
     def __init__(self, scope: Scope) -> None:
         self.params: Sequence[Param] = scope.params
@@ -47,10 +53,32 @@ class Network(ABC):
 
     def row_outputs(self, ops: Ops, logits: Tensor, batch: Batch) -> Sequence[NDArray[Any]]:
         """Return, for each row, what its prediction is made from."""
-        return list(ops.to_numpy(logits))
+        values, layout = ops.to_numpy(logits), batch.inputs.layout
+        return (
+            np.split(values[layout.real_cells], np.cumsum(layout.lengths)[:-1])
+            if self.by_token
+            else list(values)
+        )
 
-    def with_logits(self, logits: Callable[[Ops, Batch], Tensor]) -> Self:
-        """Return a copy that gets its logits another way, such as from a static graph."""
+    def cross_entropy(
+        self, ops: Ops, logits: Tensor, targets: Indices, weights: Sequence[float] = ()
+    ) -> Tensor:
+        """Return the sum over the rows, with this network's label smoothing and any class weights."""
+        plain = ops.cross_entropy(logits, targets)
+        losses = plain * ops.from_numpy(np.take(weights, targets)[:, None]) if weights else plain
+        if not self.smoothing:
+            return ops.total(losses)
+        shares = np.array(weights or [1.0] * logits.shape[1])[:, None] / logits.shape[1]
+        log_sums = plain + ops.pick(logits, np.arange(len(targets)), targets)
+        of_all_classes = log_sums * float(shares.sum()) - ops.matmul(logits, ops.from_numpy(shares))
+        return ops.total(losses * (1 - self.smoothing) + of_all_classes * self.smoothing)
+
+    def logits_from_graph(self, run: Callable[[Rows], NDArray[Any]], batch: Batch) -> Any:
+        """`run` is the saved graph, which pads its rows."""
+        return run(batch.rows)[batch.inputs.layout.real] if self.by_token else run(batch.rows)
+
+    def but(self, **replaced: Any) -> Self:
+        """Return a copy that shares the parameters: one with `logits` from a static graph, say."""
         network = copy.copy(self)
-        network.logits = logits  # type: ignore[assignment, method-assign]
+        vars(network).update(replaced)
         return network

@@ -119,6 +119,13 @@ class Batch:
     def inputs(self) -> Tokens:
         return self.tokens(self.rows["input_ids"], self.rows.get("token_type_ids"))
 
+    def texts(self) -> list[Tokens]:
+        """Return the inputs, then any second and third texts that were encoded apart."""
+        return [
+            self.inputs,
+            *(self.tokens(self.rows[name]) for name in ("pair_ids", "negative_ids") if name in self.rows),
+        ]
+
     def tokens(self, ids: Ragged, segments: Ragged | None = None) -> Tokens:
         layout = Layout(ids.lengths, self.padded)
         cells = layout.lay_out(ids)

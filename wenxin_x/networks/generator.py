@@ -18,6 +18,7 @@ class Generator(Network, Generic[Past]):
     """`Past` is what the decoder keeps of the tokens so far."""
 
     start_id: int
+    can_smooth = True
 
     @abstractmethod
     def encode(self, ops: Ops, source: Tokens) -> tuple[list[Memory], Past]:
@@ -41,7 +42,7 @@ class Generator(Network, Generic[Past]):
         return ops.take(logits, tokens.layout.real_cells) if batch.padded else logits
 
     def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
-        return ops.total(ops.cross_entropy(logits, batch.rows["target_ids"].values))
+        return self.cross_entropy(ops, logits, batch.rows["target_ids"].values)
 
     def loss_weight(self, batch: Batch) -> float:
         return len(batch.rows["target_ids"].values)

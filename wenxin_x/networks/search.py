@@ -89,3 +89,11 @@ def _best(scores: NDArray[np.float32], rows: Indices, count: int) -> list[tuple[
     top = np.argpartition(flat, -min(count, len(flat)))[-count:]
     places, tokens = np.divmod(top[np.argsort(-flat[top], kind="stable")], scores.shape[1])
     return list(zip(rows[places].tolist(), tokens.tolist(), strict=True))
+
+
+def search(
+    ops: Ops, network: Generator[Any], source: Tokens, *, end_id: int, limit: int, beams: int
+) -> list[Indices]:
+    if beams == 1:
+        return greedy_search(ops, network, source, end_id=end_id, limit=limit)
+    return beam_search(ops, network, source, end_id=end_id, limit=limit, beams=beams)

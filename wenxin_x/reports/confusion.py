@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from wenxin_x.metrics._statistics import Overlap
+from wenxin_x.families.statistics import Overlap
 
 MOST_LABELS = 20  # that a matrix shows one by one
 _PAIRS = 15

@@ -6,7 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from wenxin_x.data.prepared import PreparedData
+from wenxin_x.data.splits import TaskData
+from wenxin_x.families.base import family_named
 from wenxin_x.reports.charts import Chart, Point, Series, window_for, windows
 from wenxin_x.reports.confusion import Confusion
 from wenxin_x.reports.page import write_page
@@ -16,22 +17,23 @@ _DROPPED_SHOWN = 10
 
 
 def write_run_page(
-    folder: Path, data: PreparedData, metrics: Mapping[str, Any], findings: Mapping[str, Any] | None
+    folder: Path, data: TaskData, metrics: Mapping[str, Any], findings: Mapping[str, Any] | None
 ) -> None:
     run = json.loads((folder / "run.json").read_bytes())
     metric = run["settings"]["metric"]
-    scores = dict(metrics.get("dev", {}))
+    split = "test" if "test" in metrics and "dev" not in metrics else "dev"
+    scores = dict(metrics.get(split, {}))
     # The loss has a chart of its own, and the baseline has none to compare.
     headline = next(iter(scores), None) if metric == "loss" or metric not in scores else metric
-    baseline = dict(findings["baseline"]["metrics"]) if findings else {}
+    baseline = dict(findings["baseline"]["metrics"]) if findings and findings["baseline"] else {}
     if findings and "errors" in findings:
         scores |= findings["errors"]["model"]
         baseline |= findings["errors"]["baseline"]
     charts = [_loss_chart(folder / "steps.jsonl", metrics)]
     if headline:
         level = ("baseline", baseline[headline]) if headline in baseline else None
-        series = [Series(f"dev {headline}", _evaluations(metrics, headline), "marked")]
-        charts.append(Chart(f"Dev {headline}", series, x_label="step", level=level))
+        series = [Series(f"{split} {headline}", _evaluations(metrics, headline), "marked")]
+        charts.append(Chart(f"{split.capitalize()} {headline}", series, x_label="step", level=level))
     write_page(
         folder / PAGE,
         "run.html",
@@ -43,7 +45,9 @@ def write_run_page(
         scores=scores,
         baseline=baseline,
         charts=charts,
+        split=split,
         findings=findings,
+        wording=findings and family_named(data.task.family).findings(data, None).wording,
         confusion=Confusion(findings, data.task.label_meanings) if findings and findings["labels"] else None,
         scatter=_scatter(findings["points"]) if findings and "points" in findings else None,
         dropped={name: list(islice(split.dropped(), _DROPPED_SHOWN)) for name, split in data.splits.items()},
@@ -52,7 +56,7 @@ def write_run_page(
 
 def _evaluations(metrics: Mapping[str, Any], name: str) -> list[Point]:
     evaluations = metrics.get("evaluations", ())
-    return [(each["step"], each["metrics"][name]) for each in evaluations if name in each["metrics"]]
+    return [(each["step"], each["metrics"][name]) for each in evaluations if name in each.get("metrics", ())]
 
 
 def _loss_chart(log: Path, metrics: Mapping[str, Any]) -> Chart:

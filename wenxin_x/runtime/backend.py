@@ -12,9 +12,7 @@ import numpy as np
 
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Param, Weights
-from wenxin_x.networks.primitives import Tensor
+from wenxin_x.networks import Ops, Param, Tensor, Weights
 from wenxin_x.runtime.precision import LossScale, LossScaling, Precision
 from wenxin_x.runtime.team import ALONE, Team
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wenxin_x.networks.batch import Indices
-from wenxin_x.networks.params import Weights
+from wenxin_x.networks import Indices, Weights
 
 
 class Team:

@@ -8,8 +8,7 @@ import numpy as np
 
 from datasets_cache import Ragged
 from wenxin_x.data.rows import Rows
-from wenxin_x.networks.base import Network
-from wenxin_x.networks.batch import Batch, Indices
+from wenxin_x.networks import Batch, Indices, Network
 from wenxin_x.runtime.team import Team, deal
 
 

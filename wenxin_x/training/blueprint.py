@@ -1,102 +1,87 @@
 """Chooses the network and its starting weights for some data, and refuses pairs that cannot work."""
 
 import logging
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from wenxin_x._support.suggest import unknown_name
-from wenxin_x.data.prepared import PreparedData
-from wenxin_x.data.rows import Rows
-from wenxin_x.data.tokenizers import load_pretrained
+from wenxin_x.architectures.base import ARCHITECTURES, Architecture, NetworkConfig, preset_named
+from wenxin_x.data.splits import TaskData
+from wenxin_x.data.tokenizers.loading import load_pretrained
 from wenxin_x.errors import ConfigError
+from wenxin_x.families.base import Family, family_named
 from wenxin_x.model_io.fit import check_fit
-from wenxin_x.model_io.presets import PRESETS
-from wenxin_x.model_io.sources import HEADS, StartingWeights, StoredModel, summarise
-from wenxin_x.networks.assemble import build_network
-from wenxin_x.networks.base import Network
-from wenxin_x.networks.config import Head, NetworkConfig, T5Config, TransformerConfig
+from wenxin_x.model_io.stored import StartingWeights, StoredModel
+from wenxin_x.networks import Network
 from wenxin_x.training.settings import TrainSettings
 
 logger = logging.getLogger("wenxin_x")
 
 
-@dataclass(frozen=True, slots=True)
-class Blueprint:
+class Blueprint(NamedTuple):
     config: NetworkConfig
     network: Network
     weights: StartingWeights
+    frozen: Sequence[str] = ()
 
 
-def draw_up(data: PreparedData, settings: TrainSettings) -> Blueprint:
-    head = "ranking" if data.splits["train"].ranked else HEADS[data.task.family]
-    if settings.crf and head != "tags":
-        raise ConfigError(f"A CRF is for tagging, and this is {data.task.family}.\nFix: leave out --crf.")
-    outputs = {"score": 1, "span": 2, "text": data.preprocessor.target_tokenizer.vocab_size}.get(
-        head, len(data.labels)
-    )
-    if head in ("label", "ranking") and (outputs < 2 or (head == "ranking" and outputs > 2)):
-        needed = "two or more" if head == "label" else "two"
-        raise ConfigError(
-            f"The data's labels are {list(data.labels)}, but this task needs {needed}.\n"
-            "Fix: check that --label names the right column."
-        )
-
-    preset = PRESETS.get(settings.model)
+def draw_up(data: TaskData, settings: TrainSettings) -> Blueprint:
+    family, preset = family_named(data.task.family), preset_named(settings.model)
+    if settings.crf and "crf" not in family.options:
+        raise ConfigError(f"A CRF is for tagging, and this is {family.name}.\nFix: leave out --crf.")
+    head, stored = family.head_for(data), None
     if preset:
-        _require_head(settings.model, head, preset.heads, data)
-        tokenizer, target_tokenizer = data.preprocessor.tokenizer, data.preprocessor.target_tokenizer
-        body = replace(preset.body, vocab_size=tokenizer.vocab_size, start_id=target_tokenizer.pad_id)
-        config = NetworkConfig(body=body, head=head, outputs=outputs, head_dropout=preset.head_dropout)
+        _require_service(settings.model, ARCHITECTURES[settings.model], family)
+        body, head_dropout = ARCHITECTURES[settings.model].new_config(data.preprocessor), preset.head_dropout
     else:
-        checkpoint = _open_checkpoint(settings.model, head, data)
-        config = NetworkConfig(
-            body=checkpoint.body, head=head, outputs=outputs, head_dropout=checkpoint.head_dropout
-        )
-    config = replace(
-        config,
+        stored = _open_stored(settings.model, family, data)
+        body, head_dropout = stored.body, stored.head_dropout
+    config = NetworkConfig(
+        body=body,
+        head=head,
+        outputs=family.outputs(data.preprocessor),
+        head_dropout=head_dropout,
         towers=data.preprocessor.separate_pair,
-        crf=settings.crf or bool(preset and preset.crf),
-        class_weights=_class_weights(data, settings, head),
+        crf=settings.crf or bool(preset and preset.crf and "crf" in family.options),
+        class_weights=()
+        if settings.class_weights is None
+        else family.class_weights(data, settings.class_weights),
     )
     if settings.dropout is not None:
         config = config.with_dropout(settings.dropout)
-
-    network = build_network(config)
-    if preset:
-        return Blueprint(config, network, StartingWeights.from_seed(network.params, settings.seed))
-    trained_for = checkpoint.head, checkpoint.labels, checkpoint.towers
-    same_task = trained_for == (head, tuple(data.labels), config.towers)
-    weights = checkpoint.weights_for(config, network.params, keep_head=same_task, seed=settings.seed)
-    logger.info(
-        "Loaded %s. New weights: %s. Unused weights: %s.",
-        settings.model,
-        summarise(weights.new) or "none",
-        summarise(weights.unused) or "none",
-    )
-    return Blueprint(config, network, weights)
-
-
-def _require_head(model: str, head: Head, possible: tuple[Head, ...], data: PreparedData) -> None:
-    if head not in possible:
-        others = [name for name, preset in PRESETS.items() if head in preset.heads]
-        pretrained = "a T5 model" if head == "text" else "a pretrained encoder such as BERT"
+    network = family.network(config)
+    if settings.label_smoothing and not network.can_smooth:
         raise ConfigError(
-            f"The model {model} cannot do {data.task.family}.\nFix: use {' or '.join([pretrained, *others])}."
+            f"Label smoothing needs a loss over labels or tokens, which this {family.name} model lacks"
+            f"{' with its CRF' * config.crf}.\nFix: leave out --label-smoothing."
         )
+    frozen = _frozen(config, network, settings)
+    if stored is None:
+        return Blueprint(config, network, StartingWeights.from_seed(network.params, settings.seed), frozen)
+    same_task = (stored.head, stored.labels, stored.towers) == (head, tuple(data.labels), config.towers)
+    weights = stored.weights_for(
+        family.transformers_class, network.params, keep_head=same_task, seed=settings.seed
+    )
+    logger.info("Loaded %s. %s", settings.model, weights.describe())
+    return Blueprint(config, network, weights, frozen)
 
 
-def _open_checkpoint(model: str, head: Head, data: PreparedData) -> StoredModel:
-    checkpoint = StoredModel.open(model)
-    if not isinstance(checkpoint.body, TransformerConfig | T5Config):
+def _require_service(model: str, architecture: Architecture, family: Family) -> None:
+    if family.needs not in architecture.serves:
+        able = [each for each in ARCHITECTURES if family.needs in each.serves]
+        types = ", ".join(name for each in able for name in each.model_types)
+        choices = [f"a pretrained model ({types})", *(each.name for each in able if each.preset)]
+        raise ConfigError(f"The model {model} cannot do {family.name}.\nFix: use {' or '.join(choices)}.")
+
+
+def _open_stored(model: str, family: Family, data: TaskData) -> StoredModel:
+    stored = StoredModel.open(model)
+    architecture = ARCHITECTURES[stored.body.kind]
+    if architecture.preset:
         raise ConfigError(
             f"{model} was trained from scratch, so its weights suit only its own vocabulary.\n"
-            f"Fix: use --model {checkpoint.body.kind}, or continue that run with --resume."
+            f"Fix: use --model {architecture.name}, or continue that run with --resume."
         )
-    encoder_heads: tuple[Head, ...] = ("label", "labels", "score", "ranking", "tags", "span")
-    _require_head(model, head, ("text",) if isinstance(checkpoint.body, T5Config) else encoder_heads, data)
+    _require_service(model, architecture, family)
     tokenizer = data.preprocessor.tokenizer
     if not tokenizer.pretrained or not tokenizer.same_as(load_pretrained(model)):
         raise ConfigError(
@@ -104,46 +89,32 @@ def _open_checkpoint(model: str, head: Head, data: PreparedData) -> StoredModel:
             f"{model}, so its ids would mean other words.\nFix: prepare the data with the model's tokenizer "
             "(on the command line, leave out --tokenizer), or choose the model that matches."
         )
-    longest = max(int(split.lengths().max(initial=0)) for split in data.splits.values())
-    paired = data.splits["train"].info.has_segments
-    check_fit(
-        model, checkpoint.body, data.preprocessor, data.preprocessor.max_length or longest, paired=paired
+    longest = data.preprocessor.max_length or max(
+        each.info.longest["input_ids"] for each in data.splits.values()
     )
-    return checkpoint
+    check_fit(model, stored.body, data.preprocessor, longest, paired=data.splits["train"].info.has_segments)
+    return stored
 
 
-def _class_weights(data: PreparedData, settings: TrainSettings, head: Head) -> tuple[float, ...]:
-    wanted = settings.class_weights
-    if wanted is None:
-        return ()
-    if head != "label":
+def _frozen(config: NetworkConfig, network: Network, settings: TrainSettings) -> list[str]:
+    """The embeddings are always among them, or the backward pass would still cross every frozen layer."""
+    if settings.freeze is None:
+        return []
+    names, starts = [param.name for param in network.params], list(config.architecture.embeddings)
+    if isinstance(settings.freeze, int):
+        layers = len({name.split(".")[2] for name in names if name.startswith("encoder.blocks.")})
+        if settings.freeze > layers:
+            raise ConfigError(
+                f"freeze is {settings.freeze}, but {settings.model} has {layers or 'no numbered'} layers.\n"
+                f"Fix: use embeddings or encoder{f', or a number up to {layers}' * bool(layers)}."
+            )
+        starts += [f"encoder.blocks.{number}." for number in range(settings.freeze)]
+    elif settings.freeze == "encoder":
+        starts.append("encoder.")
+    frozen = [name for name in names if name.startswith(tuple(starts))]
+    if len(frozen) in (0, len(names)):
+        what = "every" if frozen else "no"
         raise ConfigError(
-            "Class weights are for tasks with one label an example.\nFix: leave out --class-weights."
+            f"freeze={settings.freeze} would freeze {what} weight of this model.\nFix: leave it out."
         )
-    if isinstance(wanted, Mapping):
-        for label in wanted:
-            if label not in data.labels:
-                raise unknown_name("label", label, data.labels)
-        return tuple(_positive(label, wanted.get(label, 1)) for label in data.labels)
-    if wanted != "balanced":
-        raise ConfigError(f"class_weights is {wanted!r}.\nFix: use 'balanced', or a weight for each label.")
-    counts = np.sum(
-        [np.bincount(rows["label"], minlength=len(data.labels)) for rows in _train_rows(data)], axis=0
-    )
-    return tuple((counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))).tolist())
-
-
-def _positive(label: str, weight: float | str) -> float:
-    try:
-        number = float(weight)
-    except ValueError:
-        number = math.nan
-    if not 0 < number < math.inf:
-        raise ConfigError(f"The class weight of {label!r} is {weight!r}.\nFix: use a number above 0.")
-    return number
-
-
-def _train_rows(data: PreparedData, size: int = 65_536) -> Iterator[Rows]:
-    train = data.splits["train"]
-    for start in range(0, train.num_rows, size):
-        yield train.take(np.arange(start, min(start + size, train.num_rows)))
+    return frozen

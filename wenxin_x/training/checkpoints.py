@@ -12,7 +12,7 @@ from datasets_cache.publishing import published
 from wenxin_x._support.files import read_json, write_json
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.errors import ConfigError, TrainingError
-from wenxin_x.networks.params import Weights
+from wenxin_x.networks import Weights
 from wenxin_x.runtime.backend import OptimizerState, Session
 from wenxin_x.runtime.precision import LossScale
 from wenxin_x.runtime.team import ALONE, Team
@@ -29,6 +29,10 @@ class Position:
     examples: float = 0.0
     seconds: float = 0.0  # in training steps, without evaluation and saving
     evaluations: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def speed(self) -> float:
+        return self.examples / self.seconds if self.seconds else 0.0
 
 
 def finite_weights(session: Session, step: int) -> dict[str, Weights]:

@@ -1,45 +1,44 @@
-"""A run whose data, network and settings are decided."""
+"""A run whose data, network and settings are decided. A front end may override how it is laid out."""
 
-import logging
 import platform
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass
-from functools import partial
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from datasets_cache import Entry
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x._support.version import VERSION
+from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.prepared import PreparedData
+from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.errors import ConfigError
-from wenxin_x.model_io.sources import StartingWeights
-from wenxin_x.networks.assemble import build_network
-from wenxin_x.networks.config import NetworkConfig
-from wenxin_x.reports.api import reporting
-from wenxin_x.runtime.backend import Backend, open_backend
-from wenxin_x.runtime.team import Team
-from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
-from wenxin_x.runtime.workers.launching import launch, scratch_folder
+from wenxin_x.families.base import family_named
+from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.model_io.stored import StartingWeights
+from wenxin_x.networks import Network, Weights
+from wenxin_x.runtime.backend import AdamW, Backend, Session
+from wenxin_x.runtime.team import ALONE, Team
+from wenxin_x.training.additions import Additions
 from wenxin_x.training.blueprint import Blueprint
-from wenxin_x.training.checkpoints import TrainingState, newest_checkpoint
-from wenxin_x.training.loop import Trainer
-from wenxin_x.training.run_folder import Run, RunFolder
+from wenxin_x.training.checkpoints import Position, TrainingState
+from wenxin_x.training.evaluator import Evaluator
+from wenxin_x.training.keeping import BestModel, Checkpoints
+from wenxin_x.training.loop import LoopCallback
+from wenxin_x.training.run_folder import RunFolder
+from wenxin_x.training.schedule import Schedule
+from wenxin_x.training.selection import Selection
 from wenxin_x.training.settings import TrainSettings
-from wenxin_x.training.start import start_session
-
-logger = logging.getLogger("wenxin_x")
-
-_PLAIN_FIELDS = ("resume", "backend", "device", "progress", "tensorboard")
+from wenxin_x.training.start import open_session
+from wenxin_x.training.stepper import Stepper
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingJob:
-    data: PreparedData
-    settings: TrainSettings
-    blueprint: Blueprint  # with the starting weights
-    output: Path | None = None
+class RunOptions:
+    """Where and how a run happens. None of these changes its result."""
+
+    output: str | None = None
     resume: bool = False
     backend: str = "paddle"
     device: str = "auto"
@@ -48,123 +47,122 @@ class TrainingJob:
     tensorboard: bool = False
 
 
-def run_job(job: TrainingJob) -> Run:
-    backend = open_backend(job.backend, job.device)
-    if workers := workers_to_launch(job.workers, backend):
-        return _in_workers(job, workers)
-    team = join_team(backend)
-    _require_same_job(job, team)
-    # Before the folder exists, so that weights which fail to load leave nothing behind.
-    fresh = None if job.resume else start_session(job.blueprint, backend, job.settings, None, team)
-    with ExitStack() as held:
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob:
+    data: TaskData
+    settings: TrainSettings
+    blueprint: Blueprint
+    options: RunOptions = field(default_factory=RunOptions)
+    additions: Additions = field(default_factory=Additions)
+    start_state: TrainingState | None = None  # continued in place of the blueprint's weights
 
-        def claim() -> str:
-            description = describe(job, backend) | {"workers": team.size}
-            claimed = RunFolder.claim(job.output, job.data.task.name, description, resume=job.resume)
-            return str(held.enter_context(claimed).path)
+    @cached_property
+    def schedule(self) -> Schedule:
+        return Schedule(self.settings, self.data.splits["train"].num_rows)
 
-        folder = RunFolder(Path(by_leader(team, claim)))
-        if metrics := by_leader(team, lambda: _finished(folder, job.data)):
-            return Run(folder.path, metrics)
-        if fresh is None:
-            state = _newest_state(folder) if team.leads else None
-            fresh = start_session(job.blueprint, backend, job.settings, state, team)
-            del state
-        session, position = fresh
-        place = backend.device + (f", {team.size} workers" if team.size > 1 else "")
-        logger.info("Training on %s %s (%s), into %s", job.backend, backend.version, place, folder.path)
-        reports = reporting(folder.path, job.data, steps_done=position.step, tensorboard=job.tensorboard)
-        listener = held.enter_context(reports) if team.leads else None
-        trainer = Trainer(
-            job.data, job.settings, job.blueprint, session, folder, team=team, listener=listener
+    @cached_property
+    def model(self) -> SavedModel:
+        """All that a model folder holds but the weights."""
+        return SavedModel(
+            network=self.blueprint.config,
+            task=self.data.task,
+            preprocessor=self.data.preprocessor,
+            weights={},
+            paired=self.data.splits["train"].examples(0, 1)[0].text_pair is not None,
+            no_answer=family_named(self.data.task.family).may_abstain(self.data),
+            data_key=self.data.key,
         )
-        run = trainer.run(position, progress=job.progress)
-        by_leader(team, held.close)  # no worker goes on before the report is written and the lock free
-        return run
 
+    def optimizer(self) -> AdamW:
+        return AdamW(weight_decay=self.settings.weight_decay)
 
-def _finished(folder: RunFolder, data: PreparedData) -> dict[str, Any] | None:
-    if not (run := folder.finished()):
-        return None
-    logger.info("%s has already finished.", folder.path)
-    with reporting(folder.path, data):  # in case the report failed or was deleted
-        return run.metrics
+    def start(
+        self, backend: Backend, team: Team = ALONE, state: TrainingState | None = None
+    ) -> tuple[Session, Position]:
+        _, network, weights, frozen = self.blueprint
+        execution = self.settings.execution(team, frozen)
+        return open_session(
+            backend, network.params, weights, self.optimizer(), execution, state or self.start_state
+        )
 
+    def training_network(self) -> Network:
+        """Evaluation keeps the family's own loss, so that dev losses can be compared between runs."""
+        network = self.blueprint.network.but(smoothing=self.settings.label_smoothing)
+        return network.but(loss=self.additions.summed_loss) if self.additions.loss else network
 
-def _newest_state(folder: RunFolder) -> TrainingState | None:
-    state = newest_checkpoint(folder.checkpoints)
-    logger.info(f"Resuming from step {state.position.step}." if state else "No checkpoint; starting again.")
-    return state
+    def stepper(self, session: Session, team: Team = ALONE, kind: type[Stepper] = Stepper) -> Stepper:
+        train = self.data.splits["train"]
+        return kind(
+            train,
+            self.training_network(),
+            self.schedule,
+            session,
+            team=team,
+            accumulate=self.settings.accumulate,
+            examples_per_row=train.num_examples / train.num_rows,  # a long text is several rows
+        )
 
+    def folder(self, path: Path) -> RunFolder:
+        return RunFolder(path)
 
-def _require_same_job(job: TrainingJob, team: Team) -> None:
-    """Each machine reads its own files and command. A model's path may differ, but not the model."""
-    own = asdict(job.settings) | {"model": job.blueprint.config.to_json(), "data": job.data.entry.key}
-    leaders, *others = team.gather(own | {"resume": job.resume})
-    for rank, other in enumerate(others, 1):
-        if names := [name for name, value in leaders.items() if other.get(name) != value]:
-            raise ConfigError(
-                f"Workers 0 and {rank} differ in: {', '.join(names)}.\n"
-                "Fix: give every machine the same files and the same command."
-            )
+    def judges(self, best: dict[str, Any] | None = None) -> list[LoopCallback]:
+        """Return the callbacks that score the model, and say whether it is the best so far."""
+        evaluator = Evaluator(self, [self.data.dev] if self.data.dev else [])
+        return [evaluator, Selection(self.settings.metric, self.settings.patience, best)]
 
+    def keepers(self, folder: RunFolder) -> list[LoopCallback]:
+        """Return the callbacks that save models and checkpoints."""
+        return [BestModel(folder, self.model), Checkpoints(folder, self.settings.save_every)]
 
-def _in_workers(job: TrainingJob, workers: int) -> Run:
-    """The workers get the cache entry and the weights, so they need no source file, reader or download."""
-    with scratch_folder() as folder:
-        weights, stored = job.blueprint.weights, folder / "start.safetensors"
-        write_tensors(stored, weights)
-        arguments = {
-            "entry": str(job.data.entry.path),
-            "hit": job.data.hit,
-            "task": job.data.task.to_json(),
-            "settings": asdict(job.settings),
-            "network": job.blueprint.config.to_json(),
-            "weights": [str(stored), weights.new, weights.unused],
-            "output": job.output and str(job.output),
-            "others": {name: getattr(job, name) for name in _PLAIN_FIELDS},
+    def describe(self, backend: Backend, team: Team) -> dict[str, Any]:
+        """Return the content of run.json."""
+        data, weights, name, loss = (
+            self.data,
+            self.blueprint.weights,
+            self.options.backend,
+            self.additions.describe_loss(),
+        )
+        return {
+            "task": data.task.name,
+            "generated_sample": data.task.generated_sample,
+            "settings": asdict(self.settings) | ({"loss": loss} if loss else {}),
+            "backend": name,
+            "device": backend.device,
+            "data": {"key": data.key, "hit": data.hit, "splits": data.sizes()},
+            "weights": {"new": weights.new, "unused": weights.unused},
+            "versions": {"wenxin-x": VERSION, "python": platform.python_version(), name: backend.version},
+            "workers": team.size,
         }
-        path, metrics = launch(
-            _work,
-            {"arguments": arguments},
-            workers=workers,
-            backend=job.backend,
-            device=job.device,
-            folder=folder,
+
+    def to_json(self) -> dict[str, Any]:
+        """For another process, which then needs no source file, reader or download. It lacks the weights."""
+        assert isinstance(self.data, PreparedData), "a front end with other data hands itself over"
+        config, _, weights, frozen = self.blueprint
+        return {
+            "data": [str(self.data.entry.path), self.data.hit, self.data.task.to_json()],
+            "settings": asdict(self.settings),
+            "blueprint": [config.to_json(), weights.new, weights.unused, frozen],
+            "options": asdict(self.options),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], weights: Mapping[str, Weights]) -> "TrainingJob":
+        (entry, hit, task), (network, new, unused, frozen) = stored["data"], stored["blueprint"]
+        data = PreparedData(Entry(Path(entry)), hit=hit, task=TaskInfo.from_json(task))
+        config = NetworkConfig.from_json(network)
+        start = StartingWeights(weights, weights.__getitem__, new, unused)
+        return cls(
+            data=data,
+            settings=TrainSettings(**stored["settings"]),
+            blueprint=Blueprint(config, family_named(data.task.family).network(config), start, frozen),
+            options=RunOptions(**stored["options"]),
         )
-    return Run(Path(path), metrics)
+
+    def hand_over(self, folder: Path) -> tuple[Callable[..., "TrainingJob"], dict[str, Any]]:
+        """Return a top-level function, and the JSON arguments with which it makes this job in a worker."""
+        write_tensors(weights := folder / "start.safetensors", self.blueprint.weights)
+        return _received, {"stored": self.to_json(), "weights": str(weights)}
 
 
-def _work(arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    task, config = TaskInfo.from_json(arguments["task"]), NetworkConfig.from_json(arguments["network"])
-    path, new, unused = arguments["weights"]
-    stored = TensorFile(Path(path))
-    weights = StartingWeights({name: partial(stored.__getitem__, name) for name in stored}, new, unused)
-    job = TrainingJob(
-        data=PreparedData(Entry(Path(arguments["entry"])), hit=arguments["hit"], task=task),
-        settings=TrainSettings(**arguments["settings"]),
-        blueprint=Blueprint(config, build_network(config), weights),
-        output=arguments["output"] and Path(arguments["output"]),
-        **arguments["others"],
-    )
-    run = run_job(job)
-    return str(run.path), run.metrics
-
-
-def describe(job: TrainingJob, backend: Backend) -> dict[str, Any]:
-    """Return the content of run.json."""
-    data, weights = job.data, job.blueprint.weights
-    return {
-        "task": data.task.name,
-        "generated_sample": data.task.generated_sample,
-        "settings": asdict(job.settings),
-        "backend": job.backend,
-        "device": backend.device,
-        "data": {"key": data.entry.key, "hit": data.hit, "splits": data.summary()["splits"]},
-        "weights": {"new": weights.new, "unused": weights.unused},
-        "versions": {
-            "wenxin-x": VERSION,
-            "python": platform.python_version(),
-            job.backend: backend.version,
-        },
-    }
+def _received(stored: Mapping[str, Any], weights: str) -> TrainingJob:
+    return TrainingJob.from_json(stored, TensorFile(Path(weights)))

@@ -6,15 +6,17 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from datasets_cache.publishing import remove_leftovers
-from wenxin_x._support.files import read_json, write_json
+from wenxin_x._support.files import read_json, require_free_folder, write_json
 from wenxin_x.errors import ConfigError
+from wenxin_x.training.checkpoints import TrainingState, newest_checkpoint
+from wenxin_x.training.settings import TrainSettings
 
 FORMAT_VERSION = 1
 _LOCK = ".lock"
@@ -52,10 +54,8 @@ def _check_contents(path: Path, *, resume: bool) -> None:
             )
     elif resume:
         raise ConfigError(f"{path} holds no run to resume.\nFix: check --output, or leave out --resume.")
-    elif path.exists() and (not path.is_dir() or any(child.name != _LOCK for child in path.iterdir())):
-        raise ConfigError(
-            f"{path} exists and is not an empty folder.\nFix: choose a new folder for --output."
-        )
+    else:
+        require_free_folder(path, but=_LOCK)
 
 
 @contextmanager
@@ -87,24 +87,28 @@ class RunFolder:
         self.path, self.model, self.checkpoints = path, path / "model", path / "checkpoints"
         self._steps = path / "steps.jsonl"
 
-    @classmethod
     @contextmanager
-    def claim(
-        cls, path: Path | None, task: str, description: Mapping[str, Any], *, resume: bool
-    ) -> Iterator["RunFolder"]:
+    def claim(self, description: Mapping[str, Any], *, resume: bool) -> Iterator[None]:
         """Hold the folder, and record `description` in it or check that a resumed run's is the same."""
-        path = path or new_numbered_folder(task)
-        path.mkdir(parents=True, exist_ok=True)
-        with locked(path):
-            _check_contents(path, resume=resume)
+        self.path.mkdir(parents=True, exist_ok=True)
+        with locked(self.path):
             if resume:
-                _check_unchanged(
-                    path, read_json(path / "run.json", newest_version=FORMAT_VERSION), description
-                )
-                remove_leftovers(path)
+                _check_contents(self.path, resume=True)
+                _check_unchanged(self.path, self.description(), description)
+                remove_leftovers(self.path)
             else:
-                write_json(path / "run.json", {"format_version": FORMAT_VERSION, **description})
-            yield cls(path)
+                self._make_room()
+                write_json(self.path / "run.json", {"format_version": FORMAT_VERSION, **description})
+            yield
+
+    def _make_room(self) -> None:
+        _check_contents(self.path, resume=False)
+
+    def description(self) -> dict[str, Any]:
+        return read_json(self.path / "run.json", newest_version=FORMAT_VERSION)
+
+    def newest_state(self) -> TrainingState | None:
+        return newest_checkpoint(self.checkpoints)
 
     def keep_steps(self, last: int) -> None:
         """Cut the log back to where a checkpoint stands. A kill may have left half a line."""
@@ -126,22 +130,23 @@ class RunFolder:
         with self._steps.open("a", encoding="utf-8") as log:
             log.write(json.dumps({"step": step, "loss": loss, "learning_rate": learning_rate}) + "\n")
 
-    def finished(self) -> Run | None:
+    def finished(self) -> dict[str, Any] | None:
         path = self.path / "metrics.json"
-        return Run(self.path, read_json(path, newest_version=FORMAT_VERSION)) if path.exists() else None
+        return read_json(path, newest_version=FORMAT_VERSION) if path.exists() else None
 
-    def finish(self, metrics: Mapping[str, Any]) -> Run:
+    def finish(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
         content = {"format_version": FORMAT_VERSION, **metrics}
         write_json(self.path / "metrics.json", content)
-        return Run(self.path, content)
+        return content
 
 
 def _check_unchanged(path: Path, stored: Mapping[str, Any], description: Mapping[str, Any]) -> None:
     settings = json.loads(json.dumps(description["settings"]))
+    earlier = {each.name: each.default for each in fields(TrainSettings)} | stored["settings"]
     changes = [
-        f"{name} was {before!r} and is now {settings[name]!r}"
-        for name, before in stored["settings"].items()
-        if name not in _FREE_SETTINGS and before != settings[name]
+        f"{name} was {earlier.get(name)!r} and is now {settings.get(name)!r}"
+        for name in earlier | settings
+        if name not in _FREE_SETTINGS and earlier.get(name) != settings.get(name)
     ]
     if stored["data"]["key"] != description["data"]["key"]:
         changes.append(

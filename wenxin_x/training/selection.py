@@ -1,61 +1,56 @@
-"""Which model a run keeps, and when waiting for a better one is over."""
+"""The callback that decides which model a run keeps, and when waiting for a better one is over."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from wenxin_x.data.prepared import PreparedData
-from wenxin_x.inference.predictor import CHUNK_EXAMPLES
-from wenxin_x.model_io.folder import SavedModel
-from wenxin_x.networks.config import NetworkConfig
-from wenxin_x.training.checkpoints import Position
-from wenxin_x.training.settings import TrainSettings
+from wenxin_x.training.loop import Loop, LoopCallback
+
+logger = logging.getLogger("wenxin_x")
 
 
-def dev_split(data: PreparedData) -> str | None:
-    """Return the name of the split that picks the best model."""
-    scorable = (name for name, split in data.splits.items() if split.labelled or split.ranked)
-    return next((name for name in scorable if name.startswith("dev")), None)
+class Selection(LoopCallback):
+    """With no `metric`, or no dev split, the latest model is the best."""
 
+    def __init__(
+        self, metric: str | None, patience: int | None = None, best: dict[str, Any] | None = None
+    ) -> None:
+        self._metric, self._patience, self._best = metric, patience, best or {}
 
-def describe_model(data: PreparedData, config: NetworkConfig) -> SavedModel:
-    """Return all that a model folder holds but the weights."""
-    train = data.splits["train"]
-    examples = (example for chunk in train.chunks(CHUNK_EXAMPLES) for example in chunk.examples)
-    return SavedModel(
-        network=config,
-        task=data.task,
-        preprocessor=data.preprocessor,
-        weights={},
-        paired=train.examples(0, 1)[0].text_pair is not None,
-        no_answer=config.head == "span" and any(example.target == () for example in examples),
-        data_key=data.entry.key,
-    )
+    def _merit(self, evaluation: Mapping[str, Any]) -> float:
+        value: float = evaluation["metrics"][self._metric]
+        return -value if self._metric == "loss" else value
 
+    def on_start(self, loop: Loop) -> None:
+        self._check_patience(loop)
 
-def merit(evaluation: Mapping[str, Any], metric: str) -> float:
-    value: float = evaluation["metrics"][metric]
-    return -value if metric == "loss" else value
+    def _check_patience(self, loop: Loop) -> None:
+        if self._patience and (history := loop.position.evaluations):
+            since_best = len(history) - 1 - int(np.argmax(list(map(self._merit, history))))
+            if since_best >= self._patience and not loop.finishing:
+                logger.info(
+                    "Stopped early: %d evaluations brought no better %s.", self._patience, self._metric
+                )
+                loop.stopping = True
 
+    def on_evaluation(self, loop: Loop) -> None:
+        compared = self._metric and "metrics" in self._best
+        loop.is_best = not compared or self._merit(loop.evaluation) > self._merit(self._best)
+        if loop.is_best:
+            self._best = loop.evaluation
+        self._check_patience(loop)
 
-def out_of_patience(position: Position, settings: TrainSettings) -> bool:
-    if settings.patience is None or not position.evaluations:
-        return False
-    best = int(np.argmax([merit(evaluation, settings.metric) for evaluation in position.evaluations]))
-    return len(position.evaluations) - 1 - best >= settings.patience
-
-
-def summary(best: Mapping[str, Any], position: Position) -> dict[str, Any]:
-    """Return the content of metrics.json."""
-    speed = {"steps": position.step, "examples_per_second": position.examples / position.seconds}
-    if "metrics" not in best:
-        return {"train": speed}
-    return {
-        "dev": best["metrics"],
-        "train": speed,
-        "best_step": best["step"],
-        "data": best["data"],
-        "notes": best["notes"],
-        "evaluations": position.evaluations,
-    }
+    def on_end(self, loop: Loop) -> None:
+        best, position = self._best, loop.position
+        loop.summary["train"] = {"steps": position.step, "examples_per_second": position.speed}
+        if "metrics" in best:
+            loop.summary = {
+                "dev": best["metrics"],
+                **loop.summary,
+                "best_step": best["step"],
+                "data": best["data"],
+                "notes": best["notes"],
+                "evaluations": position.evaluations,
+            }

@@ -1,22 +1,35 @@
-"""A run's resolved settings, and what follows from them: the order of the data and the learning rate."""
+"""A run's settings, and where those come from that the user left out."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from wenxin_x._support.checks import check_range, check_whole_numbers
 from wenxin_x._support.suggest import unknown_name
-from wenxin_x.networks.batch import Indices
+from wenxin_x.architectures.base import preset_named
+from wenxin_x.data.splits import TaskData
+from wenxin_x.errors import ConfigError
+from wenxin_x.families.base import family_named
+from wenxin_x.families.scoring import available_metrics
 from wenxin_x.runtime.backend import Execution
 from wenxin_x.runtime.precision import LossScaling, Precision
 from wenxin_x.runtime.team import Team
 
+# The share of the peak rate that is left, given the share of the steps after the warm-up that are left.
+DECAYS: dict[str, Callable[[float], float]] = {
+    "linear": lambda left: left,
+    "cosine": lambda left: (1 - math.cos(math.pi * left)) / 2,
+    "constant": lambda left: 1.0,
+}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrainSettings:
+    """Stored in run.json. A new one needs a default, which is what earlier runs are taken to have had."""
+
     model: str
     epochs: int
     batch_size: int
@@ -37,6 +50,9 @@ class TrainSettings:
     loss_scaling: Mapping[str, Any] | None = None  # fields of LossScaling; fp16 scales even without them
     recompute: bool = False
     shard: bool = False
+    schedule: str = "linear"
+    freeze: str | int | None = None
+    label_smoothing: float = 0.0
 
     def __post_init__(self) -> None:
         check_whole_numbers(
@@ -47,55 +63,65 @@ class TrainSettings:
         check_range("warmup", self.warmup, below=1)
         check_range("weight_decay", self.weight_decay)
         check_range("dropout", self.dropout, below=1)
+        check_range("label_smoothing", self.label_smoothing, below=1)
+        if self.schedule not in DECAYS:
+            raise unknown_name("schedule", self.schedule, DECAYS)
+        if self.freeze not in (None, "embeddings", "encoder") and (
+            type(self.freeze) is not int or self.freeze < 1
+        ):
+            raise ConfigError(
+                f"freeze is {self.freeze!r}.\nFix: use embeddings, encoder, or a number of layers from 1."
+            )
         if self.precision not in get_args(Precision):
             raise unknown_name("precision", str(self.precision), get_args(Precision))
         LossScaling.given(self.loss_scaling or {})
 
-    def execution(self, team: Team) -> Execution:
+    def execution(self, team: Team, frozen: Iterable[str] = ()) -> Execution:
         scaled = self.precision == "fp16" or self.loss_scaling is not None
         return Execution(
             precision=self.precision,
             loss_scaling=LossScaling.given(self.loss_scaling or {}) if scaled else None,
             recompute=self.recompute,
+            frozen=frozenset(frozen),
             team=team,
             shard=self.shard and team.size > 1,
         )
 
 
-class Schedule:
-    """Everything here is a function of the seed and the step, so a resumed run needs no other state.
-
-    Steps count from 1.
-    """
-
-    _ORDER, _DROPOUT = 0, 1  # separate random streams
-
-    def __init__(self, settings: TrainSettings, rows: int) -> None:
-        self._settings, self._rows = settings, rows
-        self.steps_per_epoch = math.ceil(rows / settings.batch_size)
-        self.steps = settings.max_steps or settings.epochs * self.steps_per_epoch
-        self._shuffled: tuple[int, Indices] | None = None
-
-    def learning_rate(self, step: int) -> float:
-        """Rise linearly to the peak, then fall linearly; no step has the rate zero."""
-        rising = int(self._settings.warmup * self.steps)
-        share = step / rising if step <= rising else (self.steps - step + 1) / (self.steps - rising)
-        return self._settings.learning_rate * share
-
-    def rows(self, step: int) -> Indices:
-        """Return the step's rows. An epoch's last batch may be short."""
-        epoch, batch = divmod(step - 1, self.steps_per_epoch)
-        if self._shuffled is None or self._shuffled[0] != epoch:
-            random = np.random.default_rng([self._settings.seed, self._ORDER, epoch])
-            self._shuffled = epoch, random.permutation(self._rows)
-        size = self._settings.batch_size
-        return self._shuffled[1][batch * size : (batch + 1) * size]
-
-    def dropout(self, step: int, part: int) -> np.random.Generator:
-        return np.random.default_rng([self._settings.seed, self._DROPOUT, step, part])
-
-    def saves(self, step: int) -> bool:
-        return bool(self._settings.save_every and step % self._settings.save_every == 0)
-
-    def evaluates(self, step: int) -> bool:
-        return step == self.steps or step % (self._settings.eval_every or self.steps_per_epoch) == 0
+def resolve_settings(
+    data: TaskData, given: Mapping[str, Any], own_metrics: Collection[str] = ()
+) -> TrainSettings:
+    """Fill what the user left out, or as None, from the task's recipe or from a from-scratch model's."""
+    train_split, family = data.splits.get("train"), family_named(data.task.family)
+    if train_split is None or not (train_split.labelled or train_split.ranked):
+        raise ConfigError(
+            f"{data.task.name} has no labelled train split here; its splits are {', '.join(data.splits)}.\n"
+            "Fix: give --data a labelled file, or a folder that holds a train file."
+        )
+    defaults = data.task.defaults
+    recipe = preset_named(given.get("model") or defaults.model) or defaults
+    values: dict[str, Any] = {
+        "model": defaults.model,
+        "epochs": recipe.epochs,
+        "learning_rate": recipe.learning_rate,
+        "batch_size": defaults.batch_size,
+        "metric": family.usual_metric(data),
+    }
+    for name in (each.name for each in fields(TrainSettings)):
+        if (value := given.get(name)) is not None:
+            values[name] = value.item() if isinstance(value, np.generic) else value  # run.json must hold it
+    if isinstance(layers := values.get("freeze"), str) and layers.isdecimal():
+        values["freeze"] = int(layers)
+    settings = TrainSettings(**values)
+    metrics = [
+        *available_metrics(data.task, data.labels),
+        *own_metrics,
+        *["loss"] * family.has_dev_loss(data),
+    ]
+    if settings.metric not in metrics:
+        raise unknown_name("metric", settings.metric, metrics)
+    if settings.patience and not data.dev:
+        raise ConfigError(
+            "Early stopping needs a labelled dev split.\nFix: give --dev, or leave out --patience."
+        )
+    return settings

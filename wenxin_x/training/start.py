@@ -1,28 +1,17 @@
-"""Starts a session: from a blueprint's weights, or from a checkpoint that only the leader can read."""
+"""Starts a session: from given weights, or from a checkpoint that only the leader can read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from wenxin_x.networks.params import Param, Weights
+from wenxin_x._support.tensor_files import LazyTensors
+from wenxin_x.networks import Param, Weights
 from wenxin_x.runtime.backend import AdamW, Backend, Execution, Session
 from wenxin_x.runtime.host import keep_freed_memory
 from wenxin_x.runtime.memory import memory_advice
-from wenxin_x.runtime.team import ALONE, Team
-from wenxin_x.training.blueprint import Blueprint
+from wenxin_x.runtime.team import Team
 from wenxin_x.training.checkpoints import Position, TrainingState
-from wenxin_x.training.settings import TrainSettings
-
-
-def start_session(
-    blueprint: Blueprint,
-    backend: Backend,
-    settings: TrainSettings,
-    state: TrainingState | None = None,
-    team: Team = ALONE,
-) -> tuple[Session, Position]:
-    optimizer, execution = AdamW(weight_decay=settings.weight_decay), settings.execution(team)
-    return open_session(backend, blueprint.network.params, blueprint.weights, optimizer, execution, state)
 
 
 def open_session(
@@ -55,22 +44,12 @@ def _leaders_state(state: TrainingState | None, params: Sequence[Param], team: T
     if stored is None:
         return None
     tensors = (state.weights, state.optimizer.means, state.optimizer.variances) if state else ({}, {}, {})
-    return TrainingState.from_json(stored, *(_FromLeader(each, params, team) for each in tensors))
+    shapes = {param.name: param.shape for param in params}
 
+    def from_leader(own: Mapping[str, Weights], name: str) -> Weights:
+        """All workers must ask for the same names in the same order."""
+        return team.broadcast(own[name] if team.leads else np.empty(shapes[name], np.float32))
 
-class _FromLeader(Mapping[str, Weights]):
-    """All workers must ask for the same names in the same order."""
-
-    def __init__(self, own: Mapping[str, Weights], params: Sequence[Param], team: Team) -> None:
-        self._own, self._team = own, team
-        self._shapes = {param.name: param.shape for param in params}
-
-    def __getitem__(self, name: str) -> Weights:
-        leads = self._team.leads
-        return self._team.broadcast(self._own[name] if leads else np.empty(self._shapes[name], np.float32))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._shapes)
-
-    def __len__(self) -> int:
-        return len(self._shapes)
+    return TrainingState.from_json(
+        stored, *(LazyTensors(shapes, partial(from_leader, each)) for each in tensors)
+    )

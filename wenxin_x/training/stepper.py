@@ -2,39 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing, nullcontext
 from functools import partial
-from typing import NamedTuple, Protocol, SupportsFloat
-
-import numpy as np
+from typing import NamedTuple, SupportsFloat
 
 from wenxin_x.errors import TrainingError
-from wenxin_x.networks.base import Network
-from wenxin_x.networks.batch import Batch, Indices
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.primitives import Tensor
+from wenxin_x.networks import Batch, Network, Ops, Tensor
 from wenxin_x.runtime.backend import Session
 from wenxin_x.runtime.memory import memory_advice
 from wenxin_x.runtime.team import ALONE, Team
 from wenxin_x.training.batches import RowSource, Work, prepared, share_of_batch
 from wenxin_x.training.checkpoints import Position
+from wenxin_x.training.schedule import Schedule
 
 _STEPS_AHEAD = 16  # that an asynchronous device is given before its losses are read
-
-
-class Plan(Protocol):
-    """Steps count from 1. Each method is a function of its arguments, and the same in every worker."""
-
-    @property
-    def steps(self) -> int: ...
-
-    def rows(self, step: int) -> Indices:
-        """Return the global batch."""
-
-    def learning_rate(self, step: int) -> float: ...
-
-    def dropout(self, step: int, part: int) -> np.random.Generator: ...
 
 
 class Stepped(NamedTuple):
@@ -55,23 +37,23 @@ class Stepper:
         self,
         source: RowSource,
         network: Network,
-        plan: Plan,
+        schedule: Schedule,
         session: Session,
         *,
         team: Team = ALONE,
         accumulate: int = 1,
         examples_per_row: float = 1.0,
     ) -> None:
-        self.network, self.plan, self.session, self.team = network, plan, session, team
+        self.network, self.schedule, self.session, self.team = network, schedule, session, team
         self._source, self._accumulate, self._examples_per_row = source, accumulate, examples_per_row
 
-    def steps(self, position: Position, pauses: Callable[[int], bool]) -> Iterator[Stepped]:
+    def steps(self, position: Position, pauses: Callable[[int], bool]) -> Generator[Stepped, None, None]:
         """Take the steps after `position`, advancing it, and yield each in every worker.
 
         An asynchronous device runs several steps before they are yielded, but never past the last step
         or one for which `pauses` is true.
         """
-        steps, asynchronous = range(position.step + 1, self.plan.steps + 1), self.session.asynchronous
+        steps, asynchronous = range(position.step + 1, self.schedule.steps + 1), self.session.asynchronous
         unread: list[list[SupportsFloat]] = []
         coming = prepared(self._work, steps, ahead=asynchronous)
         with closing(coming), memory_advice("in a training step", self._ways_to_save_memory()):
@@ -84,11 +66,13 @@ class Stepper:
                 position.seconds += time.perf_counter() - started
                 for number, loss in enumerate(losses, step - len(losses) + 1):
                     self._require_finite(number, loss)
-                    yield Stepped(number, loss, self.plan.learning_rate(number), latest=number == step)
+                    yield Stepped(number, loss, self.schedule.learning_rate(number), latest=number == step)
                 unread, started = [], time.perf_counter()
 
     def _work(self, step: int) -> Work:
-        return share_of_batch(self._source, self.plan.rows(step), self.network, self.team, self._accumulate)
+        return share_of_batch(
+            self._source, self.schedule.rows(step), self.network, self.team, self._accumulate
+        )
 
     def _ways_to_save_memory(self) -> str:
         return (
@@ -113,13 +97,15 @@ class Stepper:
             loss = partial(share_of_loss, self.network, batch, work.weight)
             with self.session.accumulating() if part < len(work.parts) - 1 else nullcontext():
                 shares.append(self._backward(step, part, batch, loss))
-        self._update(step, self.plan.learning_rate(step))
+        self._update(step, self.schedule.learning_rate(step))
         position.step = step
         position.examples += work.rows * self._examples_per_row
         return shares
 
     def _backward(self, step: int, part: int, batch: Batch, loss: Callable[[Ops], Tensor]) -> SupportsFloat:
-        return self.session.backward(loss, self.plan.dropout(step, part * self.team.size + self.team.rank))
+        return self.session.backward(
+            loss, self.schedule.dropout(step, part * self.team.size + self.team.rank)
+        )
 
     def _update(self, step: int, rate: float) -> None:
         self.session.update(rate)

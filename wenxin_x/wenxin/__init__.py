@@ -16,7 +16,7 @@ from wenxin_x.wenxin.prediction import predict
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import register
 from wenxin_x.wenxin.tokenizers import Tokenizer
-from wenxin_x.wenxin.training import train
+from wenxin_x.wenxin.training import train, upgrade_model
 
 __all__ = [
     "BasicDataSetReader",
@@ -33,4 +33,5 @@ __all__ = [
     "predict",
     "register",
     "train",
+    "upgrade_model",
 ]

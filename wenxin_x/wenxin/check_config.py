@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import cast, get_args
+from typing import Any, cast, get_args
 
 from wenxin_x._support.checks import check_range, check_whole_numbers
 from wenxin_x._support.suggest import unknown_name
@@ -16,7 +16,6 @@ from wenxin_x.wenxin.design import Design
 from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import find
-from wenxin_x.wenxin.schedule import BatchOrder, Schedule
 from wenxin_x.wenxin.schema import InferenceConfig, ModelConfig, Optimization, TrainerConfig
 
 TRAIN_CONFIG = "dataset_reader.train_reader.config"
@@ -57,6 +56,8 @@ class Overrides:
     recompute: bool = False
     workers: int | None = None
     shard: bool = False
+    resume: bool = False
+    tensorboard: bool = False
 
     def __post_init__(self) -> None:
         counts = "epochs", "max_steps", "batch_size", "accumulate", "eval_every", "save_every", "workers"
@@ -73,6 +74,7 @@ class CheckedConfig:
     options: Overrides
     notes: ConfigNotes
     readers: Mapping[str, BasicDataSetReader]  # train_reader, then those that are evaluated
+    sections: Mapping[str, Any]  # the same readers as the config wrote them, by split
     design: Design
     model: ModelConfig
     trainer: TrainerConfig
@@ -96,23 +98,6 @@ class CheckedConfig:
             why = "only fp16 scales its loss"
             self.notes.ignore("model.optimization", self.model.optimization, SCALING_KEYS, why)
         return cast(Precision, precision)
-
-    def schedule(self, workers: int) -> Schedule:
-        reader, options, optimization = self.readers["train_reader"], self.options, self.model.optimization
-        file_rows, epochs = reader.stored.tally.file_rows, options.epochs or reader.config.epoch
-        # Workers that all read the same batch take the step that one would.
-        size = options.batch_size or reader.config.batch_size * (
-            workers if reader.config.need_data_distribute else 1
-        )
-        order = BatchOrder(file_rows, size, shuffle=reader.config.shuffle, seed=self.seed)
-        decay_steps = options.max_steps or max(epochs * sum(file_rows) // size, 1)
-        return Schedule(
-            order=order,
-            steps=options.max_steps or epochs * order.per_epoch,
-            peak_rate=options.learning_rate or optimization.learning_rate,
-            decay_steps=decay_steps if self.design.ernie and optimization.use_lr_decay else None,
-            warmup_steps=optimization.warmup_steps or int(decay_steps * optimization.warmup_proportion),
-        )
 
 
 def check_config(source: ConfigSource, options: Overrides) -> CheckedConfig:
@@ -164,6 +149,7 @@ def check_config(source: ConfigSource, options: Overrides) -> CheckedConfig:
         options=options,
         notes=notes,
         readers=readers,
+        sections={name.removesuffix("_reader"): raw["dataset_reader"][name] for name in readers},
         design=design,
         model=model,
         trainer=trainer,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from wenxin_x.architectures.bert.network import TransformerConfig
 from wenxin_x.data.tokenizers.base import digest_of
-from wenxin_x.networks.config import TransformerConfig
 from wenxin_x.wenxin.check_readers import ignore_field
 from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.constants import EmbeddingType
@@ -170,7 +170,7 @@ def _head(
     outputs = own or (config.num_labels if alone else None) or listed or config.num_labels or 2
     if kind == "text":
         outputs = max(listed or outputs, END_ID + 1)
-    named = vocabulary.tokens if vocabulary and field.role in ("tags", "target") else {}
+    named = vocabulary.tokens if vocabulary else {}
     names = [named.get(index, str(index)) for index in range(outputs)] if named or kind == "text" else []
     return HeadDesign(field=field.config.name, kind=kind, outputs=outputs, names=names)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -9,18 +10,22 @@ import numpy as np
 
 from datasets_cache import Ragged
 from wenxin_x._support.files import read_json, write_json
+from wenxin_x.architectures.base import Architecture, ArchitectureConfig
+from wenxin_x.architectures.bert import Bert
+from wenxin_x.architectures.bert.network import TransformerConfig
 from wenxin_x.data.encoders.arrays import cut, never_empty
 from wenxin_x.data.rows import Rows
 from wenxin_x.errors import ConfigError, DataError
-from wenxin_x.model_io.fit import longest_row
-from wenxin_x.networks.batch import Indices, Layout
-from wenxin_x.networks.config import TransformerConfig
+from wenxin_x.networks import Indices, Layout
 from wenxin_x.wenxin.constants import InstanceName
 from wenxin_x.wenxin.fields import IDS, SEGMENTS
 from wenxin_x.wenxin.readers import column_name
 
 FORMAT_VERSION = 1
 DESIGN_FILE = "wenxin_x.json"
+
+PADDED_LENGTH = "padded_length"
+NAME = "wenxin.config"  # of the family and the architecture
 TEXT_COLUMNS = ("input_ids", "pair_ids", "negative_ids")
 
 HeadKind: TypeAlias = Literal["label", "labels", "tags", "crf", "ranking", "text"]
@@ -31,11 +36,15 @@ class HeadDesign:
     field: str
     kind: HeadKind
     outputs: int
-    names: Sequence[str] = ()  # of tags or target tokens, by id
+    names: Sequence[str] = ()  # by id, where the field has a vocabulary
 
     @property
     def column(self) -> str:
         return "target_ids" if self.kind == "text" else column_name(self.field)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self.names or map(str, range(self.outputs)))
 
     @property
     def by_token(self) -> bool:
@@ -43,31 +52,35 @@ class HeadDesign:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class Design(ArchitectureConfig):
+    kind: str = NAME
     type: str
     settings: dict[str, Any]  # the keys that the model's class declares
     texts: list[str]  # the fields that it reads to predict
     heads: list[HeadDesign]
-    vocab_size: int
     pad_id: int
     specials: int  # tokens that the reader adds to a text; 3 for a joined pair
     vocabularies: dict[str, str]  # a digest for each text
     ernie: TransformerConfig | None = None
     pooler: bool = True
-    dropout: float = 0.1
     frozen: Sequence[str] = ()
 
     def save(self, folder: Path) -> None:
-        write_json(folder / DESIGN_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
+        stored = {name: value for name, value in asdict(self).items() if name != "kind"}
+        write_json(folder / DESIGN_FILE, {"format_version": FORMAT_VERSION, **stored})
+
+    @classmethod
+    def restore(cls, *, heads: Sequence[Any], ernie: Any, **stored: Any) -> "Design":
+        return cls(
+            heads=[HeadDesign(**head) for head in heads], ernie=ernie and TransformerConfig(**ernie), **stored
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "Design":
         stored = read_json(folder / DESIGN_FILE, newest_version=FORMAT_VERSION)
         del stored["format_version"]
         try:
-            stored["heads"] = [HeadDesign(**head) for head in stored["heads"]]
-            stored["ernie"] = stored["ernie"] and TransformerConfig(**stored["ernie"])
-            return cls(**stored)
+            return cls.restore(**stored)
         except (KeyError, TypeError) as error:
             raise ConfigError(
                 f"{folder / DESIGN_FILE}: cannot be read ({error!r}).\nFix: restore the file from a copy."
@@ -108,7 +121,7 @@ class Design:
                 f"the text has an id outside the model's embedding of {self.vocab_size:,} rows",
                 "use the model's own vocabulary, or train with a larger vocab_size",
             )
-            if self.ernie and (limit := longest_row(self.ernie)):
+            if limit := ConfigArchitecture().longest_row(self):
                 too_long = np.flatnonzero(ids.lengths > limit)
                 yield too_long, f"ERNIE has positions for only {limit} tokens", f"set max_seq_len to {limit}"
         for head in (each for each in self.heads if each.column in rows):
@@ -123,6 +136,19 @@ class Design:
                     f"field {head.field} does not have one tag for each token",
                     "give it the text's max_seq_len and truncation_type",
                 )
+
+
+class ConfigArchitecture(Architecture):
+    """Every network that a config can name. It serves only the family of such configs."""
+
+    config = Design.restore
+    serves = ()
+
+    def longest_row(self, config: Design) -> int | None:
+        return Bert().longest_row(config.ernie) if config.ernie else None
+
+    def segments(self, config: Design) -> int:
+        return config.ernie.segments if config.ernie else 0
 
 
 def _outside(ids: Ragged, size: int) -> Indices:

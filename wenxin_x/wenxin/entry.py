@@ -1,9 +1,9 @@
 """A reader's rows in the cache. Padding, order and batch size are read-time choices, as for any data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from wenxin_x.data.rows import Rows
 from wenxin_x.data.split_info import WENXIN_ENTRY
 from wenxin_x.data.tokenizers.base import digest_of
 from wenxin_x.errors import DataError
-from wenxin_x.networks.batch import Indices
+from wenxin_x.networks import Indices
 from wenxin_x.wenxin.fields import FieldReader
 from wenxin_x.wenxin.readers import BasicDataSetReader, Row, Tally
 from wenxin_x.wenxin.registry import is_built_in
@@ -25,10 +25,10 @@ _STORED_KEYS = {"data_type", "need_convert", "max_seq_len", "truncation_type", "
 
 
 class StoredRows:
-    def __init__(self, entry: Entry, hit: bool, files: list[Path]) -> None:
+    def __init__(self, entry: Entry, hit: bool, files: Sequence[object]) -> None:
         metadata: dict[str, Any] = entry.metadata
         self.key, self.hit, self.tally = entry.key, hit, Tally(**metadata["tally"])
-        self._files, self._rows = files, entry.table("rows")
+        self.files, self._rows = files, entry.table("rows")
         self._places, self._cells = entry.table("places"), entry.table("cells")
 
     def __len__(self) -> int:
@@ -40,9 +40,18 @@ class StoredRows:
     def examples(self, indices: Indices) -> list[Row]:
         return list(self._cells.arrow().take(indices).to_pylist())
 
-    def place(self, row: int) -> str:
-        found: Any = self._places.take(np.array([row]))
-        return f"{self._files[found['file'][0]]}:{found['line'][0]}"
+    def places(self, indices: Indices) -> list[tuple[str, int]]:
+        found: Any = self._places.take(indices)
+        return [
+            (str(self.files[file]), line)
+            for file, line in zip(found["file"], found["line"].tolist(), strict=True)
+        ]
+
+
+def open_entry(entry: Entry) -> StoredRows:
+    """Without its reader. The entry records only where its files lay."""
+    count = len(cast(Any, entry.metadata)["tally"]["file_rows"])
+    return StoredRows(entry, True, [f"{entry.origin} (file {number + 1})" for number in range(count)])
 
 
 def store_rows(reader: BasicDataSetReader) -> StoredRows:
@@ -99,11 +108,11 @@ def _class_key(component: object, settings: Mapping[str, Any]) -> list[Any]:
     kind = type(component)
     return [
         kind.__name__ if is_built_in(kind) else code_fingerprint(kind),
-        {key: file_digest(Path(value)) if _names_a_file(value) else value for key, value in settings.items()},
+        {key: file_digest(Path(value)) if names_a_file(value) else value for key, value in settings.items()},
     ]
 
 
-def _names_a_file(value: object) -> bool:
+def names_a_file(value: object) -> bool:
     try:
         return isinstance(value, str) and Path(value).is_file()
     except OSError:  # such as a text too long to be a name

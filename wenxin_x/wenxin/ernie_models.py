@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from wenxin_x.networks.batch import Layout, Tokens
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Scope, constant, glorot
-from wenxin_x.networks.primitives import Tensor
+from wenxin_x.networks import Layout, Ops, Scope, Tensor, Tokens, glorot
+from wenxin_x.networks.params import constant
 from wenxin_x.wenxin.design import HeadKind
 from wenxin_x.wenxin.fields import Role
 from wenxin_x.wenxin.model import ClassificationModel, PairwiseModel
@@ -61,7 +59,6 @@ class ErnieMatchingSiamesePointwise(ClassificationModel):
 @register
 class ErnieMatchingSiamesePairwise(PairwiseModel):
     uses_ernie = True
-    margin = 0.2
 
     def tower(self, ops: Ops, text: Tokens) -> Tensor:
         return ops.dropout(self.ernie.sentences(ops, text), self.design.dropout)

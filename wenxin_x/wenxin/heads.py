@@ -1,15 +1,12 @@
 """One head for each label field: its loss, and the output that a static model gives for it."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from wenxin_x.networks.batch import Batch, Layout
+from wenxin_x.networks import Batch, Init, Layout, Linear, Ops, Scope, Tensor
 from wenxin_x.networks.crf import Crf
-from wenxin_x.networks.layers import Linear
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Init, Scope
-from wenxin_x.networks.primitives import Tensor
 from wenxin_x.wenxin.design import HeadDesign
 from wenxin_x.wenxin.fields import Array
 from wenxin_x.wenxin.label_fields import multi_hot
@@ -48,8 +45,16 @@ class FieldHead:
         return ops.apply("sigmoid", logits) if self.design.kind == "labels" else ops.softmax(logits)
 
 
-def read_out(design: HeadDesign, ops: Ops, output: Array, layout: Layout) -> list[list[Any]]:
-    """Return each row's probabilities, or its tokens' tags. It needs only the weights, not the model."""
+def results_by_row(
+    heads: Sequence[HeadDesign], ops: Ops, outputs: Iterable[Array], layout: Layout
+) -> list[Any]:
+    """Return, for each row, every head's result. It needs only the weights, not the model."""
+    by_head = (_results(head, ops, output, layout) for head, output in zip(heads, outputs, strict=True))
+    return list(map(list, zip(*by_head, strict=True)))
+
+
+def _results(design: HeadDesign, ops: Ops, output: Array, layout: Layout) -> list[list[Any]]:
+    """Return each row's probabilities, or its tokens' tags."""
     if not design.by_token:
         return list(output.tolist())
     if design.kind == "crf":

@@ -4,16 +4,12 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from wenxin_x.networks.base import Network
-from wenxin_x.networks.batch import Batch, Tokens
-from wenxin_x.networks.layers import Embedding, Linear
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Init, Scope, glorot
-from wenxin_x.networks.primitives import Tensor
-from wenxin_x.networks.transformer import TransformerEncoder
-from wenxin_x.wenxin.design import TEXT_COLUMNS, Design, HeadKind
+from wenxin_x.architectures.bert.network import TransformerEncoder
+from wenxin_x.families.pair import RankingNetwork
+from wenxin_x.networks import Batch, Embedding, Init, Linear, Network, Ops, Scope, Tensor, Tokens, glorot
+from wenxin_x.wenxin.design import PADDED_LENGTH, Design, HeadKind
 from wenxin_x.wenxin.fields import Role
-from wenxin_x.wenxin.heads import FieldHead
+from wenxin_x.wenxin.heads import FieldHead, results_by_row
 from wenxin_x.wenxin.registry import Component
 
 
@@ -27,7 +23,7 @@ class WenxinNetwork(Component, Network):
 
     def __init__(self, design: Design) -> None:
         self.design, self.settings = design, design.settings
-        self._root = Scope()
+        self._root, self.by_token = Scope(), design.heads[0].by_token
         self._head_init: Init = glorot
         Network.__init__(self, self._root)
         if design.ernie:
@@ -49,9 +45,9 @@ class WenxinNetwork(Component, Network):
         """Return one tensor for each head, as the static model does."""
         return [logits]
 
-    def _texts(self, batch: Batch) -> list[Tokens]:
-        others = (batch.tokens(batch.rows[column]) for column in TEXT_COLUMNS[1:] if column in batch.rows)
-        return [batch.inputs, *others]
+    def row_outputs(self, ops: Ops, logits: Tensor, batch: Batch) -> list[Any]:
+        outputs = map(ops.to_numpy, self.outputs(ops, logits))
+        return results_by_row(self.design.heads, ops, outputs, batch.inputs.layout)
 
 
 class ClassificationModel(WenxinNetwork):
@@ -74,7 +70,7 @@ class ClassificationModel(WenxinNetwork):
 
     def logits(self, ops: Ops, batch: Batch) -> Tensor:
         """Return the heads' logits side by side."""
-        x = self.features(ops, self._texts(batch))
+        x = self.features(ops, batch.texts())
         return ops.concat([head.logits(ops, x) for head in self._heads], 1)
 
     def _by_head(self, ops: Ops, logits: Tensor) -> list[tuple[FieldHead, Tensor]]:
@@ -87,34 +83,21 @@ class ClassificationModel(WenxinNetwork):
 
     def loss_weight(self, batch: Batch) -> float:
         """Wenxin divides the tags' loss by the size of the padded batch."""
-        return len(batch) * (batch.inputs.layout.longest if self.design.heads[0].kind == "tags" else 1)
+        if self.design.heads[0].kind != "tags":
+            return len(batch)
+        # Evaluation regroups the rows, and each then says how long its batch would have been in Wenxin.
+        padded = batch.rows.get(PADDED_LENGTH)
+        return len(batch) * batch.inputs.layout.longest if padded is None else int(padded.sum())
 
     def outputs(self, ops: Ops, logits: Tensor) -> list[Tensor]:
         return [head.output(ops, part) for head, part in self._by_head(ops, logits)]
 
 
-class PairwiseModel(WenxinNetwork):
+class PairwiseModel(WenxinNetwork, RankingNetwork):
     """One shared tower. It trains on a text, a better match and a worse one, and predicts for two texts."""
 
     texts = 2
     learns: ClassVar[Mapping[Role, HeadKind]] = {"label": "ranking"}
-    margin: ClassVar[float]
-
-    @abstractmethod
-    def tower(self, ops: Ops, text: Tokens) -> Tensor: ...
-
-    def logits(self, ops: Ops, batch: Batch) -> Tensor:
-        """Return the first text's cosine with each other one: [rows, 1 or 2]."""
-        vectors = (self.tower(ops, text) for text in self._texts(batch))
-        first, *others = (x * ops.apply("rsqrt", ops.row_sums(x * x) + 1e-12) for x in vectors)
-        return ops.concat([ops.row_sums(first * other) for other in others], 1)
-
-    def has_loss(self, batch: Batch) -> bool:
-        return "negative_ids" in batch.rows
-
-    def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
-        better, worse = ops.split(logits, [1, 1], 1)
-        return ops.total(ops.apply("relu", worse - better + self.margin))
 
     def outputs(self, ops: Ops, logits: Tensor) -> list[Tensor]:
         """Return [1 - s, s] for s = (cosine + 1) / 2. Triples give the two 1 - s, then the two s."""

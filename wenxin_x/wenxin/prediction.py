@@ -2,21 +2,20 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from datasets_cache.publishing import published
 from wenxin_x._support.tensor_files import TensorFile
 from wenxin_x.data.arguments import check_count
-from wenxin_x.data.rows import take_rows
+from wenxin_x.data.rows import Encoded
 from wenxin_x.errors import ConfigError, WenxinXWarning
-from wenxin_x.networks.batch import Batch
-from wenxin_x.runtime.backend import open_backend
+from wenxin_x.families.base import Decoding
+from wenxin_x.inference.predictor import Predictor
+from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.model_io.load import start_trained
 from wenxin_x.wenxin.check_config import choose_device
 from wenxin_x.wenxin.check_model import vocabulary_digest
 from wenxin_x.wenxin.check_readers import (
@@ -28,12 +27,13 @@ from wenxin_x.wenxin.check_readers import (
 )
 from wenxin_x.wenxin.config_notes import OVERRIDDEN, ConfigNotes
 from wenxin_x.wenxin.design import DESIGN_FILE, Design, HeadDesign
-from wenxin_x.wenxin.model import WenxinNetwork
+from wenxin_x.wenxin.job import network_config
 from wenxin_x.wenxin.output import INFERENCE_STEP, WEIGHTS_FILE
+from wenxin_x.wenxin.preprocessing import ReaderTokenizer
 from wenxin_x.wenxin.readers import BasicDataSetReader, ReaderChunk, Tally
-from wenxin_x.wenxin.registry import find, load_plugins
-from wenxin_x.wenxin.running import BatchResults, run_batch
+from wenxin_x.wenxin.registry import load_plugins
 from wenxin_x.wenxin.schema import DecodingConfig, InferenceConfig
+from wenxin_x.wenxin.splits import as_example, model_rows
 from wenxin_x.wenxin.static_model import has_static_model, open_static_model
 
 _READER = "predict_reader"
@@ -86,7 +86,24 @@ def predict(
     _list_idle_keys(notes, raw, reader, section, design, static=static)
     notes.log_ignored()
 
-    run = _open_model(folder, design, backend, device or "cpu", section.thread_num if static else None)
+    readers = ReaderTokenizer(design, {"predict": raw["dataset_reader"][_READER]}, encoding)
+    open_graphs = (
+        (lambda where: open_static_model(folder, design, device=where, threads=section.thread_num))
+        if static
+        else None
+    )
+    saved = SavedModel(
+        network=network_config(design),
+        task=readers.task(),
+        preprocessor=readers.preprocessor(),
+        weights=TensorFile(folder / WEIGHTS_FILE),
+        open_graphs=open_graphs,
+    )
+    network, session = start_trained(saved, backend, device or "cpu")
+    decoding = Decoding(batch_size=batch_size or reader.config.batch_size)
+    predictor = Predictor(
+        network=network, session=session, preprocessor=saved.preprocessor, decoding=decoding
+    )
     tally = Tally()
     path.parent.mkdir(parents=True, exist_ok=True)
     with (
@@ -94,8 +111,7 @@ def predict(
         partial_file.open("w", encoding="utf-8", newline="\n") as file,
     ):
         for chunk in reader.chunks(tally):
-            results = _results(run, design, reader, chunk, batch_size or reader.config.batch_size)
-            file.writelines(_lines(design, reader, chunk, results, trim=section.is_ernie))
+            file.writelines(_lines(predictor, design, reader, chunk, trim=section.is_ernie))
     reader.report(tally)
     return {
         "examples": sum(tally.file_rows),
@@ -152,11 +168,6 @@ def _fit(notes: ConfigNotes, raw: Mapping[str, Any], reader: BasicDataSetReader,
     return design
 
 
-def _echoed(design: Design, reader: BasicDataSetReader) -> list[str]:
-    """Return the texts that the model reads; a joined pair is two."""
-    return reader.texts if design.specials == 3 else design.texts
-
-
 def _list_idle_keys(
     notes: ConfigNotes,
     raw: Mapping[str, Any],
@@ -183,56 +194,35 @@ def _list_idle_keys(
         notes.ignore("inference", section, ["thread_num"], "only a static model on Paddle reads it")
     ignore_padding(notes, _READER, reader, design.pad_id)
     for field in reader.fields:
-        if field not in _echoed(design, reader):
+        if field not in _texts(design, reader):
             ignore_field(notes, _READER, reader, field)
 
 
-def _open_model(
-    folder: Path, design: Design, backend: str, device: str, threads: int | None
-) -> Callable[[Batch], BatchResults]:
-    """`threads` is None where the weights run in place of the static model."""
-    weights = TensorFile(folder / WEIGHTS_FILE)
-    if threads:
-        return open_static_model(folder, design, weights, device=device, threads=threads)
-    model: WenxinNetwork = find(WenxinNetwork.kind, design.type)(design)
-    session = open_backend(backend, device).session(model.params, weights)
-    return lambda batch: session.run(partial(run_batch, model, batch, with_loss=False))[0]
-
-
-def _results(
-    run: Callable[[Batch], BatchResults],
-    design: Design,
-    reader: BasicDataSetReader,
-    chunk: ReaderChunk,
-    size: int,
-) -> list[tuple[list[Any], ...]]:
-    """Return each row's result from every head. Rows of like length run together, to save padding."""
-    texts = {
-        name: column for name, column in chunk.columns.items() if name.rpartition("#")[0] in design.texts
-    }
-    rows = design.rows(texts, design.texts)
-    design.check(rows, lambda row: f"{reader.files[chunk.file]}:{chunk.lines[row]}")
-    order = np.argsort(rows["input_ids"].lengths, kind="stable")
-    results: dict[int, tuple[list[Any], ...]] = {}
-    for indices in np.split(order, range(size, len(order), size)):
-        by_row = zip(*run(Batch(take_rows(rows, indices))), strict=True)
-        results |= dict(zip(indices.tolist(), by_row, strict=True))
-    return [results[row] for row in range(len(order))]
+def _texts(design: Design, reader: BasicDataSetReader) -> list[str]:
+    """Return the texts that the model reads; a joined pair is two."""
+    return reader.texts if design.specials == 3 else design.texts
 
 
 def _lines(
-    design: Design,
-    reader: BasicDataSetReader,
-    chunk: ReaderChunk,
-    results: list[tuple[list[Any], ...]],
-    *,
-    trim: bool,
+    predictor: Predictor, design: Design, reader: BasicDataSetReader, chunk: ReaderChunk, *, trim: bool
 ) -> Iterator[str]:
     def cell(head: HeadDesign, result: list[Any]) -> str:
         if head.kind == "text":
             return "\t".join(head.names[index] for index in result)
         return str(result[1:-1] if head.by_token and trim else result)
 
-    echoed = [] if design.heads[0].kind == "text" else _echoed(design, reader)
-    for example, by_head in zip(chunk.examples, results, strict=True):
-        yield "\t".join([*(example[text] for text in echoed), *map(cell, design.heads, by_head)]) + "\n"
+    file, texts = str(reader.files[chunk.file]), _texts(design, reader)
+    columns = {name: column for name, column in chunk.columns.items() if name.rpartition("#")[0] in texts}
+    rows = model_rows(design, columns, design.texts)
+    design.check(rows, lambda row: f"{file}:{chunk.lines[row]}")
+    examples = [
+        as_example(cells, texts, file, line) for cells, line in zip(chunk.examples, chunk.lines, strict=True)
+    ]
+    echoed = [] if design.heads[0].kind == "text" else texts
+    for cells, prediction in zip(
+        chunk.examples, predictor.run(Encoded(examples, rows)).predictions, strict=True
+    ):
+        yield (
+            "\t".join([*(cells[text] for text in echoed), *map(cell, design.heads, prediction["outputs"])])
+            + "\n"
+        )

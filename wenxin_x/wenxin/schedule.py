@@ -1,13 +1,12 @@
 """Wenxin's order of batches and its learning rate. Both are functions of the seed and the step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from wenxin_x.networks.batch import Indices
-
-_ORDER, _DROPOUT = 0, 1  # separate random streams
+from wenxin_x.networks import Indices
+from wenxin_x.training.schedule import ORDER_STREAM, Schedule
+from wenxin_x.training.settings import TrainSettings
 
 
 class BatchOrder:
@@ -27,33 +26,25 @@ class BatchOrder:
         if self._current is None or self._current[0] != (epoch, file):
             order = np.arange(self._row_edges[file], self._row_edges[file + 1])
             if self._shuffle:
-                np.random.default_rng([self.seed, _ORDER, epoch, file]).shuffle(order)
+                np.random.default_rng([self.seed, ORDER_STREAM, epoch, file]).shuffle(order)
             self._current = (epoch, file), order
         first = (batch - self._batch_edges[file]) * self.batch_size
         return self._current[1][first : first + self.batch_size]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Schedule:
-    """The plan that the training loop follows. Steps count from 1."""
-
-    order: BatchOrder
-    steps: int
-    peak_rate: float
-    decay_steps: int | None = None  # None keeps the rate constant
-    warmup_steps: int = 0
+class ConfigSchedule(Schedule):
+    def __init__(self, settings: TrainSettings, order: BatchOrder, decay: tuple[int, int] | None) -> None:
+        """`decay` is the steps of the warm-up and of the whole decay; None keeps the rate constant."""
+        super().__init__(settings, order.per_epoch * order.batch_size)
+        self._order, self._decay = order, decay
 
     def rows(self, step: int) -> Indices:
-        return self.order.rows(step - 1)
+        return self._order.rows(step - 1)
 
     def learning_rate(self, step: int) -> float:
         """The decay starts at step 0 and not at the warm-up's end, so the rate drops where they join."""
-        done = step - 1
-        if self.decay_steps is None:
-            return self.peak_rate
-        if done < self.warmup_steps:
-            return self.peak_rate * done / self.warmup_steps
-        return self.peak_rate * max(1 - done / self.decay_steps, 0.0)
-
-    def dropout(self, step: int, part: int) -> np.random.Generator:
-        return np.random.default_rng([self.order.seed, _DROPOUT, step, part])
+        done, peak = step - 1, self._settings.learning_rate
+        if self._decay is None:
+            return peak
+        rising, falling = self._decay
+        return peak * done / rising if done < rising else peak * max(1 - done / falling, 0.0)

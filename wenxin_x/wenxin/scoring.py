@@ -1,22 +1,59 @@
 """Wenxin's metrics, under its names."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.metrics._statistics import Overlap, mean, ratio
-from wenxin_x.metrics.entities import TagScheme
-from wenxin_x.metrics.scorers import make_scorer
+from wenxin_x.families.scoring import make_scorer
+from wenxin_x.families.statistics import Overlap, mean, ratio
+from wenxin_x.families.tagging.schemes import TagScheme
 from wenxin_x.wenxin.design import HeadDesign
 
 Results: TypeAlias = Sequence[Sequence[Any]]  # by row: ids, or probabilities
 
 
-def score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, float]:
+_METRICS = {
+    "label": ("acc", "precision"),
+    "labels": ("macro-prec", "macro-recall", "macro-f1"),
+    **dict.fromkeys(("tags", "crf"), ("precision", "recall", "f1")),
+    "ranking": ("auc", "pn"),
+    "text": ("bleu",),
+}
+
+
+def metric_names(heads: Sequence[HeadDesign]) -> tuple[str, ...]:
+    """With several heads, each metric's name starts with its field's."""
+    return tuple(f"{head.field}/" * (len(heads) > 1) + name for head in heads for name in _METRICS[head.kind])
+
+
+class ConfigScorer:
+    def __init__(self, task: TaskInfo) -> None:
+        self._heads = [HeadDesign(**head) for head in task.details["heads"]]
+        self._gold: list[Any] = []
+        self._predicted: list[Any] = []
+
+    def add(self, example: Example, prediction: Mapping[str, Any]) -> None:
+        self._gold += [cast(Any, example.target).ids] if example.target else []
+        self._predicted.append(prediction["outputs"])
+
+    def result(self) -> dict[str, float]:
+        return {
+            f"{head.field}/" * (len(self._heads) > 1) + name: float(value)
+            for number, head in enumerate(self._heads)
+            for name, value in _score(
+                head, *([row[number] for row in rows] for rows in (self._gold, self._predicted))
+            ).items()
+        }
+
+    def notes(self) -> list[str]:
+        return ["The metrics are Wenxin's, under its names."]
+
+
+def _score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, float]:
     """`gold` is empty for triples, which need no label."""
     if head.kind == "ranking" and not gold:
         right = sum(better > worse for *_, better, worse in predicted)

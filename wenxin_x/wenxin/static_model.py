@@ -1,23 +1,19 @@
 """A model as Paddle Inference files, with Wenxin's input names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from wenxin_x.graphs.generation import GraphGenerator, trace_generator
-from wenxin_x.graphs.host import HostOps
 from wenxin_x.graphs.paddle_files import open_static, save_static
-from wenxin_x.graphs.tracing import Feed, Graph, trace
-from wenxin_x.networks.batch import Batch
-from wenxin_x.networks.generator import Generator
-from wenxin_x.networks.params import Weights
+from wenxin_x.graphs.tracing import Feed, Graph, Runner, trace
+from wenxin_x.networks import Batch, Generator, Network, Ops, Scope, Weights
 from wenxin_x.wenxin.constants import InstanceName
 from wenxin_x.wenxin.design import Design, HeadDesign
-from wenxin_x.wenxin.heads import read_out
+from wenxin_x.wenxin.heads import results_by_row
 from wenxin_x.wenxin.label_fields import START_ID
 from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.readers import column_name
-from wenxin_x.wenxin.running import BatchResults, generate
 
 _MODEL, _DECODER = "wenxin", "wenxin_decoder"
 
@@ -56,22 +52,28 @@ def has_static_model(folder: Path) -> bool:
     return (folder / f"{_MODEL}.pdmodel").is_file()
 
 
-def open_static_model(
-    folder: Path, design: Design, weights: Mapping[str, Weights], *, device: str, threads: int
-) -> Callable[[Batch], BatchResults]:
-    """A CRF's decoding and a generator's search run on the host, so only they read `weights`."""
-    feed, host = _feed(design), HostOps(weights)
+class _StaticModel(Network):
+    def __init__(self, design: Design, run: Runner) -> None:
+        super().__init__(Scope())
+        self._design, self._run = design, run
+
+    def logits(self, ops: Ops, batch: Batch) -> Any:
+        return self._run(_feed(self._design).arrays(batch.rows))
+
+    def loss(self, ops: Ops, logits: Any, batch: Batch) -> Any:
+        raise NotImplementedError("a static model gives probabilities, and is used only to predict")
+
+    def row_outputs(self, ops: Ops, logits: Any, batch: Batch) -> list[Any]:
+        heads, layout = self._design.heads, batch.inputs.layout
+        outputs = (logits[_output_name(head)][layout.real if head.by_token else ...] for head in heads)
+        return results_by_row(heads, ops, outputs, layout)
+
+
+def open_static_model(folder: Path, design: Design, *, device: str, threads: int) -> Network:
+    """Return a network for `HostOps`, where a CRF's decoding and a generator's search run."""
     run = open_static(folder / _MODEL, device=device, threads=threads)
-    if design.heads[0].kind == "text":
-        decoder = open_static(folder / _DECODER, device=device, threads=threads)
-        generator = GraphGenerator(START_ID, feed, run, decoder)
-        return lambda batch: generate(host, generator, batch, design.settings)
-
-    def results(batch: Batch) -> BatchResults:
-        outputs, layout = run(feed.arrays(batch.rows)), batch.inputs.layout
-        named = ((head, outputs[_output_name(head)]) for head in design.heads)
-        return [
-            read_out(head, host, each[layout.real] if head.by_token else each, layout) for head, each in named
-        ]
-
-    return results
+    if design.heads[0].kind != "text":
+        return _StaticModel(design, run)
+    return GraphGenerator(
+        START_ID, _feed(design), run, open_static(folder / _DECODER, device=device, threads=threads)
+    )

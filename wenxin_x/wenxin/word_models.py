@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from wenxin_x.networks.batch import Tokens
-from wenxin_x.networks.config import ScratchConfig
-from wenxin_x.networks.ops import Ops
-from wenxin_x.networks.params import Scope
-from wenxin_x.networks.primitives import Tensor
-from wenxin_x.networks.seq2seq import LstmSeq2Seq
+from wenxin_x.architectures.scratch import ScratchConfig
+from wenxin_x.architectures.seq2seq import LstmSeq2Seq
+from wenxin_x.networks import Ops, Scope, Tensor, Tokens
 from wenxin_x.wenxin.design import Design, HeadKind
 from wenxin_x.wenxin.fields import Role
 from wenxin_x.wenxin.label_fields import START_ID

@@ -7,9 +7,7 @@ import numpy as np
 import paddle
 
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks.batch import Indices, Layout
-from wenxin_x.networks.ops import Memory
-from wenxin_x.networks.primitives import Function
+from wenxin_x.networks import Function, Indices, Layout, Memory
 from wenxin_x.runtime.kernels import activations, norms
 from wenxin_x_paddle.cpu import libraries, products
 from wenxin_x_paddle.cpu.attention import Rows, attention, extended

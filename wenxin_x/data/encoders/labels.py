@@ -12,8 +12,6 @@ from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import Column
 from wenxin_x.errors import DataError
 
-ONE_LABEL = ("classification", "pair")
-MANY_LABELS = ("multilabel", "tagging")
 LABELS_SHOWN = 12
 
 

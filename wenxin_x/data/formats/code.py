@@ -26,7 +26,7 @@ def method_code(owner: object, method: str) -> dict[str, object]:
     waiting = [method]
     for name in waiting:
         member = inspect.getattr_static(owner, name)  # evaluating a property might build the data set
-        code[name] = member
+        code[name] = member = getattr(owner, name) if getattr(member, "is_constant", False) else member
         for used in _code_names(getattr(member, "fget", getattr(member, "__func__", member))):
             is_member = inspect.getattr_static(owner, used, None) is not None
             if is_member and used not in waiting and not used.startswith("__"):

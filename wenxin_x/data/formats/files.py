@@ -1,6 +1,5 @@
 """Chooses the reader for a file, and joins it to the family's way of making examples."""
 
-import re
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
@@ -8,17 +7,14 @@ from pathlib import Path
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.delimited import delimited_rows, looks_like_table
 from wenxin_x.data.formats.objects import mindrecord_records, parquet_records
-from wenxin_x.data.formats.options import Notes, ReadOptions, Rows
-from wenxin_x.data.formats.questions import question_examples, squad_rows
-from wenxin_x.data.formats.records import document_prefix, json_records, record_rows
-from wenxin_x.data.formats.tagged import conll_examples, looks_like_columns, tagged_examples
+from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
+from wenxin_x.data.formats.records import json_records, record_rows
 from wenxin_x.data.formats.text import format_suffix, read_blocks, read_lines
 from wenxin_x.data.formats.values import table_examples
 from wenxin_x.errors import DataError
 
-FORMATS = ("tsv", "csv", "json", "parquet", "mindrecord", "conll", "conllu", "lines")
+FORMATS = ("tsv", "csv", "json", "parquet", "mindrecord", "lines")  # a family may add its own
 
-_PARAGRAPHS = re.compile(r'"paragraphs"\s*:\s*\[\s*[{\]]')
 _BY_SUFFIX = {
     ".csv": "csv",
     ".json": "json",
@@ -26,13 +22,6 @@ _BY_SUFFIX = {
     ".ndjson": "json",
     ".parquet": "parquet",
     ".mindrecord": "mindrecord",
-}
-_TAGGING_BY_SUFFIX = {
-    ".conllu": "conllu",
-    ".conll": "conll",
-    ".bmes": "conll",
-    ".bio": "conll",
-    ".iob": "conll",
 }
 _NOT_TEXT = {
     **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), ("a spreadsheet", "save it as CSV UTF-8")),
@@ -52,43 +41,28 @@ def find_format(path: Path, options: ReadOptions) -> str:
         return _BY_SUFFIX[suffix]
     if suffix != ".tsv" and next(read_blocks(path, options.encoding), "").lstrip().startswith('{"'):
         return "json"
-    if options.family == "tagging":
-        if suffix in _TAGGING_BY_SUFFIX:
-            return _TAGGING_BY_SUFFIX[suffix]
-        if looks_like_columns(path, options):
-            return "conll"
+    if own := options.rules.find_format(path, options):
+        return own
     asked_for_columns = options.purpose == "predict" and options.columns
     if options.needs_labels or options.needs_pair or asked_for_columns or looks_like_table(path, options):
         return "tsv"
     return "lines"
 
 
-def file_examples(path: Path, options: ReadOptions, notes: Notes) -> Iterator[Example | Rejected]:
-    file, kind = str(path), find_format(path, options)
-    if kind in ("conll", "conllu"):
-        return conll_examples(path, options, notes, conllu=kind == "conllu")
+def file_examples(path: Path, options: ReadOptions, notes: Notes) -> Items:
+    file, kind, rules = str(path), find_format(path, options), options.rules
+    if (own := rules.read_file(path, kind, options, notes)) is not None:
+        return own
     if kind in ("tsv", "csv"):
-        return row_examples(delimited_rows(path, options, notes), options, file, notes, decoded=True)
+        return rules.read_rows(delimited_rows(path, options, notes), options, file, notes, decoded=True)
     if kind == "lines":
         rows = _plain_rows(path, options)
-    elif kind == "json" and (articles := _squad_prefix(path, options)) is not None:
-        rows = squad_rows(path, options, articles)
     elif kind == "json":
         rows = record_rows(json_records(path, options), options, file)
     else:
         records = parquet_records(path) if kind == "parquet" else mindrecord_records(path)
         rows = record_rows(enumerate(records, 1), options, file)
-    return row_examples(rows, options, file, notes)
-
-
-def row_examples(
-    rows: Rows, options: ReadOptions, file: str, notes: Notes, *, decoded: bool = False
-) -> Iterator[Example | Rejected]:
-    if options.family == "tagging":
-        return tagged_examples(rows, options, file, notes)
-    if options.family == "reading":
-        return question_examples(rows, options, file, notes)
-    return table_examples(rows, options, file, decoded=decoded)
+    return rules.read_rows(rows, options, file, notes)
 
 
 def parallel_examples(source: Path, target: Path, options: ReadOptions) -> Iterator[Example | Rejected]:
@@ -114,10 +88,3 @@ def _plain_rows(path: Path, options: ReadOptions) -> Rows:
     for line, text in enumerate(read_lines(path, options.encoding), 1):
         if text or options.purpose == "predict":
             yield line, (text, None, None, None, None, None)
-
-
-def _squad_prefix(path: Path, options: ReadOptions) -> str | None:
-    """Where the articles are, if the file is nested as SQuAD is."""
-    if options.family != "reading" or not _PARAGRAPHS.search(next(read_blocks(path, options.encoding), "")):
-        return None
-    return document_prefix(path, options) or ""

@@ -102,9 +102,9 @@ def _headerless_shape(head: Head, options: ReadOptions, file: str) -> Shape:
         described = ", ".join(f"{role} in column {position + 1}" for role, position in positions.items())
         logger.info("%s has no header; reading %s.", file, described)
 
-    if options.header is None and "label" in positions and options.family != "generation":
+    if options.header is None and "label" in positions and not options.rules.writes_text:
         labels = [cells[positions["label"]] for cells in rows]
-        if _first_stands_out(labels, by_rarity=not numbered and options.family != "tagging"):
+        if _first_stands_out(labels, by_rarity=not numbered and options.rules.targets_repeat):
             if numbered:
                 return Shape(rows[0][:width], positions, next(n for n, cells in head if cells is rows[0]))
             hint = f" It may be a header or a title, as {shown(labels[0])} is unlike the labels below it."
@@ -122,20 +122,20 @@ def _with_remaining_column(options: ReadOptions, width: int) -> ReadOptions:
 
 def _usual_order(rows: list[list[str]], width: int, options: ReadOptions, place: str) -> dict[str, int]:
     """Texts in order, with the label before or after them."""
-    pair = options.needs_pair or (options.family == "regression" and width == 3)
-    if options.purpose == "predict" and options.family == "regression" and width == 2:
+    pair = options.needs_pair or (2 in options.rules.texts and width == 3)
+    if options.purpose == "predict" and not pair and 2 in options.rules.texts and width == 2:
         pair = not any(_numeric([cells[column] for cells in rows]) for column in (0, 1))
     texts = ["text", "text_pair"] if pair else ["text"]
     if width == len(texts) and not options.needs_labels:
         return {role: position for position, role in enumerate(texts)}
-    if width != len(texts) + 1 or (options.family == "reading" and options.needs_labels):
+    if width != len(texts) + 1 or (options.rules.needs_header and options.needs_labels):
         raise _unknown_columns(rows[0], place)
 
     first, last = ([cells[column] for cells in rows] for column in (0, width - 1))
     order = [*texts, "label"]
-    if options.family not in ("generation", "tagging") and _label_likeness(first) > _label_likeness(last):
+    if options.rules.targets_repeat and _label_likeness(first) > _label_likeness(last):
         order = ["label", *texts]
-    elif options.family == "pair" and len(last) >= 3 and not _label_likeness(last):
+    elif "text_negative" in options.rules.options and len(last) >= 3 and not _label_likeness(last):
         order = [*texts, "text_negative"]
     return {role: position for position, role in enumerate(order)}
 

@@ -80,7 +80,7 @@ def _named(row: Any, options: ReadOptions) -> Any:
     if hasattr(row, "_asdict"):
         row = row._asdict()
     elif isinstance(row, tuple | list):
-        pair = options.needs_pair or (options.family == "regression" and len(row) == 3)
+        pair = options.needs_pair or (2 in options.rules.texts and len(row) == 3)
         roles = ("text", "text_pair", "label") if pair else ("text", "label")
         if options.columns:
             row = {f"column {number}": value for number, value in enumerate(row, 1)}

@@ -4,61 +4,34 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from wenxin_x.data.examples import Rejected
-from wenxin_x.data.task import Family
+from wenxin_x.data.examples import Example, Rejected
+from wenxin_x.data.task import FAMILIES
 from wenxin_x.errors import DataError
+
+if TYPE_CHECKING:
+    from wenxin_x.data.rules import DataRules
 
 Column: TypeAlias = str | int | tuple[str, ...]  # a name, a number from 1, or names to try in turn
 Purpose: TypeAlias = Literal["train", "evaluate", "test", "predict"]
 Fault: TypeAlias = Literal["empty", "columns", "answers", "overlaps"]
 Notes: TypeAlias = Counter[str]
+Items: TypeAlias = Iterator[Example | Rejected]
 # A line number, and one value for each of ROLES: None where the table has no such column.
 Rows: TypeAlias = Iterator[tuple[int, tuple[Any, ...]] | Rejected]
 
 ROLES = ("text", "text_pair", "text_negative", "label", "id", "answer_start")
 
-_TEXT = "text sentence text_a content review comment tweet message document 文本 内容 句子 评论"
-_FIRST = "text_a sentence1 text1 question1 premise query anchor question text sentence 句子1 文本1"
-_SECOND = "text_b sentence2 text2 question2 hypothesis text_pair title positive better sentence 句子2 文本2"
-_LABEL = "label labels gold_label category class sentiment target intent is_duplicate 标签 类别 分类"
-_USUAL_NAMES: Mapping[Family, Mapping[str, str]] = {
-    "classification": {"text": _TEXT, "label": _LABEL},
-    "multilabel": {"text": _TEXT, "label": f"{_LABEL} tags categories"},
-    "pair": {
-        "text": _FIRST,
-        "text_pair": _SECOND,
-        "text_negative": "text_negative negative worse neg_title text_c",
-        "label": _LABEL,
-    },
-    "regression": {
-        "text": f"sentence1 text1 question1 {_TEXT}",
-        "text_pair": "text_b sentence2 text2 question2 text_pair",
-        "label": "score label target rating similarity value 分数 评分 标签",
-    },
-    "tagging": {
-        "text": "tokens words text sentence text_a",
-        "label": "ner_tags tags labels label entities spans",
-    },
-    "reading": {
-        "text": "context passage paragraph text",
-        "text_pair": "question query text_pair",
-        "label": "answers answer answer_text",
-        "answer_start": "answer_starts answer_start",
-    },
-    "generation": {
-        "text": f"source src input article mr prompt {_TEXT} 原文",
-        "label": "target tgt output summary highlights ref reference references label text_b 摘要 译文",
-    },
-}
+TEXT_NAMES = "text sentence text_a content review comment tweet message document 文本 内容 句子 评论"
+LABEL_NAMES = "label labels gold_label category class sentiment target intent is_duplicate 标签 类别 分类"
 _ID_NAMES = ("id", "idx", "index", "qid", "guid", "question_id", "query_id")
 _IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff]+")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReadOptions:
-    family: Family
+    family: str
     purpose: Purpose = "train"
     columns: Mapping[str, Column] = field(default_factory=dict)  # by role; these must be found
     preferred: Mapping[str, Column] = field(default_factory=dict)  # by role; tried before the usual names
@@ -102,8 +75,12 @@ class ReadOptions:
         return self.purpose in ("train", "evaluate")
 
     @property
+    def rules(self) -> "DataRules":
+        return FAMILIES[self.family]
+
+    @property
     def needs_pair(self) -> bool:
-        return self.family in ("pair", "reading")
+        return 1 not in self.rules.texts
 
     def names_for(self, role: str) -> tuple[str | int, ...]:
         """The columns that could play `role`, best first."""
@@ -114,8 +91,8 @@ class ReadOptions:
         return tuple(sorted(names, key=lambda name: column_number(name) is not None))
 
 
-def usual_names(family: Family, role: str) -> tuple[str, ...]:
-    return _ID_NAMES if role == "id" else tuple(_USUAL_NAMES[family].get(role, "").split())
+def usual_names(family: str, role: str) -> tuple[str, ...]:
+    return _ID_NAMES if role == "id" else tuple(FAMILIES[family].columns.get(role, "").split())
 
 
 def name_key(name: object) -> str:

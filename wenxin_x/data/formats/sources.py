@@ -2,17 +2,17 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.code import code_fingerprint
-from wenxin_x.data.formats.files import file_examples, find_format, parallel_examples, row_examples
+from wenxin_x.data.formats.files import file_examples, find_format, parallel_examples
 from wenxin_x.data.formats.objects import object_name, object_records
-from wenxin_x.data.formats.options import Notes, ReadOptions
+from wenxin_x.data.formats.options import Items, Notes, ReadOptions
 from wenxin_x.data.formats.records import record_rows
 from wenxin_x.data.formats.text import file_digest
 from wenxin_x.data.formats.values import RowFault, checked_text
@@ -20,8 +20,6 @@ from wenxin_x.errors import DataError
 
 # Raise this whenever the same bytes would give different examples: it is part of every cache key.
 READER_VERSION = 1
-
-Items: TypeAlias = Iterator[Example | Rejected]
 
 
 class Part(Protocol):
@@ -69,7 +67,7 @@ class ObjectPart:
     def read(self, options: ReadOptions, notes: Notes) -> Items:
         name = self.name or object_name(self.data)
         rows = record_rows(enumerate(object_records(self.data, options), 1), options, name)
-        return row_examples(rows, options, name, notes)
+        return options.rules.read_rows(rows, options, name, notes)
 
 
 class CustomPart:

@@ -1,4 +1,4 @@
-"""Turns a table's rows into examples, for the families whose target is a label, a score or a text."""
+"""Turns a table's rows into examples."""
 
 import ast
 import math
@@ -73,7 +73,7 @@ def table_examples(
     rows: Rows, options: ReadOptions, file: str, *, decoded: bool
 ) -> Iterator[Example | Rejected]:
     """`decoded` promises that every cell is text straight from a decoder, and so needs no checking."""
-    read_target = _TARGET_READERS[options.family]
+    read_target, read_second_text = options.rules.read_target, options.rules.read_second_text
     known: dict[str, Target] = {}  # a few labels fill millions of rows
     new = tuple.__new__  # skips the keyword handling of Example(), a third of the cost of a row
     for row in rows:
@@ -84,8 +84,10 @@ def table_examples(
         try:
             if not decoded or not text or text.isspace():
                 text, key = checked_text(text, "text", options, file, line), as_id(key)
-            if pair is not None and (not decoded or not pair or pair.isspace()):
-                pair = checked_text(pair, "second text", options, file, line)
+            if pair is not None:
+                pair = read_second_text(pair)
+                if not decoded or not pair or pair.isspace():
+                    pair = checked_text(pair, "second text", options, file, line)
             if negative is not None:
                 negative = checked_text(negative, "third text", options, file, line)
             target = known.get(label) if type(label) is str else None
@@ -108,7 +110,7 @@ def _target(read: Callable[[Any, ReadOptions], Target], value: Any, options: Rea
             return None
         raise
     if target is None and options.needs_labels:
-        what = {"regression": "score", "generation": "target text"}.get(options.family, "label")
+        what = options.rules.target_noun
         fix = "fill it in, or remove the row."
         raise RowFault(f"the {what} is empty", fix, expected="empty" in options.known_faults)
     return target
@@ -120,47 +122,10 @@ def _warn_of_spaces(target: Target, options: ReadOptions, file: str, line: int) 
         warnings.warn(message, WenxinXWarning, stacklevel=2)
 
 
-def _label(value: Any, options: ReadOptions) -> str | None:
+def as_label(value: Any, options: ReadOptions) -> str | None:
     if isinstance(value, list | tuple):
         raise RowFault(
             f"the label is a list, {shown(value)}", "give each row one label, or use --task multilabel."
         )
     label = as_text(value, "label")
     return options.label_aliases.get(label, label) if label.strip() else None
-
-
-def _labels(value: Any, options: ReadOptions) -> tuple[str, ...]:
-    items = as_list(value)
-    if items is None:
-        # Spaces beside the separator belong to it: "joy, love".
-        items = [item.strip(" ") for item in as_text(value, "label").split(options.label_separator)]
-    labels = (_label(as_text(item, "label"), options) for item in items)
-    return tuple(dict.fromkeys(label for label in labels if label is not None))
-
-
-def _score(value: Any, options: ReadOptions) -> float | None:
-    text = as_text(value, "score")
-    if not text.strip():
-        return None
-    try:
-        score = math.nan if "_" in text else float(text)
-    except ValueError:
-        score = math.nan
-    if not math.isfinite(score):
-        fix = "write it like 1234.5: with a decimal point, and no thousands separator or unit."
-        raise RowFault(f"the score {shown(text)} is not a number", fix)
-    return score
-
-
-def _references(value: Any, options: ReadOptions) -> tuple[str, ...] | None:
-    texts = (as_text(item, "target text") for item in (value if isinstance(value, list | tuple) else [value]))
-    return tuple(text for text in texts if text.strip()) or None
-
-
-_TARGET_READERS: dict[str, Callable[[Any, ReadOptions], Target]] = {
-    "classification": _label,
-    "pair": _label,
-    "multilabel": _labels,
-    "regression": _score,
-    "generation": _references,
-}

@@ -78,7 +78,7 @@ def export_mindrecord(entry: Entry, output: str | os.PathLike[str]) -> dict[str,
     # An export leaves the checksums behind, so this is the last chance to notice damage.
     if problems := list_entries(Store(), [str(entry.path)], checksums=True)[0].problems:
         raise DamagedEntryError(entry.path, "; ".join(problems))
-    data = PreparedData.open(entry)
+    data = PreparedData(entry)
     description = {
         "version": 1,
         "name": entry.name,

@@ -9,25 +9,19 @@ from random import Random
 from typing import Any
 
 from wenxin_x.data.examples import Example, Source
-from wenxin_x.data.formats.options import Notes, ReadOptions
-from wenxin_x.data.formats.sources import Items, SplitSource
-from wenxin_x.dataset.samples import families, grammar
+from wenxin_x.data.formats.options import Items, Notes, ReadOptions
+from wenxin_x.data.formats.sources import SplitSource
+from wenxin_x.dataset.samples import grammar
+from wenxin_x.errors import ConfigError
+from wenxin_x.families.base import family_named
 
 __all__: list[str] = []
 
 _VERSION = 1  # raise it with any change to a generator: it stands for the rows in the cache key
 
-# A generator returns examples that must stay in one split, such as a sentence and its twin.
-_GENERATORS: dict[str, tuple[Callable[[Random], list[Example]], int, int]] = {
-    "acceptability": (grammar.twins, 2000, 400),
-    "classification": (families.review, 400, 100),
-    "multilabel": (families.topics, 400, 100),
-    "pair": (families.matched_pair, 400, 100),
-    "regression": (families.rated_pair, 400, 100),
-    "tagging": (families.trip, 400, 100),
-    "reading": (families.question, 400, 100),
-    "generation": (families.translation, 400, 100),
-}
+
+_MOST_REPEATS = 100_000
+_OWN = {"acceptability": (grammar.twins, 2000, 400)}  # a generator, and the sizes of train and dev
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +33,18 @@ class _SamplePart:
         return ["generated sample", self.kind, self.split, _VERSION]
 
     def read(self, options: ReadOptions, notes: Notes) -> Items:
-        generate, train_size, dev_size = _GENERATORS[self.kind]
-        random = Random(self.kind)
+        generate, train_size, dev_size = _OWN.get(self.kind) or (family_named(self.kind).sample, 400, 100)
+        random, repeats = Random(self.kind), 0
         examples: dict[tuple[str, str | None], Example] = {}  # no input twice, so dev is disjoint
         while len(examples) < train_size + dev_size:
             group = {(example.text, example.text_pair): example for example in generate(random)}
             if not any(key in examples for key in group):
                 examples.update(group)
+            elif (repeats := repeats + 1) > _MOST_REPEATS:
+                raise ConfigError(
+                    f"The {self.kind} sample has only {len(examples)} different inputs.\n"
+                    f"Fix: make its generator give at least {train_size + dev_size}, or use your own files."
+                )
         rows = list(examples.values())
         for line, example in enumerate(rows[:train_size] if self.split == "train" else rows[train_size:], 1):
             yield example._replace(file=f"<generated {self.split} sample>", line=line)

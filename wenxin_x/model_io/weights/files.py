@@ -1,13 +1,14 @@
 """Finds a model's weights and presents every format the same way."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from wenxin_x._support.hub import find_model_file
+from wenxin_x._support.tensor_files import LazyTensors
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.weights._paddlenlp import has_paddlenlp_names, open_pdparams, rename_paddlenlp
 from wenxin_x.model_io.weights._pytorch import open_pytorch
@@ -34,7 +35,8 @@ def read_weights(model: str) -> Mapping[str, np.ndarray]:
     loaders = _open(model)
     if has_paddlenlp_names(loaders):
         loaders = rename_paddlenlp(loaders, read_model_config(model) if find_config(model) else {})
-    return _Weights({_modern_name(name): load for name, load in loaders.items()})
+    loaders = {_modern_name(name): load for name, load in loaders.items()}
+    return LazyTensors(loaders, lambda name: widen(loaders[name]()))
 
 
 def _open(model: str) -> dict[str, Loader]:
@@ -72,20 +74,3 @@ def _modern_name(name: str) -> str:
     return re.sub(
         r"(?<=LayerNorm\.)(gamma|beta)$", lambda old: "weight" if old[0] == "gamma" else "bias", name
     )
-
-
-class _Weights(Mapping[str, np.ndarray]):
-    def __init__(self, loaders: Mapping[str, Loader]) -> None:
-        self._loaders = loaders
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return widen(self._loaders[name]())
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._loaders  # Mapping's own would read the tensor
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._loaders)
-
-    def __len__(self) -> int:
-        return len(self._loaders)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 # Calls a function of (member, members) once on each thread, and returns when all have finished.
-Team: TypeAlias = Callable[[Callable[[int, int], None]], None]
+ThreadTeam: TypeAlias = Callable[[Callable[[int, int], None]], None]
 _WORTH_SHARING = 100_000  # values; below this, waking a thread costs more than it saves
 
 
@@ -12,10 +12,10 @@ def alone(work: Callable[[int, int], None]) -> None:
     work(0, 1)
 
 
-_team: Team = alone
+_team: ThreadTeam = alone
 
 
-def use_team(team: Team) -> None:
+def use_team(team: ThreadTeam) -> None:
     global _team
     _team = team
 

@@ -1,0 +1,168 @@
+"""What a model is: its config, its network, and its names in other libraries."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wenxin_x._support.registry import Registry
+from wenxin_x.data.preprocessor import Preprocessor
+from wenxin_x.errors import ConfigError
+from wenxin_x.networks import Encoder, Function, Generator, Scope
+
+# What a network can give a family: a vector for a text or for each token; token vectors in which each of two
+# texts sees the other; or text that it writes.
+Service: TypeAlias = Literal["sentences", "tokens", "pair_tokens", "decoding"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArchitectureConfig:
+    """Stored in every model folder, so a subclass only ever adds fields, each with a default."""
+
+    kind: str = ""  # the architecture's registered name
+    vocab_size: int = 0
+    dropout: float = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """A network that trains from scratch, with a recipe that suits it."""
+
+    config: ArchitectureConfig  # the vocabulary's size is filled in from the data
+    head_dropout: float = 0.5
+    learning_rate: float = 2e-3
+    epochs: int = 8
+    crf: bool = False
+    min_freq: int = 1  # rarer words become unknown
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NetworkConfig:
+    """Everything that a family needs to rebuild a network. It is stored, so fields are only ever added."""
+
+    body: Any  # an ArchitectureConfig
+    head: str
+    outputs: int  # labels, or the size of the target vocabulary
+    head_dropout: float = 0.1
+    towers: bool = False  # a pair's texts are encoded apart, by one shared encoder
+    crf: bool = False
+    class_weights: tuple[float, ...] = ()
+
+    @property
+    def architecture(self) -> "Architecture":
+        return ARCHITECTURES[self.body.kind]
+
+    def with_dropout(self, rate: float) -> "NetworkConfig":
+        return replace(self, body=self.architecture.with_dropout(self.body, rate), head_dropout=rate)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "NetworkConfig":
+        body = ARCHITECTURES[stored["body"]["kind"]].config(**_with_tuples(stored["body"]))
+        return cls(**{**_with_tuples(stored), "body": body})
+
+
+def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
+
+
+class Architecture:
+    """A method's `config` is an instance of the class `config`. docs/extending.md lists what is public."""
+
+    name: str
+    config: Callable[..., ArchitectureConfig] = ArchitectureConfig
+    serves: tuple[Service, ...] = ("sentences", "tokens")
+    preset: Preset | None = None  # set, it trains from scratch as `--model NAME`
+    model_types: tuple[str, ...] = ()  # of the Hugging Face checkpoints that it loads
+    embeddings = ("encoder.embeddings.", "encoder.words.")  # how those parameters' names start
+
+    def encoder(self, root: Scope, config: Any, *, pooled: bool) -> Encoder:
+        """Declare parameters under `root / "encoder"`. With `pooled`, a pooler may go under `head.pooler`."""
+        raise NotImplementedError
+
+    def generator(self, root: Scope, config: Any, target_vocab_size: int) -> Generator[Any]:
+        raise NotImplementedError
+
+    def new_config(self, preprocessor: Preprocessor) -> ArchitectureConfig:
+        assert self.preset, "only these train from scratch"
+        config = self.preset.config
+        return replace(config, kind=config.kind or self.name, vocab_size=preprocessor.tokenizer.vocab_size)
+
+    def with_dropout(self, config: Any, rate: float) -> Any:
+        """Replace every field whose name ends in `dropout`."""
+        return replace(
+            config, **{each.name: rate for each in fields(config) if each.name.endswith("dropout")}
+        )
+
+    def longest_row(self, config: Any) -> int | None:
+        """Return the most tokens that it has positions for, if it has a limit."""
+        return None
+
+    def segments(self, config: Any) -> int:
+        """Return how many segment ids it tells apart; 0 if it reads none."""
+        return 0
+
+    def read_config(self, foreign: Mapping[str, Any], weight_names: Collection[str]) -> ArchitectureConfig:
+        """Translate a config.json of one of `model_types`."""
+        raise NotImplementedError
+
+    def layer_names(self, config: Any, model_type: str, task_class: str | None) -> Mapping[str, str]:
+        """Map our layers' paths to Transformers', without the model's prefix; # stands for a block's number.
+
+        `task_class` is what follows `AutoModelFor`, such as "TokenClassification".
+        """
+        raise NotImplementedError
+
+    def trained_class(self, foreign: Mapping[str, Any]) -> str:
+        """Return the `task_class` that a checkpoint was saved from."""
+        return str(next(iter(foreign.get("architectures") or []), "")).rpartition("For")[2]
+
+    def write_config(
+        self, network: NetworkConfig, preprocessor: Preprocessor, task_class: str, tokenizer_class: str
+    ) -> dict[str, Any] | None:
+        """Return a config.json for Transformers, if it has such a model."""
+        return None
+
+    def foreign_tensors(self, config: Any, model_type: str, tensors: dict[str, Any]) -> dict[str, Any]:
+        """Complete tensors that `layer_names` has named, for a file that Transformers loads."""
+        return tensors
+
+    def foreign_inputs(self, config: Any, real: NDArray[np.bool_]) -> dict[str, Any]:
+        """Return what Transformers needs beside ids and a mask, to compute what we do."""
+        return {}
+
+
+ARCHITECTURES: Registry[Architecture] = Registry("architecture", "wenxin_x.architectures")
+
+
+def preset_named(model: str | None) -> Preset | None:
+    return ARCHITECTURES[model].preset if model and model in ARCHITECTURES else None
+
+
+def require_supported(key: str, value: object, supported: Collection[str]) -> None:
+    if value not in supported:
+        raise ConfigError(
+            f"its {key} is {value!r}, which is not supported.\n"
+            f"Fix: use a model whose {key} is one of {', '.join(supported)}."
+        )
+
+
+_ACTIVATIONS: dict[str, Function] = {
+    "gelu": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "relu": "relu",
+}
+
+
+def our_activation(name: str) -> Function:
+    require_supported("activation", name, _ACTIVATIONS)
+    return _ACTIVATIONS[name]
+
+
+def their_activation(function: Function) -> str:
+    return next(name for name, ours in _ACTIVATIONS.items() if ours == function)

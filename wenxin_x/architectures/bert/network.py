@@ -1,0 +1,117 @@
+"""The post-norm Transformer encoder of BERT and its relatives."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from wenxin_x.architectures.base import ArchitectureConfig
+from wenxin_x.networks import (
+    Attention,
+    Embedding,
+    Function,
+    LayerNorm,
+    Layout,
+    Linear,
+    Ops,
+    Scope,
+    Tensor,
+    Tokens,
+    normal,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerConfig(ArchitectureConfig):
+    """BERT and its relatives: ERNIE, RoBERTa, XLM-R and DistilBERT."""
+
+    kind: str = "transformer"
+    width: int
+    layers: int
+    heads: int
+    inner_width: int
+    positions: int
+    first_position: int = 0  # RoBERTa counts from its pad id + 1
+    segments: int = 2  # 0: no segment embedding
+    tasks: int = 0  # ERNIE's task embedding
+    activation: Function = "gelu"
+    pooler_activation: Function = "tanh"
+    epsilon: float = 1e-12
+    init_deviation: float = 0.02
+    attention_dropout: float = 0.1
+
+
+class _Embeddings:
+    def __init__(self, scope: Scope, config: TransformerConfig) -> None:
+        def table(name: str, size: int) -> Embedding:
+            return Embedding(scope / name, size, config.width, normal(config.init_deviation))
+
+        self.words = table("words", config.vocab_size)
+        self.positions = table("positions", config.positions)
+        self.segments = table("segments", config.segments) if config.segments else None
+        self.tasks = table("tasks", config.tasks) if config.tasks else None
+        self.norm = LayerNorm(scope / "norm", config.width, config.epsilon)
+        self.config = config
+
+    def __call__(self, ops: Ops, tokens: Tokens) -> Tensor:
+        x = self.words(ops, tokens.ids) + self.positions(
+            ops, tokens.layout.positions + self.config.first_position
+        )
+        if self.segments:
+            x = x + self.segments(ops, tokens.segments)
+        if self.tasks:
+            x = x + self.tasks(ops, tokens.ids * 0)
+        return ops.dropout(self.norm(ops, x), self.config.dropout)
+
+
+class _Block:
+    def __init__(self, scope: Scope, config: TransformerConfig) -> None:
+        init = normal(config.init_deviation)
+        self.attention = Attention(
+            scope / "attention",
+            config.width,
+            init,
+            heads=config.heads,
+            head_width=config.width // config.heads,
+            dropout=config.attention_dropout,
+        )
+        self.attention_norm = LayerNorm(scope / "attention_norm", config.width, config.epsilon)
+        self.expand = Linear(scope / "expand", config.width, config.inner_width, init)
+        self.contract = Linear(scope / "contract", config.inner_width, config.width, init)
+        self.output_norm = LayerNorm(scope / "output_norm", config.width, config.epsilon)
+        self.config, self.activation_name = config, (scope / "activation").name
+
+    def __call__(self, ops: Ops, x: Tensor, layout: Layout, *, first_only: bool = False) -> Tensor:
+        memory = self.attention.remember(ops, x, layout)
+        if first_only:
+            x, layout = ops.first_tokens(x, layout), layout.one_a_row()
+        rate = self.config.dropout
+        x = self.attention_norm.of_sum(ops, x, self.attention(ops, x, layout, memory), rate)
+        inner = ops.observe(self.activation_name, ops.apply(self.config.activation, self.expand(ops, x)))
+        return self.output_norm.of_sum(ops, x, self.contract(ops, inner), rate)
+
+
+class TransformerEncoder:
+    def __init__(self, root: Scope, config: TransformerConfig, *, pooled: bool) -> None:
+        self.width, self.head_init = config.width, normal(config.init_deviation)
+        self.embeddings = _Embeddings(root / "encoder" / "embeddings", config)
+        self.blocks = [
+            _Block(root / "encoder" / "blocks" / number, config) for number in range(config.layers)
+        ]
+        # The pooler belongs to the head: many checkpoints have none, and token heads use none.
+        self.pooler = (
+            Linear(root / "head" / "pooler", self.width, self.width, self.head_init) if pooled else None
+        )
+        self.config = config
+
+    def tokens(self, ops: Ops, tokens: Tokens) -> Tensor:
+        return self._run(ops, tokens, first_only=False)
+
+    def sentences(self, ops: Ops, tokens: Tokens) -> Tensor:
+        first = self._run(ops, tokens, first_only=True)
+        return ops.apply(self.config.pooler_activation, self.pooler(ops, first)) if self.pooler else first
+
+    def _run(self, ops: Ops, tokens: Tokens, *, first_only: bool) -> Tensor:
+        x = self.embeddings(ops, tokens)
+        for block in self.blocks[:-1]:
+            x = ops.recomputed(partial(block, ops, layout=tokens.layout), x)
+        # Past the last attention, the other tokens cannot change a sentence's vector.
+        return self.blocks[-1](ops, x, tokens.layout, first_only=first_only)

@@ -1,0 +1,42 @@
+"""T5 and Flan-T5."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from wenxin_x.architectures.base import Architecture, NetworkConfig
+from wenxin_x.architectures.t5.foreign import read_t5, t5_layers, write_t5
+from wenxin_x.architectures.t5.network import T5Config, T5Network
+from wenxin_x.data.preprocessor import Preprocessor
+from wenxin_x.networks import Generator, Scope
+
+
+class T5(Architecture):
+    config = T5Config
+    serves = ("decoding",)
+    model_types = ("t5",)
+    embeddings = ("words.", "encoder.position_bias.")
+
+    def generator(self, root: Scope, config: T5Config, target_vocab_size: int) -> Generator[Any]:
+        return T5Network(root, config)
+
+    def read_config(self, foreign: Mapping[str, Any], weight_names: Collection[str]) -> T5Config:
+        return read_t5(foreign, "lm_head.weight" in weight_names)
+
+    def layer_names(self, config: T5Config, model_type: str, task_class: str | None) -> Mapping[str, str]:
+        return t5_layers(gated=config.gated)
+
+    def trained_class(self, foreign: Mapping[str, Any]) -> str:
+        return "Seq2SeqLM"
+
+    def write_config(
+        self, network: NetworkConfig, preprocessor: Preprocessor, task_class: str, tokenizer_class: str
+    ) -> dict[str, Any]:
+        return write_t5(network.body) | {
+            "decoder_start_token_id": network.body.start_id,
+            "eos_token_id": preprocessor.tokenizer.eos_id,
+            "pad_token_id": preprocessor.tokenizer.pad_id,
+        }
+
+    def foreign_tensors(self, config: T5Config, model_type: str, tensors: dict[str, Any]) -> dict[str, Any]:
+        untied_there = config.tied_output and not config.scaled_output
+        return tensors | {"lm_head.weight": tensors["shared.weight"]} if untied_there else tensors

@@ -1,0 +1,180 @@
+"""T5: a pre-norm encoder and decoder with relative position buckets."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from wenxin_x.architectures.base import ArchitectureConfig
+from wenxin_x.networks import (
+    Attention,
+    Embedding,
+    Function,
+    Generator,
+    Indices,
+    Layout,
+    Linear,
+    Memory,
+    Ops,
+    Scope,
+    Tensor,
+    Tokens,
+    glorot,
+    normal,
+)
+from wenxin_x.networks.layers import RmsNorm
+
+
+@dataclass(frozen=True, kw_only=True)
+class T5Config(ArchitectureConfig):
+    kind: str = "t5"
+    width: int
+    layers: int
+    decoder_layers: int
+    heads: int
+    head_width: int
+    inner_width: int
+    activation: Function = "relu"
+    gated: bool = False
+    tied_output: bool = True
+    scaled_output: bool = True
+    buckets: int = 32
+    max_distance: int = 128
+    start_id: int = 0
+    epsilon: float = 1e-6
+
+
+def _attention(scope: Scope, config: T5Config) -> Attention:
+    sizes = {"heads": config.heads, "head_width": config.head_width}
+    return Attention(scope, config.width, glorot, **sizes, dropout=config.dropout, bias=False, scaled=False)
+
+
+class _PositionBias:
+    """Near offsets have a bucket each; far ones share buckets that widen logarithmically."""
+
+    def __init__(self, scope: Scope, config: T5Config, *, both_ways: bool) -> None:
+        self.table = scope.param("table", (config.buckets, config.heads), normal(config.width**-0.5))
+        self.name, self.config, self.both_ways = scope.name, config, both_ways
+
+    def __call__(self, ops: Ops, queries: int, keys: int) -> Tensor:
+        """Return [heads, queries, keys], where the queries are the last of the keys."""
+        ahead = np.arange(-self.config.max_distance, self.config.max_distance + 1)  # buckets end there
+        buckets = self.config.buckets // 2 if self.both_ways else self.config.buckets
+        distance = np.abs(ahead) if self.both_ways else np.maximum(-ahead, 0)
+        exact = buckets // 2
+        reach = np.log2(np.maximum(distance, exact) / exact) / np.log2(self.config.max_distance / exact)
+        far = np.minimum(exact + (reach * (buckets - exact)).astype(np.int64), buckets - 1)
+        bucket = np.where(distance < exact, distance, far) + (buckets * (ahead > 0) if self.both_ways else 0)
+        return ops.observe(self.name, ops.by_offset(ops.take(ops.read(self.table), bucket), queries, keys))
+
+
+class _FeedForward:
+    def __init__(self, scope: Scope, config: T5Config) -> None:
+        self.norm = RmsNorm(scope / "norm", config.width, config.epsilon)
+        self.expand = Linear(scope / "expand", config.width, config.inner_width, bias=False)
+        self.gate = (
+            Linear(scope / "gate", config.width, config.inner_width, bias=False) if config.gated else None
+        )
+        self.contract = Linear(scope / "contract", config.inner_width, config.width, bias=False)
+        self.config, self.activation_name = config, (scope / "activation").name
+
+    def __call__(self, ops: Ops, x: Tensor) -> Tensor:
+        normed = self.norm(ops, x)
+        inner = ops.observe(self.activation_name, ops.apply(self.config.activation, self.expand(ops, normed)))
+        if self.gate:
+            inner = inner * self.gate(ops, normed)
+        return x + ops.dropout(
+            self.contract(ops, ops.dropout(inner, self.config.dropout)), self.config.dropout
+        )
+
+
+class _EncoderBlock:
+    def __init__(self, scope: Scope, config: T5Config) -> None:
+        self.attention_norm = RmsNorm(scope / "attention_norm", config.width, config.epsilon)
+        self.attention = _attention(scope / "attention", config)
+        self.feed_forward = _FeedForward(scope / "feed_forward", config)
+        self.dropout = config.dropout
+
+    def __call__(self, ops: Ops, layout: Layout, x: Tensor, bias: Tensor) -> Tensor:
+        normed = self.attention_norm(ops, x)
+        mixed = self.attention(ops, normed, layout, self.attention.remember(ops, normed, layout), bias=bias)
+        return self.feed_forward(ops, x + ops.dropout(mixed, self.dropout))
+
+
+class _DecoderBlock:
+    def __init__(self, scope: Scope, config: T5Config) -> None:
+        self.attention_norm = RmsNorm(scope / "attention_norm", config.width, config.epsilon)
+        self.attention = _attention(scope / "attention", config)
+        self.cross_norm = RmsNorm(scope / "cross_norm", config.width, config.epsilon)
+        self.cross = _attention(scope / "cross", config)
+        self.feed_forward = _FeedForward(scope / "feed_forward", config)
+        self.dropout = config.dropout
+
+    def __call__(
+        self, ops: Ops, x: Tensor, layout: Layout, bias: Tensor, source: Memory, past: Memory | None
+    ) -> tuple[Tensor, Memory]:
+        normed = self.attention_norm(ops, x)
+        seen = self.attention.remember(ops, normed, layout)
+        if past is not None:
+            seen = ops.extend_memory(past, seen)
+        mixed = self.attention(ops, normed, layout, seen, causal=layout.longest > 1, bias=bias)
+        x = x + ops.dropout(mixed, self.dropout)
+        x = x + ops.dropout(self.cross(ops, self.cross_norm(ops, x), layout, source), self.dropout)
+        return self.feed_forward(ops, x), seen
+
+    def whole_target(
+        self, ops: Ops, layout: Layout, source: Memory, x: Tensor, bias: Tensor, keys: Tensor, values: Tensor
+    ) -> Tensor:
+        return self(ops, x, layout, bias, source._replace(keys=keys, values=values), None)[0]
+
+
+class T5Network(Generator[list[Memory]]):
+    def __init__(self, scope: Scope, config: T5Config) -> None:
+        super().__init__(scope)
+        encoder, decoder = scope / "encoder", scope / "decoder"
+        self.words = Embedding(scope / "words", config.vocab_size, config.width, normal(1.0))
+        self.encoder_bias = _PositionBias(encoder / "position_bias", config, both_ways=True)
+        self.encoder_blocks = [_EncoderBlock(encoder / "blocks" / n, config) for n in range(config.layers)]
+        self.encoder_norm = RmsNorm(encoder / "norm", config.width, config.epsilon)
+        self.decoder_bias = _PositionBias(decoder / "position_bias", config, both_ways=False)
+        self.decoder_blocks = [
+            _DecoderBlock(decoder / "blocks" / n, config) for n in range(config.decoder_layers)
+        ]
+        self.decoder_norm = RmsNorm(decoder / "norm", config.width, config.epsilon)
+        self.output = self.words
+        if not config.tied_output:
+            self.output = Embedding(decoder / "output", config.vocab_size, config.width, normal(1.0))
+        self.start_id, self.config = config.start_id, config
+
+    def encode(self, ops: Ops, source: Tokens) -> tuple[list[Memory], list[Memory]]:
+        layout = source.layout
+        x = ops.dropout(self.words(ops, source.ids), self.config.dropout)
+        bias = self.encoder_bias(ops, layout.longest, layout.longest)
+        for block in self.encoder_blocks:
+            x = ops.recomputed(partial(block, ops, layout), x, bias)
+        x = ops.dropout(self.encoder_norm(ops, x), self.config.dropout)
+        return [block.cross.remember(ops, x, layout) for block in self.decoder_blocks], []
+
+    def decode(
+        self, ops: Ops, tokens: Tokens, source: list[Memory], past: list[Memory]
+    ) -> tuple[Tensor, list[Memory]]:
+        layout = tokens.layout
+        x = ops.dropout(self.words(ops, tokens.ids), self.config.dropout)
+        bias = self.decoder_bias(
+            ops, layout.longest, layout.longest + (past[0].layout.longest if past else 0)
+        )
+        seen = []
+        for number, block in enumerate(self.decoder_blocks):
+            if ops.recomputer:  # a training pass, which keeps no past
+                whole = partial(block.whole_target, ops, layout, source[number])
+                x = ops.recomputed(whole, x, bias, source[number].keys, source[number].values)
+                continue
+            x, memory = block(ops, x, layout, bias, source[number], past[number] if past else None)
+            seen.append(memory)
+        x = ops.dropout(self.decoder_norm(ops, x), self.config.dropout)
+        if self.config.scaled_output:
+            x = x * self.config.width**-0.5
+        return ops.matmul(x, ops.read(self.output.table), transpose_right=True), seen
+
+    def select_past(self, ops: Ops, past: list[Memory], rows: Indices) -> list[Memory]:
+        return [ops.select_memory(memory, rows) for memory in past]

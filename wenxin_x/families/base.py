@@ -1,0 +1,144 @@
+"""What a task is. General code asks a family, and never tests its name."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any, TypeAlias, cast
+
+from numpy.typing import NDArray
+
+from wenxin_x._support.checks import check_whole_numbers
+from wenxin_x.architectures.base import NetworkConfig, Service
+from wenxin_x.data.examples import Example
+from wenxin_x.data.preprocessor import Preprocessor
+from wenxin_x.data.rows import Encoded
+from wenxin_x.data.rules import DataRules
+from wenxin_x.data.splits import TaskData
+from wenxin_x.data.task import FAMILIES, Defaults, TaskInfo
+from wenxin_x.errors import ConfigError
+from wenxin_x.families.findings import Baseline, Findings, LowScores
+from wenxin_x.families.scoring import MeanScorer, Scorer
+from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope
+
+Prediction: TypeAlias = dict[str, Any]
+Outputs: TypeAlias = Sequence[NDArray[Any]]  # one for each row
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decoding:
+    batch_size: int = 128
+    beams: int = 1
+    max_new_tokens: int | None = None  # None: the targets' length limit
+    max_answer_tokens: int = 30
+    no_answer: bool = False
+
+    def __post_init__(self) -> None:
+        check_whole_numbers(self, "batch_size", "beams", "max_new_tokens", "max_answer_tokens")
+
+
+class Family(DataRules):
+    """A task: its examples, head, predictions, metrics and report. docs/extending.md lists what is public."""
+
+    description = ""  # completes "each example is"
+    metrics: tuple[str, ...] = ("accuracy",)  # the first picks the best model
+    defaults = Defaults()
+    needs: Service = "sentences"
+    head_name = ""  # stored with a model. Families that share one can score each other's data.
+    # Its counterpart in Transformers: what follows `AutoModelFor`, and the config's `problem_type`.
+    transformers_class: str | None = None
+    problem_type: str | None = None
+    foreign_max_length = 512
+    with_second_text: str | None = None  # the family that reads pairs for a checkpoint which may take either
+
+    def sample(self, random: Random) -> list[Example]:
+        """Return generated examples that must stay in one split, such as a sentence and its twin."""
+        raise ConfigError(
+            f"The {self.name} family has no generated sample.\nFix: give --data your own files."
+        )
+
+    # The network
+
+    def head_for(self, data: TaskData) -> str:
+        return self.head_name or self.name
+
+    def outputs(self, preprocessor: Preprocessor) -> int:
+        """Return the width of the logits."""
+        return len(preprocessor.labels) if self.has_labels else 1
+
+    def class_weights(self, data: TaskData, wanted: str | Mapping[str, float]) -> tuple[float, ...]:
+        raise ConfigError(
+            "Class weights are for tasks with one label an example.\nFix: leave out --class-weights."
+        )
+
+    def network(self, config: NetworkConfig) -> Network:
+        root = Scope()
+        encoder = config.architecture.encoder(root, config.body, pooled=self.needs == "sentences")
+        return self.head(root, encoder, config)
+
+    def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:
+        """Return the whole network. Its own parameters go under `root / "head"`."""
+        raise NotImplementedError
+
+    # Predictions
+
+    def generate(
+        self, ops: Ops, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
+    ) -> Outputs:
+        """Return the ids that a `Generator` writes for each row."""
+        raise NotImplementedError
+
+    def read_out(
+        self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
+    ) -> list[Prediction]:
+        return [
+            self.predict(example, [outputs[row] for row in rows], preprocessor.labels)
+            for example, rows in encoded.rows_by_example()
+        ]
+
+    def predict(self, example: Example, outputs: Outputs, labels: Sequence[str]) -> Prediction:
+        """Return JSON for the user, from the outputs of the example's rows."""
+        raise NotImplementedError
+
+    def may_abstain(self, data: TaskData) -> bool:
+        """Whether a model trained on `data` may give no answer."""
+        return False
+
+    # Scores and the report
+
+    def score(self, example: Example, prediction: Prediction) -> Mapping[str, float]:
+        """Return each of `metrics` for one example, from 0 to 1. They are averaged."""
+        raise NotImplementedError
+
+    def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
+        """Override this in place of `score` for metrics that are not means."""
+        return MeanScorer(self.score, self.metrics)
+
+    def usual_metric(self, data: TaskData) -> str:
+        return data.task.metrics[0]
+
+    def has_dev_loss(self, data: TaskData) -> bool:
+        return True
+
+    def needs_target(self, network: Network, example: Example) -> bool:
+        """Whether the example can be scored only against a target."""
+        return True
+
+    def baseline(self, data: TaskData) -> Baseline | None:
+        return None
+
+    def findings(self, data: TaskData, baseline: Baseline | None) -> Findings:
+        return LowScores(data, baseline)
+
+    def own_data(
+        self, config: NetworkConfig, preprocessor: Preprocessor, data: Any, **options: Any
+    ) -> TaskData | None:
+        """Return a model's evaluation data, if it is not read by data set classes."""
+        return None
+
+
+def family_named(name: str) -> Family:
+    return cast(Family, FAMILIES[name])
+
+
+def all_families() -> Iterator[Family]:
+    return map(family_named, FAMILIES.names())

@@ -1,0 +1,152 @@
+"""One text, any number of labels."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import product
+from random import Random
+from typing import Any, cast
+
+import numpy as np
+
+from wenxin_x.architectures.base import NetworkConfig
+from wenxin_x.data.encoders.labels import labels_of
+from wenxin_x.data.examples import Example
+from wenxin_x.data.formats.options import LABEL_NAMES, TEXT_NAMES, ReadOptions
+from wenxin_x.data.formats.values import as_label, as_list, as_text
+from wenxin_x.data.splits import TaskData
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.families.base import Family, Outputs, Prediction
+from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
+from wenxin_x.families.sample_words import NAMES
+from wenxin_x.families.scoring import Scorer
+from wenxin_x.families.sentences import SentenceNetwork
+from wenxin_x.families.statistics import Overlap, mean, ratio
+from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor
+
+_TOPICS = {
+    "food": ("bread", "soup", "rice", "cheese"),
+    "sport": ("tennis", "football", "swimming", "golf"),
+    "music": ("piano", "jazz", "opera", "guitar"),
+    "weather": ("rain", "snow", "wind", "fog"),
+}
+
+
+class MultiLabelClassifier(SentenceNetwork):
+    can_smooth = True
+
+    def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
+        labels = batch.rows["label"]
+        signs = np.ones((len(batch), self.config.outputs))
+        signs[np.repeat(np.arange(len(batch)), labels.lengths), labels.values] = -1
+        wrongness = logits * ops.from_numpy(signs)
+        losses = ops.apply("softplus", wrongness)
+        # Smoothing moves each target half of that share towards the other answer.
+        return ops.total(losses - wrongness * (self.smoothing / 2) if self.smoothing else losses)
+
+    def loss_weight(self, batch: Batch) -> float:
+        return len(batch) * self.config.outputs
+
+
+def likely_labels(chances: Sequence[float], labels: Sequence[str]) -> Prediction:
+    scores = dict(zip(labels, chances, strict=True))
+    return {"labels": [label for label in labels if scores[label] > 0.5], "scores": scores}
+
+
+class MultiLabelScorer:
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._classes = {label: Overlap() for label in labels}
+        self._overall = Overlap()
+        self._examples = 0
+        self._exact = 0
+
+    def add(self, example: Example, prediction: Mapping[str, Any]) -> None:
+        gold, predicted = set(cast(tuple[str, ...], example.target)), set(prediction["labels"])
+        self._examples += 1
+        self._exact += gold == predicted
+        self._overall.add(gold, predicted)
+        for label in gold | predicted:
+            self._classes.setdefault(label, Overlap()).add(gold & {label}, predicted & {label})
+
+    def result(self) -> dict[str, float]:
+        return {
+            "f1": self._overall.f1,
+            "macro_f1": mean([each.f1 for each in self._classes.values()]),
+            "precision": self._overall.precision,
+            "recall": self._overall.recall,
+            "accuracy": ratio(self._exact, self._examples),
+        }
+
+    def notes(self) -> list[str]:
+        notes = ["f1, precision and recall are micro averages; accuracy needs all of an example's labels."]
+        if unseen := sum(not (each.gold or each.predicted) for each in self._classes.values()):
+            notes.append(
+                f"{unseen} of {len(self._classes)} labels were neither expected nor predicted; "
+                "each counts as 0 in macro_f1."
+            )
+        return notes
+
+
+class WrongLabelSets(Findings):
+    kind = "labels"
+    wording = Wording(
+        "The most confident mistakes",
+        "Confidence",
+        shows_labels=True,
+        matrix_note="Each label that an example lost is counted against each that it wrongly gained, "
+        "or against “nothing”.",
+    )
+
+    def _add(self, example: Example, prediction: Mapping[str, Any]) -> None:
+        expected, predicted = set(cast(Sequence[str], example.target)), set(prediction["labels"])
+        missed, extra = sorted(expected - predicted), sorted(predicted - expected)
+        self._count(expected, predicted, expected & predicted)
+        self._confusion.update((label, label) for label in expected & predicted)
+        if missed or extra:
+            nothing: Sequence[str | None] = [None]
+            self._confusion.update(product(missed or nothing, extra or nothing))
+            scores = prediction["scores"]
+            confidence = max(abs((label in expected) - scores[label]) for label in missed + extra)
+            self._mistakes.add(example, confidence, expected=sorted(expected), predicted=sorted(predicted))
+
+
+class MultiLabel(Family):
+    description = "a text and any number of labels"
+    columns = {"text": TEXT_NAMES, "label": f"{LABEL_NAMES} tags categories"}
+    has_labels = many_labels = True
+    metrics = ("macro_f1", "f1")
+    head_name = "labels"
+    transformers_class, problem_type = "SequenceClassification", "multi_label_classification"
+
+    def read_target(self, cell: Any, options: ReadOptions) -> tuple[str, ...]:
+        items = as_list(cell)
+        if items is None:
+            # Spaces beside the separator belong to it: "joy, love".
+            items = [item.strip(" ") for item in as_text(cell, "label").split(options.label_separator)]
+        labels = (as_label(as_text(item, "label"), options) for item in items)
+        return tuple(dict.fromkeys(label for label in labels if label is not None))
+
+    def target_key(self, example: Example) -> Hashable:
+        return frozenset(labels_of(example))
+
+    def sample(self, random: Random) -> list[Example]:
+        labels = random.sample(tuple(_TOPICS), random.randint(1, 3))
+        words = " and ".join(random.choice(_TOPICS[label]) for label in labels)
+        verb = random.choice(("talked", "wrote", "asked"))
+        return [Example(f"{random.choice(NAMES)} {verb} about {words}.", tuple(sorted(labels)))]
+
+    def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:
+        return MultiLabelClassifier(root, encoder, config)
+
+    def predict(self, example: Example, outputs: Outputs, labels: Sequence[str]) -> Prediction:
+        return likely_labels(np.exp(-np.logaddexp(0, -outputs[0].astype(np.float64))).tolist(), labels)
+
+    def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
+        return MultiLabelScorer(labels)
+
+    def baseline(self, data: TaskData) -> Baseline:
+        label = commonest(data, "label")
+        return Baseline(
+            f"always answers “{label}”, the commonest label in train", lambda _: {"labels": [label]}
+        )
+
+    def findings(self, data: TaskData, baseline: Baseline | None) -> Findings:
+        return WrongLabelSets(data, baseline)

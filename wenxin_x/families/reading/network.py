@@ -1,0 +1,59 @@
+"""The span finder, and how its outputs become an answer in the user's own text."""
+
+import numpy as np
+
+from wenxin_x.architectures.base import NetworkConfig
+from wenxin_x.data.examples import Example
+from wenxin_x.data.rows import Rows
+from wenxin_x.families.base import Decoding, Outputs, Prediction
+from wenxin_x.networks import Batch, Encoder, Linear, Network, Ops, Scope, Tensor
+from wenxin_x.networks.ops import MASKED
+
+
+class SpanFinder(Network):
+    """Scores each token as an answer's first and last. The row's first token stands for no answer."""
+
+    by_token = True
+
+    def __init__(self, scope: Scope, encoder: Encoder, config: NetworkConfig) -> None:
+        super().__init__(scope)
+        self.encoder = encoder
+        self.output = Linear(scope / "head" / "output", encoder.width, config.outputs, encoder.head_init)
+
+    def logits(self, ops: Ops, batch: Batch) -> Tensor:
+        """Return [cells, 2]."""
+        return self.output(ops, self.encoder.tokens(ops, batch.inputs))
+
+    def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
+        layout = batch.inputs.layout
+        ends = ops.pick(logits, layout.grid, np.arange(2)[:, None, None])
+        mask = ops.from_numpy(np.tile(np.where(layout.real, 0, MASKED), (2, 1)))
+        targets = np.concatenate([batch.rows["start_position"], batch.rows["end_position"]])
+        return ops.total(ops.cross_entropy(ops.reshape(ends, (2 * layout.rows, -1)) + mask, targets))
+
+    def loss_weight(self, batch: Batch) -> float:
+        return 2 * len(batch)
+
+    def has_loss(self, batch: Batch) -> bool:
+        # Evaluation splits are scored by text, and their offsets are often wrong or absent.
+        return False
+
+
+def read_answer(
+    example: Example, windows: range, outputs: Outputs, rows: Rows, decoding: Decoding
+) -> Prediction:
+    """Take the span with the highest start + end logit in any window."""
+    best, start, end = -np.inf, 0, 0
+    for row in windows:
+        starts, ends = rows["token_start"].row(row), rows["token_end"].row(row)
+        first, last = np.where(starts >= 0, outputs[row].T, -np.inf)
+        reach = min(decoding.max_answer_tokens, len(last))
+        following = np.lib.stride_tricks.sliding_window_view(np.append(last, [-np.inf] * (reach - 1)), reach)
+        scores = first[:, None] + following
+        token, more = np.unravel_index(scores.argmax(), scores.shape)
+        if scores[token, more] > best:
+            best, start, end = scores[token, more], int(starts[token]), int(ends[token + more])
+    # Windows without the answer rightly say "none", so only the least sure of them counts.
+    if best == -np.inf or (decoding.no_answer and min(outputs[row][0].sum() for row in windows) > best):
+        return {"answer": "", "start": None, "end": None}
+    return {"answer": example.text[start:end], "start": start, "end": end}

@@ -1,0 +1,92 @@
+"""The tagger, and how its outputs become entities in the user's own text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wenxin_x.architectures.base import NetworkConfig
+from wenxin_x.data.examples import Example
+from wenxin_x.data.rows import Rows
+from wenxin_x.families.base import Outputs, Prediction
+from wenxin_x.families.tagging.schemes import entity_spans
+from wenxin_x.networks import Batch, Encoder, Indices, Layout, Linear, Network, Ops, Scope, Tensor
+from wenxin_x.networks.crf import Crf
+
+# At a pretrained encoder's small rate, transitions that start from zero would hardly move.
+_CRF_RATE_BESIDE_PRETRAINED = 100.0
+
+
+class Tagger(Network):
+    """Tags each word by its first token."""
+
+    by_token = True
+
+    def __init__(self, scope: Scope, encoder: Encoder, config: NetworkConfig) -> None:
+        super().__init__(scope)
+        self.encoder, self.dropout = encoder, config.head_dropout
+        self.output = Linear(scope / "head" / "output", encoder.width, config.outputs, encoder.head_init)
+        rate_scale = _CRF_RATE_BESIDE_PRETRAINED if config.architecture.preset is None else 1.0
+        self.crf = Crf(scope / "head" / "crf", config.outputs, rate_scale=rate_scale) if config.crf else None
+        self.can_smooth = not config.crf
+
+    def logits(self, ops: Ops, batch: Batch) -> Tensor:
+        """Return [cells, tags]."""
+        return self.output(ops, ops.dropout(self.encoder.tokens(ops, batch.inputs), self.dropout))
+
+    def _words(self, batch: Batch) -> tuple[Indices, Indices]:
+        """Return the cells that start a word, and their number in each row."""
+        layout = batch.inputs.layout
+        cells = np.flatnonzero(layout.lay_out(batch.rows["word_index"], -1) >= 0)
+        return cells, np.bincount(layout.cell_rows[cells], minlength=layout.rows)
+
+    def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
+        cells, counts = self._words(batch)
+        if not len(cells):  # windows from the middle of one enormous word
+            return ops.total(logits) * 0.0
+        emissions, tags = ops.take(logits, cells), batch.inputs.layout.lay_out(batch.rows["tags"])[cells]
+        if self.crf:
+            return self.crf.loss(ops, emissions, Layout(counts[counts > 0]), tags)
+        return self.cross_entropy(ops, emissions, tags)
+
+    def loss_weight(self, batch: Batch) -> float:
+        return int(np.count_nonzero(batch.rows["word_index"].values >= 0))
+
+    def row_outputs(self, ops: Ops, logits: Tensor, batch: Batch) -> Sequence[NDArray[Any]]:
+        """Return the tag of each word that starts in the row."""
+        cells, counts = self._words(batch)
+        if self.crf and len(cells):
+            tags = self.crf.best_tags(ops, ops.take(logits, cells), Layout(counts[counts > 0]))
+        else:
+            tags = ops.to_numpy(logits)[cells].argmax(axis=1)
+        return np.split(tags, np.cumsum(counts)[:-1])
+
+
+def read_tags(
+    example: Example, windows: range, outputs: Outputs, rows: Rows, labels: Sequence[str]
+) -> Prediction:
+    """A word that lies in several windows takes its tag from the one that shows most around it."""
+    words = example.words or ()
+    chosen = np.full(len(words), labels.index("O") if "O" in labels else 0)
+    context = np.full(len(words), -1)
+    for row in windows:
+        word_of_token = rows["word_index"].row(row)
+        places = np.flatnonzero(word_of_token >= 0)
+        around, numbers = np.minimum(places, len(word_of_token) - 1 - places), word_of_token[places]
+        better = around > context[numbers]
+        chosen[numbers[better]], context[numbers[better]] = outputs[row][better], around[better]
+    return tagged_words(example, [labels[tag] for tag in chosen], labels)
+
+
+def tagged_words(example: Example, tags: Sequence[str], labels: Sequence[str]) -> Prediction:
+    words = example.words or ()
+    spans = (
+        (words[first][0], words[past - 1][1], label)
+        for first, past, label in entity_spans(tags, labels=labels)
+    )
+    entities = [
+        {"start": start, "end": end, "label": label, "text": example.text[start:end]}
+        for start, end, label in spans
+    ]
+    return {"entities": entities, "words": [example.text[start:end] for start, end in words], "tags": tags}

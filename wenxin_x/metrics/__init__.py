@@ -1,1 +1,0 @@
-"""Scores for every task family, gathered one example at a time."""

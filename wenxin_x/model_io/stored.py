@@ -1,0 +1,144 @@
+"""Starting weights: a pretrained checkpoint's, one of our model folders', or new ones."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wenxin_x._support.tensor_files import LazyTensors
+from wenxin_x.architectures.base import ARCHITECTURES
+from wenxin_x.errors import ConfigError
+from wenxin_x.model_io.folder import find_model_folder, read_model_folder
+from wenxin_x.model_io.foreign import (
+    ForeignName,
+    body_config,
+    foreign_name,
+    head_dropout,
+    trained_family,
+    trained_labels,
+)
+from wenxin_x.model_io.weights.config import read_model_config
+from wenxin_x.model_io.weights.files import read_weights
+from wenxin_x.networks import Param, Weights
+
+# Index buffers, and second names for a table that is read under its first.
+_NOT_WEIGHTS = re.compile(r"(position_ids|token_type_ids|embed_tokens\.weight)$")
+
+
+class StartingWeights(LazyTensors):
+    """`new` and `unused` list what did not come from the file."""
+
+    def __init__(
+        self, names: Iterable[str], read: Callable[[str], Any], new: list[str], unused: list[str]
+    ) -> None:
+        super().__init__(names, read)
+        self.new, self.unused = new, unused
+
+    @classmethod
+    def from_seed(cls, params: Sequence[Param], seed: int) -> "StartingWeights":
+        by_name = {param.name: param for param in params}
+        return cls(by_name, lambda name: by_name[name].initial_value(seed), list(by_name), [])
+
+    def describe(self) -> str:
+        new, unused = summarise(self.new) or "none", summarise(self.unused) or "none"
+        return f"New weights: {new}. Unused weights: {unused}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredModel:
+    """A pretrained or fine-tuned model, whoever saved it."""
+
+    name: str
+    body: Any
+    head_dropout: float
+    head: str | None  # what it was fine-tuned to give
+    labels: tuple[str, ...]
+    stored: Mapping[str, Any]
+    foreign: Mapping[str, Any] | None  # the Hugging Face config; None for our own folders
+    towers: bool = False
+
+    @classmethod
+    def open(cls, model: str) -> "StoredModel":
+        if folder := find_model_folder(Path(model)):
+            saved = read_model_folder(folder)
+            return cls(
+                name=model,
+                body=saved.network.body,
+                head_dropout=saved.network.head_dropout,
+                head=saved.network.head,
+                labels=saved.preprocessor.labels,
+                stored=saved.weights,
+                foreign=None,
+                towers=saved.network.towers,
+            )
+        config = read_model_config(model)
+        # Checked first, so that an unsupported model is refused before its weights are downloaded.
+        body_config(model, config)
+        stored, family = read_weights(model), trained_family(config)
+        return cls(
+            name=model,
+            body=body_config(model, config, stored),
+            head_dropout=head_dropout(config),
+            head=family.head_name if family else None,
+            labels=trained_labels(config) if family and family.has_labels else (),
+            stored=stored,
+            foreign=config,
+        )
+
+    def weights_for(
+        self, task_class: str | None, params: Sequence[Param], *, keep_head: bool, seed: int
+    ) -> StartingWeights:
+        """Match `params` to the stored tensors. Only the head may be missing; it then starts from `seed`."""
+        # A checkpoint with a head keeps its encoder under its model type's name.
+        types = ARCHITECTURES[self.body.kind].model_types if self.foreign else ()
+        unclaimed = {
+            name.partition(".")[2] if name.partition(".")[0] in types else name: name for name in self.stored
+        }
+        loaders: dict[str, Callable[[], Weights]] = {}
+        new, missing = [], []
+        for param, source in zip(params, self._sources(task_class, params), strict=True):
+            in_head = param.name.startswith("head.")
+            wanted = keep_head or not in_head or param.name.startswith("head.pooler.")
+            if source and wanted and source.name in unclaimed:
+                loaders[param.name] = partial(
+                    self._read, unclaimed.pop(source.name), source.transposed, param
+                )
+            elif in_head:
+                loaders[param.name] = partial(param.initial_value, seed)
+                new.append(param.name)
+            else:
+                missing.append(source.name if source else param.name)
+        if missing:
+            raise ConfigError(
+                f"{self.name}: {len(missing)} of the network's weights are missing: {summarise(missing)}. "
+                "Only a new head may be missing.\nFix: use a whole checkpoint, with its own configuration."
+            )
+        unused = [name for name in unclaimed.values() if not _NOT_WEIGHTS.search(name)]
+        return StartingWeights(loaders, lambda name: loaders[name](), new, unused)
+
+    def _sources(self, task_class: str | None, params: Sequence[Param]) -> list[ForeignName | None]:
+        if self.foreign is None:
+            return [ForeignName(param.name, transposed=False) for param in params]
+        layers = ARCHITECTURES[self.body.kind].layer_names(self.body, self.foreign["model_type"], task_class)
+        return [foreign_name(param.name, layers) for param in params]
+
+    def _read(self, name: str, transposed: bool, param: Param) -> Weights:
+        stored = self.stored[name]
+        value = stored.T if transposed else stored
+        if value.shape != param.shape:
+            expected = param.shape[::-1] if transposed else param.shape
+            raise ConfigError(
+                f"{self.name}: {name} has the shape {stored.shape}, but its configuration implies "
+                f"{expected}.\nFix: use the configuration that was saved with these weights."
+            )
+        return np.ascontiguousarray(value, np.float32)
+
+
+def summarise(names: Sequence[str], most: int = 6) -> str:
+    """Name the layers that these weights belong to."""
+    layers = list(dict.fromkeys(name.rpartition(".")[0] or name for name in names))
+    return ", ".join(layers[:most]) + (f" and {len(layers) - most} more" if len(layers) > most else "")

@@ -1,0 +1,90 @@
+"""`wenxin_x.train`: resolves and checks everything, and only then writes a run folder."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from wenxin_x.data.arguments import from_keywords
+from wenxin_x.dataset.given import as_dataset
+from wenxin_x.errors import ConfigError
+from wenxin_x.families.scoring import available_metrics
+from wenxin_x.reports.tensorboard import require_tensorboard
+from wenxin_x.running.run import run_job
+from wenxin_x.runtime.backend import open_backend
+from wenxin_x.runtime.precision import Precision
+from wenxin_x.runtime.team import launched_rank
+from wenxin_x.runtime.workers.joining import workers_to_launch
+from wenxin_x.training.additions import Additions, Callback, Loss, Metric
+from wenxin_x.training.blueprint import draw_up
+from wenxin_x.training.job import RunOptions, TrainingJob
+from wenxin_x.training.run_folder import Run, check_available
+from wenxin_x.training.settings import resolve_settings
+
+
+def train(
+    data: Any = None,
+    *,
+    task: str | None = None,
+    model: str | os.PathLike[str] | None = None,
+    backend: str = "paddle",
+    device: str = "auto",
+    output: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    epochs: int | None = None,
+    max_steps: int | None = None,
+    batch_size: int | None = None,
+    accumulate: int | None = None,
+    learning_rate: float | None = None,
+    warmup: float | None = None,
+    weight_decay: float | None = None,
+    dropout: float | None = None,
+    seed: int | None = None,
+    metric: str | None = None,
+    eval_every: int | None = None,
+    patience: int | None = None,
+    save_every: int | None = None,
+    class_weights: Literal["balanced"] | Mapping[str, float] | None = None,
+    crf: bool = False,
+    precision: Precision | None = None,
+    loss_scaling: Mapping[str, float] | None = None,
+    recompute: bool = False,
+    workers: int | None = None,
+    shard: bool = False,
+    progress: bool = True,
+    tensorboard: bool = False,
+    schedule: Literal["linear", "cosine", "constant"] | None = None,
+    freeze: Literal["embeddings", "encoder"] | int | None = None,
+    label_smoothing: float | None = None,
+    callbacks: Sequence[Callback] = (),
+    loss: Loss | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    **data_options: Any,
+) -> Run:
+    """Train, evaluate on the dev split, and keep the best model in a run folder.
+
+    `data` is a data set object or the result of `from_cache`. With `task`, it is instead whatever that
+    data set reads (a path, "sample", a DataFrame, ...), and `data_options` go to the data set. Settings
+    left as None come from the task's recipe.
+    """
+    output = None if output is None else str(Path(output).expanduser())
+    model = None if model is None else os.fspath(model)
+    keywords = dict(locals())
+    options, additions = from_keywords(RunOptions, keywords), Additions.given(callbacks, loss, metrics)
+    if loss and label_smoothing:
+        raise ConfigError("label_smoothing changes the family's loss, which `loss` replaces.\nFix: give one.")
+    if launched_rank() == 0:  # the folder may be on the leader's machine alone
+        check_available(Path(output) if output else None, resume=resume)
+    if tensorboard:
+        require_tensorboard()
+    dataset = as_dataset(data, task, model, data_options)
+    workers_to_launch(workers, open_backend(backend, device))  # refuses what it must before slow work
+    prepared = dataset._prepare()
+    additions.check_names(available_metrics(prepared.task, prepared.labels))
+    settings = resolve_settings(prepared, keywords, additions.metrics)
+    blueprint = draw_up(prepared, settings)
+    return run_job(
+        TrainingJob(
+            data=prepared, settings=settings, blueprint=blueprint, options=options, additions=additions
+        )
+    )

@@ -1,0 +1,74 @@
+"""The callback that scores the model during a run."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from wenxin_x.data.examples import Example
+from wenxin_x.data.splits import Split
+from wenxin_x.families.base import Decoding, Prediction
+from wenxin_x.inference.evaluation import Evaluation, describe_split, evaluate_chunks
+from wenxin_x.inference.predictor import Predictor
+from wenxin_x.runtime.workers.joining import by_leader
+from wenxin_x.training.loop import Loop, LoopCallback
+
+if TYPE_CHECKING:
+    from wenxin_x.training.job import TrainingJob
+
+logger = logging.getLogger("wenxin_x")
+
+
+class Evaluator(LoopCallback):
+    """Scores `splits` when the schedule says so and at the end. The first is the one that a run goes by."""
+
+    def __init__(self, job: "TrainingJob", splits: Sequence[Split]) -> None:
+        self._job, self.splits, self._done = job, splits, -1
+
+    def pauses_at(self, step: int) -> bool:
+        return self._job.schedule.evaluates(step)
+
+    def on_start(self, loop: Loop) -> None:
+        if any(each["step"] >= loop.position.step for each in loop.position.evaluations):
+            self._done = loop.position.step
+
+    def on_pause(self, loop: Loop) -> None:
+        step = loop.position.step
+        if step == self._done or not (self.pauses_at(step) or loop.finishing):
+            return
+        self._done, loop.evaluation = step, {"step": step}
+        if self.splits:
+            results = [self._score(loop, split) for split in self.splits]
+            loop.evaluation |= results[0].to_json()
+            loop.position.evaluations.append(self.record(loop, results))
+        loop.emit("on_evaluation")
+
+    def _score(self, loop: Loop, split: Split) -> Evaluation:
+        job, own_metrics = self._job, self._job.additions.metrics
+        kept: list[tuple[Example, Prediction]] = []
+
+        def watch(example: Example, prediction: Prediction) -> None:
+            if own_metrics and loop.team.leads:
+                kept.append((example, prediction))
+            if split is self.splits[0]:
+                loop.emit("on_prediction", example, prediction)
+
+        predictor = Predictor(
+            network=job.blueprint.network,
+            session=loop.session,
+            preprocessor=job.data.preprocessor,
+            decoding=Decoding(no_answer=job.model.no_answer),
+            team=loop.team,
+        )
+        name = describe_split(job.data.task, split.name)
+        result = evaluate_chunks(predictor, job.data.task, split.chunks(), data=name, watch=watch)
+        if own_metrics:
+            result.metrics.update(by_leader(loop.team, lambda: job.additions.measure(kept)))
+        return result
+
+    def record(self, loop: Loop, results: Sequence[Evaluation]) -> dict[str, Any]:
+        """Log the scores, and return their entry in metrics.json."""
+        job, metrics = self._job, results[0].metrics
+        shown = dict.fromkeys([job.settings.metric, *job.data.task.metrics, *job.additions.metrics, "loss"])
+        scores = ", ".join(f"{key} {metrics[key]:.4f}" for key in shown if key in metrics)
+        logger.info("Step %d, on %s: %s", loop.position.step, results[0].data, scores)
+        return {"step": loop.position.step, "metrics": metrics}

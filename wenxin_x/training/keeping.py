@@ -1,0 +1,109 @@
+"""The callbacks that write a run's folder, and the one that shows its progress."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from wenxin_x.model_io.folder import SavedModel, write_model_folder
+from wenxin_x.runtime.progress import progress_bar
+from wenxin_x.runtime.workers.joining import by_leader
+from wenxin_x.training.checkpoints import TrainingState, add_checkpoint, finite_weights
+from wenxin_x.training.loop import Loop, LoopCallback
+from wenxin_x.training.run_folder import RunFolder
+
+logger = logging.getLogger("wenxin_x")
+
+SECONDS_BETWEEN_SAVES = 600  # without `save_every`
+
+
+class Progress(LoopCallback):
+    def __init__(self) -> None:
+        self._held = ExitStack()
+
+    def on_start(self, loop: Loop) -> None:
+        shown = loop.team.leads and not loop.finishing
+        self._report = self._held.enter_context(
+            progress_bar(loop.position.step, loop.schedule.steps, shown=shown)
+        )
+
+    def on_step(self, loop: Loop) -> None:
+        self._report(loop.stepped.step, loop.stepped.loss, loop.position.speed)
+
+    def on_end(self, loop: Loop) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._held.close()
+
+
+class RunRecords(LoopCallback):
+    """Writes steps.jsonl, and at the end metrics.json, which marks the run as finished."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+
+    def on_start(self, loop: Loop) -> None:
+        if loop.team.leads:
+            self._folder.keep_steps(loop.position.step)
+
+    def on_step(self, loop: Loop) -> None:
+        if loop.team.leads:
+            self._folder.log_step(*loop.stepped[:3])
+
+    def on_end(self, loop: Loop) -> None:
+        loop.summary = by_leader(loop.team, lambda: self._folder.finish(loop.summary))
+
+
+class BestModel(LoopCallback):
+    def __init__(self, folder: RunFolder, model: SavedModel) -> None:
+        self._folder, self._model = folder, model
+
+    def on_evaluation(self, loop: Loop) -> None:
+        def keep() -> None:
+            if loop.is_best:
+                weights = finite_weights(loop.session, loop.position.step)
+                write_model_folder(self._folder.model, replace(self._model, weights=weights), loop.evaluation)
+
+        by_leader(loop.team, keep)
+
+
+class Checkpoints(LoopCallback):
+    """Saves every `every` steps or else by the clock, and when the run is interrupted."""
+
+    def __init__(self, folder: RunFolder, every: int | None) -> None:
+        self._folder, self._every = folder, every
+
+    def pauses_at(self, step: int) -> bool:
+        return bool(self._every and step % self._every == 0)
+
+    def on_start(self, loop: Loop) -> None:
+        self._last_save = time.monotonic()
+
+    def on_save(self, loop: Loop) -> None:
+        step, late = loop.position.step, time.monotonic() - self._last_save > SECONDS_BETWEEN_SAVES
+        # Clocks differ between workers, and all must act alike.
+        due = self.pauses_at(step) if self._every else loop.team.any(late)
+        if due or loop.interrupted:
+            self.save(loop, self.write)
+            self._last_save = time.monotonic()
+        if loop.interrupted:
+            logger.info(
+                "Saved step %d and stopped. To continue, add: --output %s --resume", step, self._folder.path
+            )
+
+    def save(self, loop: Loop, write: Callable[[TrainingState], Any]) -> Any:
+        state = TrainingState.of(loop.session, loop.position, loop.team)
+
+        def after_the_log() -> Any:
+            assert state, "the leader has one"
+            self._folder.sync_steps()
+            return write(state)
+
+        # The others wait: if one left after a stop request, a launcher would end the leader mid-save.
+        return by_leader(loop.team, after_the_log)
+
+    def write(self, state: TrainingState) -> Any:
+        add_checkpoint(self._folder.checkpoints, state)
