@@ -4,8 +4,11 @@ The programs of export.md and migration.md run beside the tests of those feature
 """
 
 import configparser
+import json
 import re
 import shlex
+import subprocess
+import tomllib
 from importlib import import_module
 from pathlib import Path
 
@@ -19,9 +22,13 @@ ROOT = Path(__file__).parents[2]
 PAGES = {str(path.relative_to(ROOT)): path for path in [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]}
 
 
+def all_blocks(page):
+    """Return the language and the code of each block, in order."""
+    return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page].read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
 def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page].read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    return [code for language, code in found if language in languages]
+    return [code for language, code in all_blocks(page) if language in languages]
 
 
 def commands(page):
@@ -94,6 +101,52 @@ def test_the_readme_takes_a_table_to_an_export(users_files):
     assert Path("shipped/model.onnx").is_file()
 
 
+@pytest.mark.paddle
+@pytest.mark.filterwarnings("ignore::wenxin_x.WenxinXWarning")
+def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, names, printed = "docs/tutorial.md", {"__name__": "example"}, {}
+    for language, code in all_blocks(page):
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines() if language == "bash" else ():
+            program, *arguments = shlex.split(line)
+            if program == "wenxin-x":
+                result = cli(*arguments)
+                assert result.exit_code == 0, result.stderr
+                printed[arguments[0]] = result.stdout
+            elif program != "pip":
+                subprocess.run(line, shell=True, check=True)
+    assert list(printed) == ["check", "train", "evaluate", "predict", "export"]
+
+    table, audit = blocks(page, "text")
+    assert set(table.splitlines()) < set(Path("reviews.csv").read_text("utf-8").splitlines())
+    assert printed["check"].split()[: len(audit.split())] == audit.split()
+    report = Path("run/report.html").read_text("utf-8")
+    for section in ("Scores", "Training", "Confusion matrix", "The most confident mistakes"):
+        assert f"| {section} |" in PAGES[page].read_text("utf-8")
+        assert f">{section}</h2>" in report
+    shown = [json.loads(line) for line in blocks(page, "json")[0].splitlines()]
+    for found in (read_lines(Path("predictions.jsonl")), names["answers"]):
+        assert [(list(each), each["label"]) for each in found] == [
+            (list(each), each["label"]) for each in shown
+        ]
+
+
+def test_the_readmes_list_every_page():
+    for readme, other_language in (("README.md", ()), ("README.zh.md", ("docs/migration.md",))):
+        linked = re.findall(r"\]\((docs/.*?\.md)\)", PAGES[readme].read_text("utf-8"))
+        assert {*linked, *other_language} == {page for page in PAGES if page.startswith("docs/")}
+
+
+def test_the_architecture_page_has_the_enforced_layers():
+    linter = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]
+    [layers] = [each["layers"] for each in linter["contracts"] if "containers" in each]
+    table = PAGES["docs/architecture.md"].read_text("utf-8").partition("| Package | Job |")[2]
+    rows = table.partition("\n\n")[0].splitlines()[2:]
+    assert [" | ".join(re.findall(r"`(\w+)", row.split("|")[1])) for row in rows] == layers
+
+
 def test_the_two_readmes_have_the_same_examples():
     assert blocks("README.zh.md", "bash", "python") == blocks("README.md", "bash", "python")
 
@@ -102,7 +155,7 @@ def test_every_public_name_is_on_the_api_page():
     sections = re.findall(
         r"^## `(.*?)`\n(.*?)(?=^## |\Z)", PAGES["docs/api.md"].read_text("utf-8"), re.S | re.M
     )
-    assert len(sections) == 6
+    assert len(sections) == 7
     for module, text in sections:
         for name in import_module(module).__all__:
             assert hasattr(import_module(module), name)
