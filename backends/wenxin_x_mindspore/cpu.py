@@ -37,7 +37,16 @@ class _Kernel(mindspore._Function):  # type: ignore[misc]
         return None, *map(Tensor.from_numpy, gradients)
 
 
-class CpuOps(MindSporeOps):
+class PlainCpuOps(MindSporeOps):
+    def apply(self, function: Function, x: Tensor) -> Tensor:
+        if function == "tanh":  # MindSpore's own is wrong in the fourth place
+            return ops.sigmoid(x * 2.0) * 2.0 - 1.0
+        if function == "gelu_tanh":
+            return x * ops.sigmoid(x * (x * x * 0.044715 + 1) * (8 / np.pi) ** 0.5)
+        return super().apply(function, x)
+
+
+class CpuOps(PlainCpuOps):
     def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
         # MindSpore hands every product to other threads and spins meanwhile. On two cores it multiplies on
         # one, and on a busy machine each handover costs a time slice.
@@ -53,10 +62,6 @@ class CpuOps(MindSporeOps):
     def apply(self, function: Function, x: Tensor) -> Tensor:
         if function == "gelu" and x.ndim == 2:  # MindSpore's own calls a scalar erf for each value
             return _Kernel.apply(activations.gelu, x)
-        if function == "tanh":  # MindSpore's own is wrong in the fourth place
-            return ops.sigmoid(x * 2.0) * 2.0 - 1.0
-        if function == "gelu_tanh":
-            return x * ops.sigmoid(x * (x * x * 0.044715 + 1) * (8 / np.pi) ** 0.5)
         return super().apply(function, x)
 
     def layer_norm(self, x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:

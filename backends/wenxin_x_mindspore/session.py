@@ -11,7 +11,7 @@ from mindspore import Parameter, ops
 from wenxin_x.networks import Ops, Param, Tensor, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
 from wenxin_x.runtime.host import fast_cpu_operations
-from wenxin_x_mindspore.cpu import CpuOps
+from wenxin_x_mindspore.cpu import CpuOps, PlainCpuOps
 from wenxin_x_mindspore.ops import MindSporeOps, Slots
 
 
@@ -39,7 +39,8 @@ class MindSporeSession(Session):
     def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], device: str) -> None:
         self._params, self._tensors = params, _parameters(params, weights)
         self._gradients: list[mindspore.Tensor] = []
-        self._ops = (CpuOps if device == "cpu" and fast_cpu_operations() else MindSporeOps)(self._tensors)
+        on_cpu = CpuOps if fast_cpu_operations() else PlainCpuOps
+        self._ops = (on_cpu if device == "cpu" else MindSporeOps)(self._tensors)
 
     def configure(self, execution: Execution) -> None:
         execution.refuse("MindSpore", but=["frozen weights"])
@@ -60,7 +61,18 @@ class MindSporeSession(Session):
     def backward(self, loss: Callable[[Ops], Tensor], random: np.random.Generator | None) -> SupportsFloat:
         self._ops.random = random
         weights = [self._tensors[param.name] for param in self._params]
-        value, gradients = mindspore.value_and_grad(lambda: loss(self._ops), None, weights)()
+        raised: list[Exception] = []
+
+        def guarded() -> object:
+            try:
+                return loss(self._ops)
+            except Exception as error:  # passing through MindSpore, it would break every later gradient
+                raised.append(error)
+                return self._ops.total(weights[0])
+
+        value, gradients = mindspore.value_and_grad(guarded, None, weights)()
+        if raised:
+            raise raised[0]
         if self._gradients:
             gradients = map(ops.add, self._gradients, gradients)
         self._gradients = list(gradients)

@@ -89,7 +89,7 @@ def _overrides(options: Mapping[str, Any], possible: Sequence[str]) -> dict[str,
     if refused := [name for name in given if name not in possible]:
         raise ConfigError(
             f"{_flags(refused)} cannot be used with --param_path.\n"
-            f"Fix: say it in the config; only {_flags(possible)} override one."
+            f"Fix: leave it out. The config decides all but {_flags(possible)}."
         )
     return given
 

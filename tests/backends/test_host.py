@@ -37,13 +37,18 @@ def test_one_variable_turns_the_fast_operations_off(losses, backend_name, monkey
         pytest.skip("PyTorch always runs its own")
     from wenxin_x.runtime.kernels import activations, adamw, norms
 
-    fast = losses("fast")
+    used = set()
     for module, name in ((activations, "gelu"), (adamw, "adamw_step"), (norms, "layer_norm")):
-        monkeypatch.setattr(module, name, lambda *_, **__: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        losses("broken")
+        kernel = getattr(module, name)
+        monkeypatch.setattr(
+            module, name, lambda *a, _kernel=kernel, **k: used.add(_kernel) or _kernel(*a, **k)
+        )
+    fast = losses("fast")
+    assert len(used) == 3
+    used.clear()
     monkeypatch.setenv("WENXIN_X_FAST_CPU", "0")
     assert losses("plain") == pytest.approx(fast, abs=1e-4)
+    assert not used
 
 
 @pytest.mark.paddle

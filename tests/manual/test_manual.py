@@ -79,6 +79,7 @@ def test_links_lead_to_a_page_and_a_heading(page):
         "docs/cache.md",
         pytest.param("docs/training.md", marks=pytest.mark.paddle),
         pytest.param("docs/api.md", marks=pytest.mark.paddle),
+        pytest.param("docs/extending.md", marks=pytest.mark.paddle),
     ],
 )
 def test_python_examples_run(page, users_files):

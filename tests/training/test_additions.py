@@ -117,6 +117,26 @@ def test_a_loss_replaces_the_familys_in_training_alone(train, load, tmp_path):
         run("again", resume=True)
 
 
+def test_a_resume_notices_other_values_in_the_loss_or_the_chosen_metric(train, tmp_path):
+    def options(gain, score):
+        metrics = {"mine": lambda *_: score}
+        return {
+            "loss": lambda *given: cross_entropy(*given) * gain,
+            "metrics": metrics,
+            "metric": "mine",
+            "max_steps": 1,
+        }
+
+    again = {
+        "output": rewound(train("classification", "bow", **options(1.0, 1)), tmp_path / "again"),
+        "resume": True,
+    }
+    for changed, message in ((options(2.0, 1), "loss was"), (options(1.0, 2), "metric_function was")):
+        with pytest.raises(ConfigError, match=message):
+            train("classification", "bow", **changed, **again)
+    train("classification", "bow", **options(1.0, 1), **again)
+
+
 def test_a_metric_is_reported_and_can_pick_the_model(train):
     def errors(examples, predictions):
         return sum(one.target != other["label"] for one, other in zip(examples, predictions, strict=True))
@@ -143,13 +163,14 @@ class Misspelt(Callback):
         ("classification", {"callbacks": [Misspelt()]}, "Did you mean 'on_evaluation'"),
         ("classification", {"loss": "focal"}, "a function of"),
         ("classification", {"loss": cross_entropy, "label_smoothing": 0.1}, "give one"),
+        ("classification", {"loss": cross_entropy, "class_weights": "balanced"}, "give one"),
         ("classification", {"metrics": ["f1"]}, "use metric="),
         ("classification", {"metrics": {"accuracy": len}}, "already has"),
         ("classification", {"schedule": "cosin"}, "Did you mean 'cosine'"),
         ("classification", {"freeze": "all"}, "embeddings, encoder, or"),
         ("classification", {"freeze": 1}, "no numbered layers"),
         ("classification", {"label_smoothing": 1.0}, "below 1"),
-        ("regression", {"label_smoothing": 0.1}, "regression model lacks"),
+        ("regression", {"label_smoothing": 0.1}, "regression model has no label smoothing"),
         ("tagging", {"label_smoothing": 0.1, "crf": True}, "with its CRF"),
     ],
 )
@@ -163,6 +184,10 @@ def test_what_cannot_work_is_refused_before_a_folder_exists(train, tmp_path, tas
     ("options", "message"),
     [
         ({"loss": lambda *_: 1.0}, "no gradient"),
+        (
+            {"loss": lambda ops, *given: cross_entropy(ops, *given) * ops.from_numpy(np.ones(32))},
+            r"shape \[32, 32\]",
+        ),
         ({"metrics": {"mine": lambda *_: math.nan}}, "mine gave nan"),
     ],
 )
@@ -270,7 +295,7 @@ def test_label_smoothing_gives_the_textbook_loss(train, tmp_path, task, model, o
         seen.append((ops.to_numpy(logits).astype(np.float64), batch.rows))
         return logits
 
-    train(task, model, max_steps=1, loss=watch, output=tmp_path / "watched", **options)
+    train(task, model, max_steps=1, loss=watch, output=tmp_path / "watched")
     [(logits, rows)] = seen
     if task == "multilabel":
         wanted = np.full(logits.shape, 0.15)

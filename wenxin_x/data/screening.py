@@ -29,7 +29,7 @@ def _blocks(source: Source) -> Iterator[list[Example | Rejected]]:
         block += piece
         size += sum([len(row.text) + len(row.text_pair or "") for row in piece if isinstance(row, Example)])
         if isinstance(piece[0], Example) and isinstance(piece[0].target, tuple):
-            size += len(piece) * sum(map(len, piece[0].target))  # references can outweigh their source
+            size += len(piece) * len(str(piece[0].target))  # references can outweigh their source
         if len(block) >= CHUNK_ROWS or size >= CHUNK_CHARACTERS:
             yield block
             block, size = [], 0

@@ -117,7 +117,10 @@ class Dataset(Declaration):
         task = super()._task_info()
         if not self._is_own_chinese:
             return task
-        model = task.defaults.model if self._options.rules.writes_text else CHINESE_MODEL
+        from wenxin_x.architectures.base import preset_named
+
+        any_language = self._options.rules.writes_text or preset_named(task.defaults.model)
+        model = task.defaults.model if any_language else CHINESE_MODEL
         return replace(task, lang="zh", defaults=replace(task.defaults, model=model))
 
     def _prepare(self) -> PreparedData:

@@ -24,7 +24,7 @@ def open_dataset(
     options.setdefault("truncation_strategy", True)
     if max_length is None and "buckets" not in options:
         max_length = kind.defaults.max_length
-    preset = preset_named(model)
+    preset = preset_named(model or kind.defaults.model)
     if preset and preset.min_freq > 1 and tokenizer in (None, *PLAIN_TOKENIZERS):
         options.setdefault("min_freq", preset.min_freq)
     dataset = kind(data, tokenizer, max_length=max_length, **options)

@@ -1,5 +1,6 @@
 """What a task is. General code asks a family, and never tests its name."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -50,6 +51,9 @@ class Family(DataRules):
     foreign_max_length = 512
     with_second_text: str | None = None  # the family that reads pairs for a checkpoint which may take either
 
+    def _lacks(self, method: str) -> ConfigError:
+        return ConfigError(f"The {self.name} family has no `{method}`.\nFix: add it; see docs/extending.md.")
+
     def sample(self, random: Random) -> list[Example]:
         """Return generated examples that must stay in one split, such as a sentence and its twin."""
         raise ConfigError(
@@ -67,7 +71,8 @@ class Family(DataRules):
 
     def class_weights(self, data: TaskData, wanted: str | Mapping[str, float]) -> tuple[float, ...]:
         raise ConfigError(
-            "Class weights are for tasks with one label an example.\nFix: leave out --class-weights."
+            "Class weights are for classification and pairs, with one label an example.\n"
+            "Fix: leave out --class-weights."
         )
 
     def network(self, config: NetworkConfig) -> Network:
@@ -77,7 +82,7 @@ class Family(DataRules):
 
     def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:
         """Return the whole network. Its own parameters go under `root / "head"`."""
-        raise NotImplementedError
+        raise self._lacks("head")
 
     # Predictions
 
@@ -85,19 +90,21 @@ class Family(DataRules):
         self, ops: Ops, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
     ) -> Outputs:
         """Return the ids that a `Generator` writes for each row."""
-        raise NotImplementedError
+        raise self._lacks("generate")
 
     def read_out(
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
     ) -> list[Prediction]:
-        return [
+        predictions = [
             self.predict(example, [outputs[row] for row in rows], preprocessor.labels)
             for example, rows in encoded.rows_by_example()
         ]
+        # NumPy's numbers become Python's.
+        return list(json.loads(json.dumps(predictions, default=lambda value: value.tolist())))
 
     def predict(self, example: Example, outputs: Outputs, labels: Sequence[str]) -> Prediction:
         """Return JSON for the user, from the outputs of the example's rows."""
-        raise NotImplementedError
+        raise self._lacks("predict")
 
     def may_abstain(self, data: TaskData) -> bool:
         """Whether a model trained on `data` may give no answer."""
@@ -107,7 +114,7 @@ class Family(DataRules):
 
     def score(self, example: Example, prediction: Prediction) -> Mapping[str, float]:
         """Return each of `metrics` for one example, from 0 to 1. They are averaged."""
-        raise NotImplementedError
+        raise self._lacks("score")
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         """Override this in place of `score` for metrics that are not means."""

@@ -12,9 +12,11 @@ from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.options import LABEL_NAMES, TEXT_NAMES, ReadOptions
 from wenxin_x.data.formats.values import as_label, as_list, as_text
+from wenxin_x.data.preprocessor import Preprocessor
+from wenxin_x.data.rows import Encoded
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.families.base import Family, Outputs, Prediction
+from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
 from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
 from wenxin_x.families.sample_words import NAMES
 from wenxin_x.families.scoring import Scorer
@@ -136,8 +138,11 @@ class MultiLabel(Family):
     def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:
         return MultiLabelClassifier(root, encoder, config)
 
-    def predict(self, example: Example, outputs: Outputs, labels: Sequence[str]) -> Prediction:
-        return likely_labels(np.exp(-np.logaddexp(0, -outputs[0].astype(np.float64))).tolist(), labels)
+    def read_out(
+        self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
+    ) -> list[Prediction]:
+        chances = np.exp(-np.logaddexp(0, -np.stack(outputs).astype(np.float64)))
+        return [likely_labels(row, preprocessor.labels) for row in chances.tolist()]
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return MultiLabelScorer(labels)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.task import FAMILIES, TaskInfo
-from wenxin_x.errors import DataError
+from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.statistics import ratio
 
 
@@ -30,6 +30,12 @@ class MeanScorer:
 
     def add(self, example: Example, prediction: Mapping[str, Any]) -> None:
         scores, self._examples = self._score(example, prediction), self._examples + 1
+        for name in self._totals:
+            if not 0 <= scores.get(name, -1) <= 1:
+                raise ConfigError(
+                    f"{example.file}:{example.line}: `score` gave {scores.get(name)} for {name!r}.\n"
+                    "Fix: give each of its `metrics` a number from 0 to 1, where higher is better."
+                )
         self._totals = {name: total + float(scores[name]) for name, total in self._totals.items()}
 
     def result(self) -> dict[str, float]:

@@ -35,7 +35,9 @@ def find_split(
     if task is None and (
         own_data := model.family.own_data(model.network, model.preprocessor, data, **options)
     ):
-        return _from_cache(own_data, split)
+        return _from_cache(
+            own_data, split or next((name for name in own_data.splits if name != "train"), None)
+        )
     if data is None and task is None and not options:
         return _from_cache(_training_data(model), split)
     if not isinstance(data, Dataset | Splits):
@@ -80,6 +82,8 @@ def _choose(splits: Mapping[str, Any], wanted: str | None) -> tuple[str, Any]:
     name = wanted or "dev"
     if name == "dev":
         name = next((each for each in splits if each.startswith("dev")), name)
+    if name not in splits and wanted is None:
+        raise ConfigError(f"This data has no dev split.\nFix: choose one with --split: {', '.join(splits)}.")
     if name not in splits:
         raise unknown_name("split", name, splits)
     return name, splits[name]

@@ -59,6 +59,10 @@ def find_model_folder(path: Path) -> Path | None:
             "Fix: add them to a step's folder with wenxin_x.wenxin.upgrade_model(FOLDER, CONFIG), or predict "
             "with --param_path."
         )
+    if "model_folder" in run:
+        raise ConfigError(
+            f"{path / run['model_folder']} is missing.\nFix: name the folder that it was moved to."
+        )
     if run:
         raise ConfigError(
             f"{path}: this run has not saved a model yet.\n"

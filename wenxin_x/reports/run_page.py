@@ -65,7 +65,7 @@ def _loss_chart(log: Path, metrics: Mapping[str, Any]) -> Chart:
         points = windows((json.loads(line)["loss"] for line in lines), size)
     series = [Series("train" if size == 1 else f"train, mean of {size:,} steps", points)]
     if dev := _evaluations(metrics, "loss"):
-        series.append(Series("dev", dev, "marked"))
+        series.append(Series("dev" if "dev" in metrics else "test", dev, "marked"))
     return Chart("Loss", series, x_label="step")
 
 

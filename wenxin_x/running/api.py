@@ -71,8 +71,9 @@ def train(
     model = None if model is None else os.fspath(model)
     keywords = dict(locals())
     options, additions = from_keywords(RunOptions, keywords), Additions.given(callbacks, loss, metrics)
-    if loss and label_smoothing:
-        raise ConfigError("label_smoothing changes the family's loss, which `loss` replaces.\nFix: give one.")
+    for name in ("label_smoothing", "class_weights"):
+        if loss and keywords[name]:
+            raise ConfigError(f"{name} changes the family's loss, which `loss` replaces.\nFix: give one.")
     if launched_rank() == 0:  # the folder may be on the leader's machine alone
         check_available(Path(output) if output else None, resume=resume)
     if tensorboard:

@@ -91,7 +91,7 @@ def _require_same_job(job: TrainingJob, team: Team) -> None:
 
 def _in_workers(job: TrainingJob, workers: int) -> Run:
     with scratch_folder() as folder:
-        job.additions.hand_over(folder)
+        job.additions.hand_over(folder, job.settings.metric)
         make, arguments = job.hand_over(folder)
         path, metrics = launch(
             _work,

@@ -69,6 +69,7 @@ class Additions:
     tell: Callable[[str, Mapping[str, Any]], bool] | None = None
     loss: Loss | None = None
     metrics: Mapping[str, Metric] = field(default_factory=dict)
+    described: Mapping[str, str] | None = None  # by the parent: a worker's copies would hash differently
 
     @classmethod
     def given(cls, callbacks: Any, loss: Any, metrics: Any) -> "Additions":
@@ -98,12 +99,18 @@ class Additions:
         for name in self.metrics.keys() & {*built_in, "loss"}:
             raise ConfigError(f"This task already has a metric {name!r}.\nFix: give yours another name.")
 
-    def describe_loss(self) -> str | None:
-        """Its name and a digest of its code, so that a resumed run notices another."""
-        if self.loss is None:
-            return None
-        name = getattr(self.loss, "__name__", type(self.loss).__name__)
-        return f"{name} ({code_fingerprint(self.loss, with_state=False)[:8]})"
+    def describe(self, metric: str) -> dict[str, str]:
+        """Name the functions that decide a run, with digests of their code and values, for a resume."""
+        functions = {"loss": self.loss, "metric_function": self.metrics.get(metric)}
+        return (
+            dict(self.described)
+            if self.described is not None
+            else {
+                role: f"{getattr(each, '__name__', type(each).__name__)} ({code_fingerprint(each)[:8]})"
+                for role, each in functions.items()
+                if each
+            }
+        )
 
     def summed_loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
         assert self.loss, "the caller checks"
@@ -112,6 +119,11 @@ class Additions:
             raise ConfigError(
                 f"The loss returned a {type(losses).__name__}, which has no gradient.\n"
                 "Fix: compute it from `logits` with the methods of `ops`, and return that tensor."
+            )
+        if len(losses.shape) == 2 and losses.shape[1] not in (1, logits.shape[1]):
+            raise ConfigError(
+                f"The loss has the shape {list(losses.shape)}, and the logits {list(logits.shape)}.\n"
+                "Fix: make each row's value a column, with [:, None]; or, if this is meant, use ops.total."
             )
         return ops.total(losses)
 
@@ -125,12 +137,14 @@ class Additions:
                 )
         return {name: float(score) for name, score in scores.items()}
 
-    def hand_over(self, folder: Path) -> None:
+    def hand_over(self, folder: Path, metric: str) -> None:
         """The one pickle here: the user's own functions, for their own workers, in a private folder."""
         import cloudpickle
 
         try:
-            (folder / _FUNCTIONS).write_bytes(cloudpickle.dumps((bool(self.tell), self.loss, self.metrics)))
+            (folder / _FUNCTIONS).write_bytes(
+                cloudpickle.dumps((bool(self.tell), self.loss, self.metrics, self.describe(metric)))
+            )
         except (TypeError, pickle.PicklingError) as error:
             raise ConfigError(
                 f"The loss or a metric cannot be sent to the workers ({error}).\n"
@@ -140,8 +154,8 @@ class Additions:
     @classmethod
     def received(cls, parent: Channel) -> "Additions":
         """In a worker. The callbacks stay in the parent, which is asked at each moment."""
-        has_callbacks, loss, metrics = pickle.loads((parent.folder / _FUNCTIONS).read_bytes())
-        return cls(parent.ask if has_callbacks else None, loss, metrics)
+        has_callbacks, *others = pickle.loads((parent.folder / _FUNCTIONS).read_bytes())
+        return cls(parent.ask if has_callbacks else None, *others)
 
 
 class UsersCallbacks(LoopCallback):

@@ -51,8 +51,8 @@ def draw_up(data: TaskData, settings: TrainSettings) -> Blueprint:
     network = family.network(config)
     if settings.label_smoothing and not network.can_smooth:
         raise ConfigError(
-            f"Label smoothing needs a loss over labels or tokens, which this {family.name} model lacks"
-            f"{' with its CRF' * config.crf}.\nFix: leave out --label-smoothing."
+            f"The loss of this {family.name} model{' with its CRF' * config.crf} has no label smoothing.\n"
+            "Fix: leave out --label-smoothing."
         )
     frozen = _frozen(config, network, settings)
     if stored is None:

@@ -116,16 +116,11 @@ class TrainingJob:
 
     def describe(self, backend: Backend, team: Team) -> dict[str, Any]:
         """Return the content of run.json."""
-        data, weights, name, loss = (
-            self.data,
-            self.blueprint.weights,
-            self.options.backend,
-            self.additions.describe_loss(),
-        )
+        data, weights, name = self.data, self.blueprint.weights, self.options.backend
         return {
             "task": data.task.name,
             "generated_sample": data.task.generated_sample,
-            "settings": asdict(self.settings) | ({"loss": loss} if loss else {}),
+            "settings": asdict(self.settings) | self.additions.describe(self.settings.metric),
             "backend": name,
             "device": backend.device,
             "data": {"key": data.key, "hit": data.hit, "splits": data.sizes()},

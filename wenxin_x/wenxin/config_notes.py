@@ -17,6 +17,10 @@ logger = logging.getLogger("wenxin_x")
 Parsed = TypeVar("Parsed", bound=Section)
 
 _INERT = ("sampling_rate", "key_tag", "use_dynamic_loss_scaling", "PADDLE_IS_LOCAL", "name")
+_FIX = (
+    "correct the config at each path. File names in it start from the working directory, so run from the "
+    "task's folder."
+)
 INERT = "no effect in Wenxin either"
 OVERRIDDEN = "overridden by an option"
 
@@ -75,14 +79,11 @@ class ConfigNotes:
             self.ignored = {key: reason for key, reason in self.ignored.items() if not key.startswith(inner)}
             self.ignored[path] = why
 
-    def raise_faults(self) -> None:
+    def raise_faults(self, fix: str = _FIX) -> None:
         if self._faults:
             count = f"{len(self._faults)} faults" if len(self._faults) > 1 else "a fault"
             listed = "".join(f"\n  {fault}" for fault in self._faults)
-            raise ConfigError(
-                f"{self._origin} has {count}:{listed}\nFix: correct the config at each path. File names "
-                "in it start from the working directory, so run from the task's folder."
-            )
+            raise ConfigError(f"{self._origin} has {count}:{listed}\nFix: {fix}")
 
     def log_ignored(self) -> None:
         by_reason = defaultdict(list)

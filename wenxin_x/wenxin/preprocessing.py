@@ -91,7 +91,10 @@ class ReaderTokenizer(Tokenizer):
             section = {**section, "config": {**section["config"], "data_path": data_path}}
         notes, name = ConfigNotes("The model's reader"), f"{split}_reader"
         reader = build_reader(notes, {"dataset_reader": {name: section}}, name, encoding or self.encoding)
-        notes.raise_faults()
+        notes.raise_faults(
+            "if the model has classes of your own, load them with --plugin, or in Python import them; such a "
+            "model runs without --workers. Otherwise copy the whole model folder again."
+        )
         assert reader is not None
         return reader
 

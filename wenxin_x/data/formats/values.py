@@ -109,6 +109,10 @@ def _target(read: Callable[[Any, ReadOptions], Target], value: Any, options: Rea
         if options.purpose == "predict":  # a prediction does not depend on the label
             return None
         raise
+    if options.rules.has_labels and not isinstance(
+        target, str | None
+    ):  # a label is a name, whatever it holds
+        target = tuple(map(str, target)) if isinstance(target, tuple) else str(target)
     if target is None and options.needs_labels:
         what = options.rules.target_noun
         fix = "fill it in, or remove the row."
