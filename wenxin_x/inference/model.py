@@ -116,7 +116,7 @@ class Model:
 
     def _score(self, split: LabelledSplit, labels: tuple[str, ...]) -> Evaluation:
         preprocessor = replace(self._saved.preprocessor, labels=labels)
-        chunks = (preprocessor.encode(chunk) for chunk in in_chunks(map(self._checked, split.read())))
+        chunks = map(preprocessor.encode, in_chunks(map(self._checked, split.read()), labels))
         predictor = replace(self._predictor, preprocessor=preprocessor)
         return evaluate_chunks(predictor, split.task, chunks, data=split.description, dropped=split.dropped)
 
@@ -138,7 +138,7 @@ class Model:
         return example
 
     def _stream(self, examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
-        for chunk in in_chunks(map(self._checked, examples)):
+        for chunk in in_chunks(map(self._checked, examples), self.labels):
             encoded = self._saved.preprocessor.encode(chunk, targets=False)
             cut = set(truncated_examples(encoded.rows).tolist())
             predictions = self._predictor.run(encoded).predictions

@@ -1,6 +1,6 @@
 """Runs a network over encoded examples, a bounded batch at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from wenxin_x.runtime.memory import memory_advice
 from wenxin_x.runtime.team import ALONE, Team, deal
 
 _CHUNK_CHARACTERS = 200_000
+_CHUNK_SCORES = 1_000_000  # a prediction holds one for each label, at about 70 bytes each
 _BATCH_TOKENS = 2048  # keeps attention's memory small; larger batches are no faster on a CPU
 
 
@@ -28,13 +29,19 @@ class ChunkResult(NamedTuple):
     loss_weight: float
 
 
-def in_chunks(examples: Iterable[Example]) -> Iterator[list[Example]]:
+def chunk_size(labels: Sized) -> int:
+    """Return how many examples may have their predictions in memory at once."""
+    return max(1, min(CHUNK_EXAMPLES, _CHUNK_SCORES // max(len(labels), 1)))
+
+
+def in_chunks(examples: Iterable[Example], labels: Sized = ()) -> Iterator[list[Example]]:
+    size = chunk_size(labels)
     chunk: list[Example] = []
     characters = 0
     for example in examples:
         chunk.append(example)
         characters += len(example.text)
-        if len(chunk) == CHUNK_EXAMPLES or characters >= _CHUNK_CHARACTERS:
+        if len(chunk) == size or characters >= _CHUNK_CHARACTERS:
             yield chunk
             chunk, characters = [], 0
     if chunk:

@@ -8,7 +8,7 @@ from wenxin_x.data.examples import Example
 from wenxin_x.data.splits import Split
 from wenxin_x.families.base import Decoding, Prediction
 from wenxin_x.inference.evaluation import Evaluation, describe_split, evaluate_chunks
-from wenxin_x.inference.predictor import Predictor
+from wenxin_x.inference.predictor import Predictor, chunk_size
 from wenxin_x.runtime.workers.joining import by_leader
 from wenxin_x.training.loop import Loop, LoopCallback
 
@@ -60,7 +60,8 @@ class Evaluator(LoopCallback):
             team=loop.team,
         )
         name = describe_split(job.data.task, split.name)
-        result = evaluate_chunks(predictor, job.data.task, split.chunks(), data=name, watch=watch)
+        chunks = split.chunks(chunk_size(job.data.labels))
+        result = evaluate_chunks(predictor, job.data.task, chunks, data=name, watch=watch)
         if own_metrics:
             result.metrics.update(by_leader(loop.team, lambda: job.additions.measure(kept)))
         return result
