@@ -4,6 +4,7 @@ from typing import Any
 
 from wenxin_x_cli.options import DataOptions
 from wenxin_x_cli.output import Outcome, command, table
+from wenxin_x_cli.score_tables import label_table
 
 BAR_WIDTH = 30
 LABELS_SHOWN = 20
@@ -81,14 +82,9 @@ def _counts(splits: dict[str, Any]) -> str:
 
 def _labels(splits: dict[str, Any]) -> str:
     counted = {name: split["labels"] for name, split in splits.items() if split.get("labels")}
-    labels = next(iter(counted.values()), ())
-    # Quoted where needed, since "good" and "good " are different labels.
-    rows = [
-        [label if label.isprintable() and label == label.strip() else repr(label)]
-        + [f"{counts[label]:,}" for counts in counted.values()]
-        for label in labels
-    ]
-    return table(["label", *counted], rows) if rows else ""
+    first: dict[str, int] = next(iter(counted.values()), {})
+    cells = {label: [f"{counts[label]:,}" for counts in counted.values()] for label in first}
+    return label_table(["label", *counted], cells, first)
 
 
 def _histogram(splits: dict[str, Any]) -> str:

@@ -19,6 +19,7 @@ from wenxin_x_cli.options import (
     pairs,
 )
 from wenxin_x_cli.output import Outcome, command
+from wenxin_x_cli.score_tables import class_table, threshold_table
 from wenxin_x_cli.wenxin_commands import (
     Plugins,
     WenxinOptions,
@@ -90,7 +91,8 @@ def evaluate(
     title = f"{result.examples:,} examples of {result.data}"
     if result.dropped:
         title += f" ({result.dropped:,} more were dropped)"
-    return Outcome(result.to_json(), scores(title, result.metrics, result.notes))
+    sections = [scores(title, result.metrics, result.notes), class_table(result), threshold_table(result)]
+    return Outcome(result.to_json(), "\n\n".join(filter(None, sections)))
 
 
 @command

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import wenxin_x
-from tests.exporting.answers import approximately
+from tests.released.recorded import assert_holds
 from wenxin_x import ConfigError
 
 STORED = Path(__file__).parent / "version1"
@@ -20,7 +20,7 @@ STORED = Path(__file__).parent / "version1"
 def test_a_stored_export_gives_its_stored_predictions(format, backend_name):
     expected = json.loads((STORED / "expected.json").read_bytes())[format]
     predictions = wenxin_x.load(STORED / format, backend=backend_name).predict(expected["inputs"])
-    assert predictions == approximately(expected["predictions"])
+    assert_holds(predictions, expected["predictions"])  # entities were recorded without scores
 
 
 @pytest.mark.parametrize(

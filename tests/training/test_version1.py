@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.released.recorded import assert_holds
 from tests.support import read_lines
 
 pytestmark = pytest.mark.backend
@@ -26,4 +27,4 @@ def test_a_run_folder_predicts_and_resumes(train, load, tmp_path):
 
 def test_a_model_folder_with_a_pretrained_tokenizer_predicts(load):
     [prediction] = load(STORED / "tagger").predict([EXPECTED["tagged"]["text"]])
-    assert prediction["entities"] == EXPECTED["tagged"]["entities"]
+    assert_holds(prediction["entities"], EXPECTED["tagged"]["entities"])  # they were recorded without scores

@@ -68,6 +68,7 @@ def test_a_tagger_answers_in_the_users_own_text():
     section = reader([ernie_text(max_seq_len=12), tags(max_seq_len=12)], rows, batch_size=16, epoch=6)
     model = wenxin_x.load(train(training("ErnieFcSeqLabel", section), dropout=0.0).path)
     short, long = model.predict(["B  z d", "b " * 10 + "z"])
+    assert 0.5 < short["entities"][0].pop("score") < 1
     assert short["entities"] == [{"start": 3, "end": 4, "label": "X", "text": "z"}]
     assert (short["words"], "truncated" in short) == (["B", "z", "d"], False)
     assert (long["entities"], len(long["tags"]), long["truncated"]) == ([], 11, True)

@@ -1,18 +1,20 @@
 """What an evaluation shows beyond its scores. It is gathered as the examples go by, in bounded memory."""
 
 from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.splits import TaskData
 from wenxin_x.families.mistakes import Mistakes
 from wenxin_x.families.scoring import make_scorer
-from wenxin_x.families.statistics import Overlap
+from wenxin_x.families.statistics import ClassCounts
 
 FORMAT_VERSION = 1
+_CONFUSIONS_KEPT = 20_000  # so that findings grow with the labels, and not with their square
 
 
 class Baseline(NamedTuple):
@@ -40,6 +42,7 @@ class Wording:
     width: int = 14  # per cent of the table, for each of the expected and the predicted
     shows_labels: bool = False  # so they are shown with their meanings
     counts_wrong: bool = True
+    quotes_data: bool = True  # if not, the expected and the predicted are our own words
 
 
 def overlap_bands(measure: str) -> dict[str, str]:
@@ -59,7 +62,7 @@ class Findings(ABC):
     def __init__(self, data: TaskData, baseline: Baseline | None) -> None:
         self._task, self._labels, self._baseline = data.task, data.labels, baseline
         self._examples, self._mistakes = 0, Mistakes()
-        self._counts: defaultdict[str, Overlap] = defaultdict(Overlap)
+        self._counts, self._confusion_cut = ClassCounts(), False
         self._confusion: Counter[tuple[str | None, str | None]] = Counter()  # expected, predicted
         self._outcomes: Counter[str] = Counter()
 
@@ -75,24 +78,24 @@ class Findings(ABC):
     @abstractmethod
     def _add(self, example: Example, prediction: Mapping[str, Any]) -> None: ...
 
-    def _count(self, expected: Iterable[str], predicted: Iterable[str], correct: Iterable[str]) -> None:
-        for label in expected:
-            self._counts[label].gold += 1
-        for label in predicted:
-            self._counts[label].predicted += 1
-        for label in correct:
-            self._counts[label].correct += 1
+    def _confuse(self, pairs: Iterable[tuple[str | None, str | None]]) -> None:
+        """Count (expected, predicted) pairs. Of too many kinds of confusion, the rarest are forgotten."""
+        self._confusion.update(pairs)
+        if len(self._confusion) > 2 * _CONFUSIONS_KEPT + len(self._labels):
+            right = {pair: count for pair, count in self._confusion.items() if pair[0] == pair[1]}
+            wrong = (item for item in self._confusion.most_common() if item[0] not in right)
+            self._confusion = Counter(right | dict(islice(wrong, _CONFUSIONS_KEPT)))
+            self._confusion_cut = True
 
     def to_json(self) -> dict[str, Any]:
-        order = {label: number for number, label in enumerate(self._labels)}
-        labels = sorted(self._counts, key=lambda label: (order.get(label, 0), label))
         return {
             "format_version": FORMAT_VERSION,
             "kind": self.kind,
             "examples": self._examples,
             "wrong": self._mistakes.count,
-            "labels": {label: asdict(self._counts[label]) for label in labels},
+            "labels": {label: asdict(each) for label, each in self._counts.overlaps(self._labels).items()},
             "confusion": [[*pair, count] for pair, count in self._confusion.items()],
+            "confusion_cut": self._confusion_cut,
             "outcomes": dict(self._outcomes),
             "mistakes": self._mistakes.worst_first(),
         }

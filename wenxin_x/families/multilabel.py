@@ -1,5 +1,6 @@
 """One text, any number of labels."""
 
+import heapq
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import product
 from random import Random
@@ -21,8 +22,11 @@ from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
 from wenxin_x.families.sample_words import NAMES
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.sentences import SentenceNetwork
-from wenxin_x.families.statistics import Overlap, mean, ratio
+from wenxin_x.families.statistics import ClassCounts, Overlap, mean, ratio
+from wenxin_x.families.thresholds import Thresholds
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor
+
+_MOST_PAIRED = 10  # of an example's missed labels, and of its wrongly added ones
 
 _TOPICS = {
     "food": ("bread", "soup", "rice", "cheese"),
@@ -55,7 +59,7 @@ def likely_labels(chances: Sequence[float], labels: Sequence[str]) -> Prediction
 
 class MultiLabelScorer:
     def __init__(self, labels: Sequence[str]) -> None:
-        self._classes = {label: Overlap() for label in labels}
+        self._labels, self._classes, self._thresholds = labels, ClassCounts(), Thresholds(labels)
         self._overall = Overlap()
         self._examples = 0
         self._exact = 0
@@ -65,13 +69,20 @@ class MultiLabelScorer:
         self._examples += 1
         self._exact += gold == predicted
         self._overall.add(gold, predicted)
-        for label in gold | predicted:
-            self._classes.setdefault(label, Overlap()).add(gold & {label}, predicted & {label})
+        self._classes.add(gold, predicted, gold & predicted)
+        if "scores" in prediction:  # a baseline gives none
+            self._thresholds.add(gold, prediction["scores"])
+
+    def _each(self) -> list[Overlap]:
+        return list(self._classes.overlaps(self._labels, unseen=True).values())
+
+    def tables(self) -> dict[str, Any]:
+        return {"classes": self._classes.table(self._labels), "thresholds": self._thresholds.table()}
 
     def result(self) -> dict[str, float]:
         return {
             "f1": self._overall.f1,
-            "macro_f1": mean([each.f1 for each in self._classes.values()]),
+            "macro_f1": mean([each.f1 for each in self._each()]),
             "precision": self._overall.precision,
             "recall": self._overall.recall,
             "accuracy": ratio(self._exact, self._examples),
@@ -79,9 +90,9 @@ class MultiLabelScorer:
 
     def notes(self) -> list[str]:
         notes = ["f1, precision and recall are micro averages; accuracy needs all of an example's labels."]
-        if unseen := sum(not (each.gold or each.predicted) for each in self._classes.values()):
+        if unseen := sum(not (each.gold or each.predicted) for each in self._each()):
             notes.append(
-                f"{unseen} of {len(self._classes)} labels were neither expected nor predicted; "
+                f"{unseen} of {len(self._each())} labels were neither expected nor predicted; "
                 "each counts as 0 in macro_f1."
             )
         return notes
@@ -100,12 +111,16 @@ class WrongLabelSets(Findings):
     def _add(self, example: Example, prediction: Mapping[str, Any]) -> None:
         expected, predicted = set(cast(Sequence[str], example.target)), set(prediction["labels"])
         missed, extra = sorted(expected - predicted), sorted(predicted - expected)
-        self._count(expected, predicted, expected & predicted)
-        self._confusion.update((label, label) for label in expected & predicted)
+        self._counts.add(expected, predicted, expected & predicted)
+        self._confuse((label, label) for label in expected & predicted)
         if missed or extra:
             nothing: Sequence[str | None] = [None]
-            self._confusion.update(product(missed or nothing, extra or nothing))
             scores = prediction["scores"]
+            # A model that has barely trained adds half of all the labels to every example.
+            self._confusion_cut |= max(len(missed), len(extra)) > _MOST_PAIRED
+            missed = heapq.nsmallest(_MOST_PAIRED, missed, scores.get)
+            extra = heapq.nlargest(_MOST_PAIRED, extra, scores.get)
+            self._confuse(product(missed or nothing, extra or nothing))
             confidence = max(abs((label in expected) - scores[label]) for label in missed + extra)
             self._mistakes.add(example, confidence, expected=sorted(expected), predicted=sorted(predicted))
 

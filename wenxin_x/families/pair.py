@@ -95,6 +95,7 @@ class WrongOrders(Findings):
         "The most confident mistakes",
         "Margin",
         outcomes={"right": "The better text ranks first", "wrong": "It does not"},
+        quotes_data=False,
     )
 
     def _add(self, example: Example, prediction: Mapping[str, Any]) -> None:

@@ -67,8 +67,12 @@ class TaskScorer:
     def notes(self) -> list[str]:
         return self._family.notes()
 
+    def tables(self) -> dict[str, Any]:
+        """Return `Evaluation`'s `classes` and `thresholds`, from a scorer that has a `tables` of its own."""
+        return dict(getattr(self._family, "tables", dict)())
 
-def make_scorer(task: TaskInfo, labels: Sequence[str]) -> Scorer:
+
+def make_scorer(task: TaskInfo, labels: Sequence[str]) -> TaskScorer:
     """Return an empty scorer. `labels` are the model's labels, in families that have them."""
     family: Any = FAMILIES[task.family]
     return TaskScorer(task, family.scorer(task, labels))

@@ -1,6 +1,7 @@
 """The arithmetic that several scorers share. Importing scikit-learn would cost more than a short run."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +40,38 @@ class Overlap:
     @property
     def f1(self) -> float:
         return ratio(2 * self.correct, self.gold + self.predicted)
+
+
+class ClassCounts:
+    """An `Overlap` for each label or entity type."""
+
+    def __init__(self) -> None:
+        self._gold: Counter[str] = Counter()
+        self._predicted: Counter[str] = Counter()
+        self._correct: Counter[str] = Counter()
+
+    def add(self, gold: Iterable[str], predicted: Iterable[str], correct: Iterable[str]) -> None:
+        self._gold.update(gold)
+        self._predicted.update(predicted)
+        self._correct.update(correct)
+
+    def overlaps(self, order: Sequence[str] = (), *, unseen: bool = False) -> dict[str, Overlap]:
+        """Return those that occurred, or with `unseen` all of `order` too. Any outside `order` come last."""
+        seen = self._gold.keys() | self._predicted.keys()
+        names = dict.fromkeys([*(name for name in order if unseen or name in seen), *sorted(seen)])
+        return {name: Overlap(self._gold[name], self._predicted[name], self._correct[name]) for name in names}
+
+    def table(self, order: Sequence[str] = ()) -> dict[str, dict[str, float]]:
+        return {
+            name: {"precision": each.precision, "recall": each.recall, "f1": each.f1, "support": each.gold}
+            for name, each in self.overlaps(order, unseen=True).items()
+        }
+
+
+def log_softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
+    shifted = logits.astype(np.float64) - logits.max(axis=axis, keepdims=True)
+    logs: np.ndarray = shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+    return logs
 
 
 def average_ranks(values: Sequence[float]) -> np.ndarray:

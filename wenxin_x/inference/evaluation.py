@@ -1,7 +1,7 @@
 """Scores a predictor on labelled examples."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,9 @@ class Evaluation:
     data: str
     notes: list[str]
     dropped: int = 0  # rows of the split that gave no example
+    # The precision, recall, f1 and support of each label or entity type.
+    classes: dict[str, dict[str, float]] = field(default_factory=dict)
+    thresholds: list[dict[str, float]] = field(default_factory=list)  # multilabel: the scores at each
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -68,4 +71,6 @@ def evaluate_chunks(
     notes = scorer.notes() + (
         [f"{cut:,} of {examples:,} examples were cut to the length limit."] if cut else []
     )
-    return Evaluation(examples=examples, metrics=metrics, data=data, notes=notes, dropped=dropped)
+    return Evaluation(
+        examples=examples, metrics=metrics, data=data, notes=notes, dropped=dropped, **scorer.tables()
+    )

@@ -1,5 +1,6 @@
 """Matches a model's labels to a data set's."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from wenxin_x._support.suggest import unknown_name
@@ -20,17 +21,17 @@ def rename_labels(
     for label in label_map:
         if label not in model_labels:
             raise unknown_name("model label", label, model_labels)
-    names = tuple(
-        label_map.get(label) or _namesake(label, [*used, *meanings], meanings) for label in model_labels
-    )
-    if len(set(names)) < len(names):
+    namesakes = _namesakes(model_labels, {*used, *meanings}, meanings)
+    names = tuple(label_map.get(label) or namesakes.get(label, label) for label in model_labels)
+    known = set(names)
+    if len(known) < len(names):
         pairs = ", ".join(f"{ours}={theirs}" for ours, theirs in zip(model_labels, names, strict=True))
         raise ConfigError(
             f"Two of the model's labels would stand for one of the data's: {pairs}.\n"
             "Fix: give each its own with --label-map."
         )
     for label, place in used.items():
-        if label not in names:
+        if label not in known:
             spare = next((name for name in model_labels if name not in used), model_labels[0])
             raise ConfigError(
                 f"{place}: the label {label!r} matches none of the model's ({', '.join(model_labels)}).\n"
@@ -39,12 +40,13 @@ def rename_labels(
     return names
 
 
-def _namesake(label: str, data_labels: Collection[str], meanings: Mapping[str, str]) -> str:
-    if label in data_labels:
-        return label
-    alike = {
-        each
-        for each in data_labels
-        if label.casefold() in (each.casefold(), meanings.get(each, each).casefold())
-    }
-    return alike.pop() if len(alike) == 1 else label
+def _namesakes(
+    labels: Sequence[str], data_labels: Collection[str], meanings: Mapping[str, str]
+) -> dict[str, str]:
+    """For each label that the data lacks, return the only one there with its name or meaning, if any."""
+    alike: defaultdict[str, set[str]] = defaultdict(set)
+    for each in data_labels:
+        for name in (each, meanings.get(each, each)):
+            alike[name.casefold()].add(each)
+    found = {label: alike[label.casefold()] for label in labels if label not in data_labels}
+    return {label: min(others) for label, others in found.items() if len(others) == 1}

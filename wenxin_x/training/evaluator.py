@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("wenxin_x")
 
+_RECORDED = ("examples", "metrics", "data", "notes", "dropped")
+
 
 class Evaluator(LoopCallback):
     """Scores `splits` when the schedule says so and at the end. The first is the one that a run goes by."""
@@ -38,7 +40,8 @@ class Evaluator(LoopCallback):
         self._done, loop.evaluation = step, {"step": step}
         if self.splits:
             results = [self._score(loop, split) for split in self.splits]
-            loop.evaluation |= results[0].to_json()
+            # This is stored with the model, which has no use for the long tables.
+            loop.evaluation |= {name: getattr(results[0], name) for name in _RECORDED}
             loop.position.evaluations.append(self.record(loop, results))
         loop.emit("on_evaluation")
 

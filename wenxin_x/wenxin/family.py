@@ -28,7 +28,8 @@ from wenxin_x.families.pair import WrongOrders, ranked_labels
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.tagging import WrongEntities
 from wenxin_x.families.tagging.encoding import find_words
-from wenxin_x.families.tagging.network import tagged_words
+from wenxin_x.families.tagging.network import CHOICE, tagged_words
+from wenxin_x.families.tagging.schemes import TagScheme
 from wenxin_x.networks import Batch, Network, Ops
 from wenxin_x.networks.search import search
 from wenxin_x.wenxin.design import HeadDesign
@@ -67,6 +68,20 @@ def _with_words(example: Example, field: FieldReader) -> tuple[Example, list[int
     return example._replace(words=words), list(accumulate(map(len, pieces), initial=0))[:-1]
 
 
+def _tagged(labels: Sequence[str], tokens: Any, example: Example, field: FieldReader) -> Prediction:
+    """`tokens` holds a `CHOICE` for each token, the two special ones included. A word takes its first's."""
+    example, firsts = _with_words(example, field)
+    # Truncation may keep the tail, so the numbers of the tokens are cut as their ids were.
+    kept = field.truncate(range(len(field.to_ids(example.text))))
+    place_of = dict(zip(kept, range(1, len(tokens) - 1), strict=False))
+    places = np.array([place_of.get(first, 0) for first in firsts], int)
+    words = tokens[places]
+    # The chain passes through the other tokens of the word before.
+    words["given"] = np.diff(np.cumsum(tokens["given"])[places], prepend=0)
+    tags = [labels[tag] if place else "O" for tag, place in zip(words["tag"], places, strict=True)]
+    return tagged_words(example, tags, words, TagScheme(labels))
+
+
 def _answer(head: HeadDesign, result: Sequence[Any], example: Example, field: FieldReader) -> Prediction:
     """Return a head's result in the shape that the family of such tasks gives."""
     labels = head.labels
@@ -79,10 +94,7 @@ def _answer(head: HeadDesign, result: Sequence[Any], example: Example, field: Fi
             return ranked_labels(np.reshape(result, (2, -1)).T, labels)
         case "text":
             return {"output": " ".join(labels[index] for index in result)}
-    example, firsts = _with_words(example, field)
-    # Truncation may keep the tail, so the numbers of the tokens are cut as their ids were.
-    tags = dict(zip(field.truncate(range(len(field.to_ids(example.text)))), result[1:-1], strict=False))
-    return tagged_words(example, [labels[tags[first]] if first in tags else "O" for first in firsts], labels)
+    return _tagged(labels, result, example, field)
 
 
 class ConfigFamily(Family):
@@ -144,10 +156,11 @@ class ConfigFamily(Family):
         """The key `outputs` holds each head's result as Wenxin's result file has it."""
         readers, predictions = _readers(preprocessor), []
         for example, results in zip(encoded.examples, outputs, strict=True):
-            pairs = zip(readers.design.heads, results, strict=True)
+            pairs = list(zip(readers.design.heads, results, strict=True))
             answers = {head.field: _answer(head, result, example, readers.first) for head, result in pairs}
             shown = {"fields": answers} if len(answers) > 1 else next(iter(answers.values()))
-            predictions.append({**shown, "outputs": results})
+            plain = [result["tag"].tolist() if head.by_token else result for head, result in pairs]
+            predictions.append({**shown, "outputs": plain})
         return predictions
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
@@ -184,7 +197,8 @@ class ConfigFamily(Family):
         def translate(example: Any, prediction: Prediction) -> tuple[Example, Prediction]:
             ids, target = example.target.ids[0] if example.target else (), None
             if head.by_token:
-                target = _answer(head, ids, example, readers.first)["tags"]
+                certain = np.array([(tag, 0, 0) for tag in ids], CHOICE)
+                target = _tagged(head.labels, certain, example, readers.first)["tags"]
                 example = _with_words(example, readers.first)[0]
             elif head.kind == "text":
                 target = (_answer(head, ids[:-1], example, readers.first)["output"],)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from wenxin_x.families.tagging.network import crf_choices, separate_choices
 from wenxin_x.networks import Batch, Init, Layout, Linear, Ops, Scope, Tensor
 from wenxin_x.networks.crf import Crf
 from wenxin_x.wenxin.design import HeadDesign
@@ -53,12 +54,12 @@ def results_by_row(
     return list(map(list, zip(*by_head, strict=True)))
 
 
-def _results(design: HeadDesign, ops: Ops, output: Array, layout: Layout) -> list[list[Any]]:
-    """Return each row's probabilities, or its tokens' tags."""
+def _results(design: HeadDesign, ops: Ops, output: Array, layout: Layout) -> list[Any]:
+    """Return each row's probabilities, or a `CHOICE` for each of its tokens."""
     if not design.by_token:
         return list(output.tolist())
     if design.kind == "crf":
-        tags = _crf(Scope(), design).best_tags(ops, ops.from_numpy(output), layout)
+        choices = crf_choices(_crf(Scope(), design), ops, ops.from_numpy(output), layout)
     else:
-        tags = output.argmax(axis=1)
-    return [row.tolist() for row in np.split(tags, layout.starts[1:])]
+        choices = separate_choices(np.log(np.maximum(output.astype(np.float64), np.finfo(float).tiny)))
+    return np.split(choices, layout.starts[1:])

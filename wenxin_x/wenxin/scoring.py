@@ -1,7 +1,7 @@
 """Wenxin's metrics, under its names."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from wenxin_x.data.examples import Example
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.scoring import make_scorer
-from wenxin_x.families.statistics import Overlap, mean, ratio
+from wenxin_x.families.statistics import ClassCounts, Overlap, mean, ratio
 from wenxin_x.families.tagging.schemes import TagScheme
+from wenxin_x.families.thresholds import Thresholds
 from wenxin_x.wenxin.design import HeadDesign
 
 Results: TypeAlias = Sequence[Sequence[Any]]  # by row: ids, or probabilities
@@ -49,6 +50,21 @@ class ConfigScorer:
             ).items()
         }
 
+    def tables(self) -> dict[str, Any]:
+        """Of several heads, they are the first's, as in the report."""
+        head = self._heads[0]
+        if head.kind in ("ranking", "text"):
+            return {}
+        gold, predicted = ([row[0] for row in rows] for rows in (self._gold, self._predicted))
+        labels = head.labels
+        classes = _by_class(head, gold, predicted).table(() if head.by_token else labels)
+        if head.kind != "labels":
+            return {"classes": classes}
+        thresholds = Thresholds(labels)
+        for ids, chances in zip(gold, predicted, strict=True):
+            thresholds.add({labels[index] for index in ids}, dict(zip(labels, chances, strict=True)))
+        return {"classes": classes, "thresholds": thresholds.table()}
+
     def notes(self) -> list[str]:
         return ["The metrics are Wenxin's, under its names."]
 
@@ -61,19 +77,18 @@ def _score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, flo
     pairs = list(zip(gold, predicted, strict=True))
     match head.kind:
         case "label":
-            classes = _by_class([(ids, [int(np.argmax(chances))]) for ids, chances in pairs])
+            classes = _by_class(head, gold, predicted).overlaps(head.labels).values()
             correct = sum(each.correct for each in classes)
             return {"acc": correct / len(pairs), "precision": mean([each.precision for each in classes])}
         case "labels":
-            classes = _by_class([(ids, np.flatnonzero(np.greater(row, 0.5)).tolist()) for ids, row in pairs])
+            classes = _by_class(head, gold, predicted).overlaps(head.labels).values()
             precision = sum(each.precision for each in classes) / head.outputs
             recall = sum(each.recall for each in classes) / head.outputs
             f1 = ratio(2 * precision * recall, precision + recall)
             return {"macro-prec": precision, "macro-recall": recall, "macro-f1": f1}
         case "tags" | "crf":
-            scheme, chunks = TagScheme(head.names), Overlap()
-            for pair in pairs:
-                chunks.add(*(scheme.spans([head.names[tag] for tag in tags[1:-1]]) for tags in pair))
+            classes = _by_class(head, gold, predicted).overlaps().values()
+            chunks = Overlap(*map(sum, zip(*map(astuple, classes), strict=True)))
             return {"precision": chunks.precision, "recall": chunks.recall, "f1": chunks.f1}
         case "ranking":
             scorer = make_scorer(TaskInfo(name="", family="pair", metrics=()), ("0", "1"))
@@ -90,9 +105,16 @@ def _score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, flo
             return {"bleu": scorer.result()["bleu"]}
 
 
-def _by_class(pairs: Sequence[tuple[Sequence[int], Sequence[int]]]) -> list[Overlap]:
-    classes: defaultdict[int, Overlap] = defaultdict(Overlap)
-    for gold, predicted in pairs:
-        for label in {*gold, *predicted}:
-            classes[label].add({label} & {*gold}, {label} & {*predicted})
-    return [classes[label] for label in sorted(classes)]
+def _by_class(head: HeadDesign, gold: Results, predicted: Results) -> ClassCounts:
+    counts, labels = ClassCounts(), head.labels
+    scheme = TagScheme(labels if head.by_token else ())
+    for ids, result in zip(gold, predicted, strict=True):
+        # The last of each tuple is its class.
+        sides: list[set[tuple[Any, ...]]]
+        if head.by_token:
+            sides = [{*scheme.spans([labels[tag] for tag in tags[1:-1]])} for tags in (ids, result)]
+        else:
+            taken = np.flatnonzero(np.greater(result, 0.5)) if head.kind == "labels" else [np.argmax(result)]
+            sides = [{(labels[index],) for index in side} for side in (ids, taken)]
+        counts.add(*([item[-1] for item in side] for side in (*sides, sides[0] & sides[1])))
+    return counts

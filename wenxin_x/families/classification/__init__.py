@@ -49,8 +49,8 @@ class WrongLabels(Findings):
 
     def _add(self, example: Example, prediction: Mapping[str, Any]) -> None:
         expected, predicted = str(example.target), prediction["label"]
-        self._count([expected], [predicted], {expected} & {predicted})
-        self._confusion[expected, predicted] += 1
+        self._counts.add([expected], [predicted], {expected} & {predicted})
+        self._confuse([(expected, predicted)])
         if expected != predicted:
             confidence = prediction["scores"][predicted]
             self._mistakes.add(example, confidence, expected=[expected], predicted=[predicted])

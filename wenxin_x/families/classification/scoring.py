@@ -2,7 +2,6 @@
 
 import math
 from array import array
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.families.statistics import Overlap, average_ranks, mean, ratio
+from wenxin_x.families.statistics import ClassCounts, Overlap, average_ranks, mean, ratio
 
 _POSITIVE = {"1", "1.0", "+1", "true", "yes", "y", "pos", "positive", "good", "spam", "entailment"}
 _POSITIVE |= {"是", "好", "好评", "正", "正面", "正向", "积极", "相似", "匹配"}
@@ -41,7 +40,7 @@ class ClassificationScorer:
     def __init__(self, task: TaskInfo, labels: Sequence[str]) -> None:
         self._meanings = task.label_meanings
         self._positive = positive_label(labels, self._meanings) if len(labels) == 2 else None
-        self._confusion: Counter[tuple[str, str]] = Counter()  # (gold, predicted)
+        self._classes, self._class_order = ClassCounts(), labels
         self._positive_scores = array("d")
         self._is_positive = array("b")
 
@@ -50,29 +49,28 @@ class ClassificationScorer:
         if self._positive is not None:
             self._positive_scores.append(prediction["scores"][self._positive])
             self._is_positive.append(gold == self._positive)
-        self._confusion[gold, prediction["label"]] += 1
+        self._classes.add([gold], [prediction["label"]], {gold} & {prediction["label"]})
 
     def result(self) -> dict[str, float]:
-        classes: defaultdict[str, Overlap] = defaultdict(Overlap)
-        for (gold, predicted), count in sorted(self._confusion.items()):
-            classes[gold].gold += count
-            classes[predicted].predicted += count
-            classes[gold].correct += count * (gold == predicted)
+        classes = self._classes.overlaps()
         counts = list(classes.values())
         scores = {
-            "accuracy": ratio(sum(each.correct for each in counts), self._confusion.total()),
+            "accuracy": ratio(sum(each.correct for each in counts), sum(each.gold for each in counts)),
             "mcc": _matthews(counts),
             "macro_f1": mean([each.f1 for each in counts]),
         }
         if self._positive is None:
             return scores
-        positive = classes[self._positive]
+        positive = classes.get(self._positive, Overlap())
         return scores | {
             "f1": positive.f1,
             "precision": positive.precision,
             "recall": positive.recall,
             "auc": self._auc(),
         }
+
+    def tables(self) -> dict[str, Any]:
+        return {"classes": self._classes.table(self._class_order)}
 
     def notes(self) -> list[str]:
         notes = []
@@ -81,9 +79,9 @@ class ClassificationScorer:
             notes.append(f"f1, precision, recall and auc take {self._positive!r}{meaning} as positive.")
             if reason := self._why_no_auc():
                 notes.append(f"auc is undefined, and given as 0.5: {reason}.")
-        predicted = {predicted for _, predicted in self._confusion}
-        if len(predicted) == 1 and self._confusion.total() > 1:
-            notes.append(f"Every prediction is {predicted.pop()!r}, so mcc is given as 0.")
+        times = {name: each.predicted for name, each in self._classes.overlaps().items() if each.predicted}
+        if len(times) == 1 and sum(times.values()) > 1:
+            notes.append(f"Every prediction is {next(iter(times))!r}, so mcc is given as 0.")
         return notes
 
     def _why_no_auc(self) -> str | None:

@@ -6,6 +6,7 @@ from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import Rows
 from wenxin_x.families.base import Decoding, Outputs, Prediction
+from wenxin_x.families.statistics import log_softmax
 from wenxin_x.networks import Batch, Encoder, Linear, Network, Ops, Scope, Tensor
 from wenxin_x.networks.ops import MASKED
 
@@ -42,8 +43,16 @@ class SpanFinder(Network):
 def read_answer(
     example: Example, windows: range, outputs: Outputs, rows: Rows, decoding: Decoding
 ) -> Prediction:
-    """Take the span with the highest start + end logit in any window."""
-    best, start, end = -np.inf, 0, 0
+    """Take the span with the highest start + end logit in any window.
+
+    Its score is the probability of its first token times that of its last, within that window.
+    """
+
+    def chance(row: int, first: int, last: int) -> float:
+        logs = log_softmax(outputs[row], axis=0)
+        return float(np.exp(logs[first, 0] + logs[last, 1]))
+
+    best, start, end, tokens = -np.inf, 0, 0, (0, 0, 0)
     for row in windows:
         starts, ends = rows["token_start"].row(row), rows["token_end"].row(row)
         first, last = np.where(starts >= 0, outputs[row].T, -np.inf)
@@ -53,7 +62,9 @@ def read_answer(
         token, more = np.unravel_index(scores.argmax(), scores.shape)
         if scores[token, more] > best:
             best, start, end = scores[token, more], int(starts[token]), int(ends[token + more])
+            tokens = row, int(token), int(token + more)
     # Windows without the answer rightly say "none", so only the least sure of them counts.
-    if best == -np.inf or (decoding.no_answer and min(outputs[row][0].sum() for row in windows) > best):
-        return {"answer": "", "start": None, "end": None}
-    return {"answer": example.text[start:end], "start": start, "end": end}
+    doubter = min(windows, key=lambda row: outputs[row][0].sum())
+    if best == -np.inf or (decoding.no_answer and outputs[doubter][0].sum() > best):
+        return {"answer": "", "start": None, "end": None, "score": chance(doubter, 0, 0)}
+    return {"answer": example.text[start:end], "start": start, "end": end, "score": chance(*tokens)}

@@ -62,8 +62,8 @@ class WrongEntities(Findings):
         spans = sorted(expected.keys() | predicted.keys())
         wrong = [span for span in spans if expected.get(span) != predicted.get(span)]
         correct = (kind for span, kind in expected.items() if predicted.get(span) == kind)
-        self._count(expected.values(), predicted.values(), correct)
-        self._confusion.update((expected.get(span), predicted.get(span)) for span in spans)
+        self._counts.add(expected.values(), predicted.values(), correct)
+        self._confuse((expected.get(span), predicted.get(span)) for span in spans)
         if wrong:
             missed, extra = (
                 [f"{example.text[slice(*span)]} ({kinds[span]})" for span in wrong if span in kinds]
@@ -151,8 +151,9 @@ class Tagging(Family):
     def read_out(
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
     ) -> list[Prediction]:
+        scheme = TagScheme(preprocessor.labels)
         return [
-            read_tags(example, rows, outputs, encoded.rows, preprocessor.labels)
+            read_tags(example, rows, outputs, encoded.rows, preprocessor.labels, scheme)
             for example, rows in encoded.rows_by_example()
         ]
 

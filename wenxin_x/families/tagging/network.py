@@ -1,5 +1,6 @@
 """The tagger, and how its outputs become entities in the user's own text."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +11,16 @@ from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import Rows
 from wenxin_x.families.base import Outputs, Prediction
-from wenxin_x.families.tagging.schemes import entity_spans
+from wenxin_x.families.statistics import log_softmax
+from wenxin_x.families.tagging.schemes import TagScheme
 from wenxin_x.networks import Batch, Encoder, Indices, Layout, Linear, Network, Ops, Scope, Tensor
 from wenxin_x.networks.crf import Crf
 
 # At a pretrained encoder's small rate, transitions that start from zero would hardly move.
 _CRF_RATE_BESIDE_PRETRAINED = 100.0
+
+# A chosen tag, with the logarithm of its probability: alone, and given the tag chosen before it.
+CHOICE = np.dtype([("tag", np.int64), ("alone", np.float64), ("given", np.float64)])
 
 
 class Tagger(Network):
@@ -54,21 +59,39 @@ class Tagger(Network):
         return int(np.count_nonzero(batch.rows["word_index"].values >= 0))
 
     def row_outputs(self, ops: Ops, logits: Tensor, batch: Batch) -> Sequence[NDArray[Any]]:
-        """Return the tag of each word that starts in the row."""
+        """Return a `CHOICE` for each word that starts in the row."""
         cells, counts = self._words(batch)
         if self.crf and len(cells):
-            tags = self.crf.best_tags(ops, ops.take(logits, cells), Layout(counts[counts > 0]))
+            choices = crf_choices(self.crf, ops, ops.take(logits, cells), Layout(counts[counts > 0]))
         else:
-            tags = ops.to_numpy(logits)[cells].argmax(axis=1)
-        return np.split(tags, np.cumsum(counts)[:-1])
+            choices = separate_choices(log_softmax(ops.to_numpy(logits)[cells]))
+        return np.split(choices, np.cumsum(counts)[:-1])
+
+
+def _choices(tags: Indices, alone: NDArray[Any], given: NDArray[Any]) -> NDArray[Any]:
+    choices = np.empty(len(tags), CHOICE)
+    choices["tag"], choices["alone"], choices["given"] = tags, alone, given
+    return choices
+
+
+def separate_choices(log_chances: NDArray[Any]) -> NDArray[Any]:
+    """Without a CRF, the tag before says nothing."""
+    best = log_chances.max(axis=1)
+    return _choices(log_chances.argmax(axis=1), best, best)
+
+
+def crf_choices(crf: Crf, ops: Ops, emissions: Tensor, layout: Layout) -> NDArray[Any]:
+    tags = crf.best_tags(ops, emissions, layout)
+    return _choices(tags, *crf.log_chances(ops, emissions, layout, tags).T)
 
 
 def read_tags(
-    example: Example, windows: range, outputs: Outputs, rows: Rows, labels: Sequence[str]
+    example: Example, windows: range, outputs: Outputs, rows: Rows, labels: Sequence[str], scheme: TagScheme
 ) -> Prediction:
     """A word that lies in several windows takes its tag from the one that shows most around it."""
     words = example.words or ()
-    chosen = np.full(len(words), labels.index("O") if "O" in labels else 0)
+    chosen = np.zeros(len(words), CHOICE)
+    chosen["tag"] = labels.index("O") if "O" in labels else 0
     context = np.full(len(words), -1)
     for row in windows:
         word_of_token = rows["word_index"].row(row)
@@ -76,17 +99,19 @@ def read_tags(
         around, numbers = np.minimum(places, len(word_of_token) - 1 - places), word_of_token[places]
         better = around > context[numbers]
         chosen[numbers[better]], context[numbers[better]] = outputs[row][better], around[better]
-    return tagged_words(example, [labels[tag] for tag in chosen], labels)
+    return tagged_words(example, [labels[tag] for tag in chosen["tag"].tolist()], chosen, scheme)
 
 
-def tagged_words(example: Example, tags: Sequence[str], labels: Sequence[str]) -> Prediction:
-    words = example.words or ()
-    spans = (
-        (words[first][0], words[past - 1][1], label)
-        for first, past, label in entity_spans(tags, labels=labels)
-    )
-    entities = [
-        {"start": start, "end": end, "label": label, "text": example.text[start:end]}
-        for start, end, label in spans
-    ]
+def tagged_words(
+    example: Example, tags: Sequence[str], choices: NDArray[Any], scheme: TagScheme
+) -> Prediction:
+    """An entity's score is the probability that all its words have the tags that they were given."""
+    words, alone, given = example.words or (), choices["alone"].tolist(), choices["given"].tolist()
+    entities = []
+    for first, past, label in scheme.spans(tags):
+        start, end = words[first][0], words[past - 1][1]
+        score = math.exp(min(alone[first] + sum(given[first + 1 : past]), 0))  # rounding can pass 0
+        entities.append(
+            {"start": start, "end": end, "label": label, "text": example.text[start:end], "score": score}
+        )
     return {"entities": entities, "words": [example.text[start:end] for start, end in words], "tags": tags}

@@ -1,11 +1,10 @@
 """Scores for one tag a word."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from wenxin_x.data.examples import Example
-from wenxin_x.families.statistics import Overlap, mean, ratio
+from wenxin_x.families.statistics import ClassCounts, Overlap, mean, ratio
 from wenxin_x.families.tagging.schemes import TagScheme
 
 
@@ -13,7 +12,7 @@ class TaggingScorer:
     def __init__(self, labels: Sequence[str]) -> None:
         self._scheme = TagScheme(labels)
         self._lenient = Overlap()
-        self._types: defaultdict[str, Overlap] = defaultdict(Overlap)
+        self._types = ClassCounts()
         # IOB1 and BIO use the same tags. Only the whole of the gold data tells them apart, so count both.
         self._strict = Overlap()
         self._strict_iob1 = Overlap()
@@ -32,8 +31,7 @@ class TaggingScorer:
         scheme = self._scheme
         gold, found = scheme.spans(gold_tags), scheme.spans(tags)
         self._lenient.add(gold, found)
-        for kind in {kind for _, _, kind in gold + found}:
-            self._types[kind].add(*([span for span in spans if span[2] == kind] for spans in (gold, found)))
+        self._types.add(*([kind for _, _, kind in spans] for spans in (gold, found, {*gold} & {*found})))
         self._strict.add(scheme.well_formed(gold_tags, gold), scheme.well_formed(tags, found))
         self._strict_iob1.add(scheme.well_formed_iob1(gold_tags, gold), scheme.well_formed_iob1(tags, found))
         self._gold_starting_inside += sum(scheme.role(gold_tags[start]) == "I" for start, _, _ in gold)
@@ -44,9 +42,12 @@ class TaggingScorer:
             "strict_f1": self._strict_mode()[1].f1,
             "precision": self._lenient.precision,
             "recall": self._lenient.recall,
-            "macro_f1": mean([self._types[kind].f1 for kind in sorted(self._types)]),
+            "macro_f1": mean([each.f1 for each in self._types.overlaps().values()]),
             "accuracy": ratio(self._right_words, self._words),
         }
+
+    def tables(self) -> dict[str, Any]:
+        return {"classes": self._types.table()}
 
     def notes(self) -> list[str]:
         if not self._scheme.has_spans:

@@ -1,0 +1,43 @@
+"""The tables that have a row for each label or threshold."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from wenxin_x_cli.output import table
+
+if TYPE_CHECKING:
+    from wenxin_x import Evaluation
+
+MOST_ROWS = 200
+
+
+def label_table(header: Sequence[str], cells: Mapping[str, Sequence[str]], sizes: Mapping[str, float]) -> str:
+    """Of very many labels, those with the largest `sizes` are shown."""
+    shown = list(cells)
+    if hidden := max(len(shown) - MOST_ROWS, 0):
+        shown = sorted(shown, key=lambda label: -sizes[label])[:MOST_ROWS]
+    # Quoted where needed, since "good" and "good " can be different labels.
+    rows = [
+        [label if label.isprintable() and label == label.strip() else repr(label), *cells[label]]
+        for label in shown
+    ]
+    rest = f"\nThese are the commonest. --json also lists the other {hidden:,}." if hidden else ""
+    return table(header, rows) + rest if rows else ""
+
+
+def class_table(result: "Evaluation") -> str:
+    shares = ("precision", "recall", "f1")
+    cells = {
+        label: [*(f"{row[name]:.4f}" for name in shares), f"{row['support']:,}"]
+        for label, row in result.classes.items()
+    }
+    sizes = {label: row["support"] for label, row in result.classes.items()}
+    return label_table(["class", *shares, "support"], cells, sizes)
+
+
+def threshold_table(result: "Evaluation") -> str:
+    rows = [
+        [f"{value:g}" if name == "threshold" else f"{value:.4f}" for name, value in row.items()]
+        for row in result.thresholds
+    ]
+    return table(list(result.thresholds[0]), rows) if rows else ""
