@@ -74,6 +74,7 @@ class Declaration:
         format: str | None = None,
         header: bool | None = None,
         delimiter: str | None = None,
+        sheet: str | int | None = None,
         column_names: Sequence[str] | None = None,
         label_separator: str | None = None,
         repair_answers: bool | None = None,
@@ -97,6 +98,7 @@ class Declaration:
             encoding=checked_encoding(encoding or self.encoding),
             header=header,
             delimiter="\t" if delimiter == r"\t" else delimiter or self.delimiter,
+            sheet=sheet,
             quoted_tsv=self.quoted_tsv,
             label_separator=self.label_separator if label_separator is None else label_separator,
             # Copies on the hub name the labels that the original files number.

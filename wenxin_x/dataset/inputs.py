@@ -4,24 +4,36 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from wenxin_x.data.examples import Example, Rejected
-from wenxin_x.data.formats.options import Column
-from wenxin_x.data.formats.sources import FilePart, ParallelPart
+from wenxin_x.data.formats.options import ReadOptions
+from wenxin_x.data.formats.sources import FilePart, ParallelPart, Part
+from wenxin_x.data.formats.tables import RawTable, raw_table
 from wenxin_x.data.task import TaskInfo
+from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.registry import family_class, task_classes
 from wenxin_x.errors import DataError
 
 
-def read_inputs(
-    path: str | os.PathLike[str],
-    task: TaskInfo,
-    *,
-    text: Column | None = None,
-    text_pair: Column | None = None,
-    encoding: str | None = None,
-) -> Iterator[Example]:
-    """Stream one example for each input, in order, empty ones included. A malformed row is an error."""
+def read_inputs(path: str | os.PathLike[str], task: TaskInfo, **reading: Any) -> Iterator[Example]:
+    """Stream one example for each input, in order, empty ones included. A malformed row is an error.
+
+    `reading` are a data set's keywords, such as `text`, `encoding` and `sheet`.
+    """
+    dataset, part, options = _opened(path, task, reading)
+    return _examples(iter(dataset._source([part], options)))
+
+
+def input_table(path: str | os.PathLike[str], task: TaskInfo, **reading: Any) -> RawTable | None:
+    """The rows that `read_inputs` reads its examples from, if the file is a table."""
+    _, part, options = _opened(path, task, reading)
+    return raw_table(part.path, options) if isinstance(part, FilePart) else None
+
+
+def _opened(
+    path: str | os.PathLike[str], task: TaskInfo, reading: dict[str, Any]
+) -> tuple[Dataset, Part, ReadOptions]:
     file = Path(path).expanduser()
     if not file.is_file():
         cause = "this is a folder or a pipe, not a file" if file.exists() else "there is no such file"
@@ -29,7 +41,7 @@ def read_inputs(
     kind = task_classes().get(task.name)
     if kind is None or kind.family != task.family:
         kind = family_class(task.family)
-    dataset = kind(lang=task.lang, encoding=encoding, text=text, text_pair=text_pair)
+    dataset = kind(lang=task.lang, **reading)
 
     # The columns that training read are only a preference: new inputs often come in a simpler file.
     remembered = dict(task.columns)
@@ -46,7 +58,7 @@ def read_inputs(
     # One of two parallel files is plain lines, whatever lies beside it.
     if isinstance(part, ParallelPart):
         part, options = FilePart(file), replace(options, format="lines")
-    return _examples(iter(dataset._source([part], options)))
+    return dataset, part, options
 
 
 def _examples(items: Iterator[Example | Rejected]) -> Iterator[Example]:

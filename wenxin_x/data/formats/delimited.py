@@ -3,28 +3,18 @@
 import csv
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from itertools import islice, repeat
-from operator import itemgetter
+from collections.abc import Iterable
+from itertools import repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from wenxin_x.data.examples import Rejected
-from wenxin_x.data.formats.header import Head, find_shape, header_row, usual_width
-from wenxin_x.data.formats.options import ROLES, Notes, ReadOptions, Rows, shown
-from wenxin_x.data.formats.text import (
-    BLANK,
-    MAX_ROW_CHARACTERS,
-    first_lines,
-    format_suffix,
-    read_lines,
-    too_large,
-)
+from wenxin_x.data.formats.grid import HEAD_ROWS, Cells, Grid, grid_rows, head_of
+from wenxin_x.data.formats.header import Head, header_row, usual_width
+from wenxin_x.data.formats.options import Notes, ReadOptions, Rows
+from wenxin_x.data.formats.text import MAX_ROW_CHARACTERS, first_lines, format_suffix, read_lines, too_large
 from wenxin_x.errors import WenxinXWarning
 
-_HEAD_ROWS = 200
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
-_Cells = Iterator[tuple[int, list[str] | csv.Error]]
 
 
 class Dialect(NamedTuple):
@@ -40,51 +30,20 @@ class Dialect(NamedTuple):
 
 
 def delimited_rows(path: Path, options: ReadOptions, notes: Notes) -> Rows:
-    file = str(path)
-    dialect = find_dialect(path, options)
-    head = _head(_split(read_lines(path, options.encoding), dialect, file))
-    if not head:
-        return
-    names, positions, header_line = find_shape(head, options, file)
-    if title_rows := sum(line < header_line for line, _ in head):
-        notes["title lines above the header skipped"] += title_rows
+    return grid_rows(delimited_grid(path, options), options, notes)
 
+
+def delimited_grid(path: Path, options: ReadOptions) -> Grid:
+    file, dialect = str(path), find_dialect(path, options)
+    grid = Grid(file, lambda: _split(read_lines(path, options.encoding), dialect, file), dialect.advice())
     if not dialect.quoted:
-        _warn_of_quoting(head, file)
-
-    width = len(names)
-    # Roles without a column read the None that is put after the last cell.
-    pick = itemgetter(*(positions.get(role, -1) for role in ROLES))
-    text_column = positions["text"]
-    header = names[text_column] if header_line else None
-    blank_is_input = width == 1 and options.purpose == "predict"
-    for line, cells in _split(read_lines(path, options.encoding), dialect, file):
-        if line <= header_line:
-            continue
-        if not isinstance(cells, list):
-            yield Rejected(file, line, f"the quotes are not balanced ({cells})", dialect.advice())
-            continue
-        if len(cells) != width or not cells[text_column].strip(BLANK):
-            if not "".join(cells).strip(BLANK):
-                if not blank_is_input:
-                    continue
-                cells = cells or [""]
-            elif len(cells) < width or "".join(cells[width:]).strip(BLANK):
-                expected = f"{width} column{'s' * (width > 1)} ({', '.join(names)})"
-                reason = f"expected {expected}, found {len(cells)}, starting {shown(cells[0])}"
-                yield Rejected(file, line, reason, dialect.advice(), "columns" in options.known_faults)
-                continue
-        elif cells[text_column] == header and width > 1 and cells == names:
-            notes["repeated headers skipped"] += 1
-            continue
-        row: list[Any] = cells
-        row.append(None)
-        yield line, pick(row)
+        _warn_of_quoting(head_of(grid.read()), file)
+    return grid
 
 
 def find_dialect(path: Path, options: ReadOptions) -> Dialect:
     is_csv = options.format == "csv" or (options.format is None and format_suffix(path) == ".csv")
-    lines = first_lines(path, options.encoding, _HEAD_ROWS)
+    lines = first_lines(path, options.encoding, HEAD_ROWS)
     quoted_tabs = Dialect("\t", quoted=True)
     tabs = (
         quoted_tabs
@@ -100,7 +59,7 @@ def find_dialect(path: Path, options: ReadOptions) -> Dialect:
 
     others = [Dialect(delimiter, quoted=True) for delimiter in ",;|"]
     choices = [*others, tabs] if is_csv else [tabs, *others]
-    heads = {dialect: _head(_split(lines, dialect, str(path))) for dialect in choices}
+    heads = {dialect: head_of(_split(lines, dialect, str(path))) for dialect in choices}
     headers = {dialect: header_row(head, options) for dialect, head in heads.items()}
     for dialect, head in heads.items():
         row = headers[dialect]
@@ -120,7 +79,7 @@ def find_dialect(path: Path, options: ReadOptions) -> Dialect:
 def looks_like_table(path: Path, options: ReadOptions) -> bool:
     """Whether a file of no telling name has columns, rather than one text a line."""
     dialect = find_dialect(path, options)
-    head = _head(_split(first_lines(path, options.encoding, _HEAD_ROWS), dialect, str(path)))
+    head = head_of(_split(first_lines(path, options.encoding, HEAD_ROWS), dialect, str(path)))
     if format_suffix(path) == ".tsv" and header_row(head, options) is not None:
         return True
     return _is_table(head)
@@ -157,20 +116,13 @@ def _warn_of_quoting(head: Head, file: str) -> None:
             return
 
 
-def _head(rows: _Cells) -> Head:
-    filled = (
-        (line, cells) for line, cells in rows if isinstance(cells, list) and "".join(cells).strip(BLANK)
-    )
-    return list(islice(filled, _HEAD_ROWS))
-
-
-def _split(lines: Iterable[str], dialect: Dialect, file: str) -> _Cells:
+def _split(lines: Iterable[str], dialect: Dialect, file: str) -> Cells:
     if dialect.quoted:
         return _split_quoted(lines, dialect, file)
     return enumerate(map(str.split, lines, repeat(dialect.delimiter)), 1)
 
 
-def _split_quoted(lines: Iterable[str], dialect: Dialect, file: str) -> _Cells:
+def _split_quoted(lines: Iterable[str], dialect: Dialect, file: str) -> Cells:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     reader = csv.reader(
         (line + "\n" for line in lines),

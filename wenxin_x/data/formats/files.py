@@ -6,14 +6,16 @@ from pathlib import Path
 
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.delimited import delimited_rows, looks_like_table
+from wenxin_x.data.formats.grid import grid_rows
 from wenxin_x.data.formats.objects import mindrecord_records, parquet_records
 from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
 from wenxin_x.data.formats.records import json_records, record_rows
+from wenxin_x.data.formats.spreadsheets import SPREADSHEET_SUFFIXES, sheet_grid
 from wenxin_x.data.formats.text import format_suffix, read_blocks, read_lines
 from wenxin_x.data.formats.values import table_examples
 from wenxin_x.errors import DataError
 
-FORMATS = ("tsv", "csv", "json", "parquet", "mindrecord", "lines")  # a family may add its own
+FORMATS = ("tsv", "csv", "spreadsheet", "json", "parquet", "mindrecord", "lines")  # a family may add its own
 
 _BY_SUFFIX = {
     ".csv": "csv",
@@ -22,9 +24,10 @@ _BY_SUFFIX = {
     ".ndjson": "json",
     ".parquet": "parquet",
     ".mindrecord": "mindrecord",
+    **dict.fromkeys(SPREADSHEET_SUFFIXES, "spreadsheet"),
 }
 _NOT_TEXT = {
-    **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), ("a spreadsheet", "save it as CSV UTF-8")),
+    **dict.fromkeys((".xlsb", ".et", ".numbers"), ("a spreadsheet", "save it as .xlsx or CSV UTF-8")),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz"), ("an archive", "unpack it")),
     **dict.fromkeys((".doc", ".docx", ".pdf"), ("a document", "save its text as UTF-8")),
 }
@@ -57,6 +60,8 @@ def file_examples(path: Path, options: ReadOptions, notes: Notes) -> Items:
         return rules.read_rows(delimited_rows(path, options, notes), options, file, notes, decoded=True)
     if kind == "lines":
         rows = _plain_rows(path, options)
+    elif kind == "spreadsheet":
+        rows = grid_rows(sheet_grid(path, options), options, notes)
     elif kind == "json":
         rows = record_rows(json_records(path, options), options, file)
     else:

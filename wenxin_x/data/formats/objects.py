@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from wenxin_x.data.formats.limits import check_columns
 from wenxin_x.data.formats.options import ReadOptions
 from wenxin_x.errors import ConfigError, DataError
 
@@ -16,19 +18,29 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
 
 
-def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
+def parquet_records(path: Path, *, label_names: bool = True) -> Iterator[dict[str, Any]]:
     import json
 
+    with _parquet_file(path) as file:
+        stored = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        features = stored.get("info", {}).get("features", {}) if label_names else {}
+        yield from _named_labels((batch.to_pylist() for batch in file.iter_batches(_BATCH_ROWS)), features)
+
+
+def parquet_names(path: Path) -> list[str]:
+    with _parquet_file(path) as file:
+        return list(dict.fromkeys(file.schema_arrow.names))
+
+
+@contextmanager
+def _parquet_file(path: Path) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         with pq.ParquetFile(path) as file:
-            stored = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-            features = stored.get("info", {}).get("features", {})
-            yield from _named_labels(
-                (batch.to_pylist() for batch in file.iter_batches(_BATCH_ROWS)), features
-            )
+            check_columns(file.metadata.num_columns, str(path))
+            yield file
     except (pa.ArrowException, OSError) as error:
         raise DataError(
             f"{path}: not a readable Parquet file ({error}).\nFix: check that it was written or copied whole."

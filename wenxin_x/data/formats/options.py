@@ -47,6 +47,7 @@ class ReadOptions:
     repair_answers: bool = False
     group_references: bool = False
     known_faults: tuple[Fault, ...] = ()
+    sheet: str | int | None = None  # a name, or a number from 1
 
     def key(self) -> str:
         """Part of every cache key, so its text is a stored format. Add an option only when it is set."""
@@ -68,7 +69,8 @@ class ReadOptions:
             "group_references": self.group_references,
             "known_faults": self.known_faults,
         }
-        return repr(stored)
+        later = {"sheet": self.sheet}
+        return repr(stored | {name: value for name, value in later.items() if value})
 
     @property
     def needs_labels(self) -> bool:

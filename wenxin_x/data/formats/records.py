@@ -21,8 +21,15 @@ from wenxin_x.errors import DataError
 Records: TypeAlias = Iterable[tuple[int, Any] | Rejected]
 
 _HEAD_RECORDS = 20
-# Fractions stay as typed: the label 1.50 is not the label 1.5.
-_DECODER = json.JSONDecoder(parse_float=str, strict=False)
+
+
+class TypedFraction(str):
+    """A JSON number with a point, as typed: the label 1.50 is not the label 1.5."""
+
+    __slots__ = ()
+
+
+_DECODER = json.JSONDecoder(parse_float=TypedFraction, strict=False)
 
 
 def record_rows(records: Records, options: ReadOptions, file: str) -> Rows:

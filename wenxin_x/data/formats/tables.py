@@ -1,0 +1,81 @@
+"""A file's own columns and cells, for output that repeats its input."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wenxin_x.data.examples import Rejected
+from wenxin_x.data.formats.delimited import delimited_grid
+from wenxin_x.data.formats.files import find_format
+from wenxin_x.data.formats.grid import Grid, body_rows, shape_of
+from wenxin_x.data.formats.limits import check_columns
+from wenxin_x.data.formats.objects import parquet_names, parquet_records
+from wenxin_x.data.formats.options import ReadOptions
+from wenxin_x.data.formats.records import Records, TypedFraction, json_records
+from wenxin_x.data.formats.spreadsheets import sheet_grid
+from wenxin_x.errors import DataError
+
+
+class RawTable(NamedTuple):
+    """`rows` streams each row that holds an example: the line that its `Example` carries, and its cells.
+
+    Every row has one cell for each name. Cells of TSV and CSV are text; the others keep their types, with
+    None for an empty one.
+    """
+
+    names: list[str] | None  # None for a file with no header
+    rows: Iterator[tuple[int, list[Any]]]
+
+
+def raw_table(path: Path, options: ReadOptions) -> RawTable | None:
+    """None for a file that is not a table, such as plain lines, CoNLL or SQuAD."""
+    kind = find_format(path, options)
+    if options.rules.read_file(path, kind, options, Counter()) is not None:
+        return None
+    if kind in ("tsv", "csv"):
+        return _from_grid(delimited_grid(path, options), options, lambda cells: cells)
+    if kind == "spreadsheet":
+        return _from_grid(sheet_grid(path, options), options, lambda cells: cells.typed)
+    if kind == "parquet":
+        records = parquet_records(path, label_names=False)
+        return RawTable(parquet_names(path), enumerate((list(each.values()) for each in records), 1))
+    if kind == "json":
+        return _from_json(lambda: json_records(path, options), str(path))
+    return None
+
+
+def _from_grid(grid: Grid, options: ReadOptions, stored: Callable[[Any], list[Any]]) -> RawTable:
+    shape = shape_of(grid, options, Counter())
+    if shape is None:
+        return RawTable(None, iter(()))
+    rows = body_rows(grid, shape, options, Counter(), lambda cells: stored(cells)[: len(shape.names)])
+    return RawTable(shape.names if shape.header_line else None, _whole(rows))
+
+
+def _from_json(read: Callable[[], Records], file: str) -> RawTable | None:
+    # A field may first appear in the last record, and the names are needed before the first.
+    names: dict[str, Any] = {}
+    for line, record in _whole(read()):
+        if not isinstance(record, Mapping):
+            return None
+        names |= dict.fromkeys(record)
+        check_columns(len(names), f"{file}:{line}")
+    rows = ((line, [_plain(record.get(name)) for name in names]) for line, record in _whole(read()))
+    return RawTable(list(names), rows)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return float(value) if isinstance(value, TypedFraction | Decimal) else value
+
+
+def _whole(rows: Iterable[tuple[int, Any] | Rejected]) -> Iterator[tuple[int, Any]]:
+    for row in rows:
+        if isinstance(row, Rejected):
+            raise DataError(f"{row.file}:{row.line}: {row.reason}.\nFix: {row.fix}")
+        yield row
