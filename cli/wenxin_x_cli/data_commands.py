@@ -60,9 +60,11 @@ def check(data: DataOptions) -> Outcome:
     from wenxin_x.data.audit import audit
     from wenxin_x.dataset.options import open_dataset
 
-    report = audit(open_dataset(**data.given())._prepare())
+    options = data.given()
+    options["allow_unknown_targets"] = True  # they are a finding here
+    report = audit(open_dataset(**options)._prepare())
     splits = report["splits"]
-    sections = [_counts(splits), _labels(splits), _histogram(splits), _findings(report["findings"])]
+    sections = [_counts(splits), _labels(splits), _histogram(splits), _findings(report)]
     return Outcome(report, "\n\n".join(filter(None, sections)))
 
 
@@ -101,9 +103,9 @@ def _histogram(splits: dict[str, Any]) -> str:
     )
 
 
-def _findings(findings: list[dict[str, Any]]) -> str:
-    lines = [] if findings else ["Nothing to report."]
-    for finding in findings:
+def _findings(report: dict[str, Any]) -> str:
+    lines = [f"Warning: {sign['message']}" for sign in report["warnings"]]
+    for finding in report["findings"]:
         lines.append(f"{finding['split']}: {finding['what']}: {finding['count']:,}")
         lines += [f"  {place}" for place in finding["places"]]
-    return "\n".join(lines)
+    return "\n".join(lines) or "Nothing to report."

@@ -78,6 +78,9 @@ class DataOptions(SourceOptions):
     doc_stride: DocStride = None
     max_target_length: Annotated[int | None, _data("Tokens in a generation target.")] = None
     prefix: Prefix = None
+    allow_unknown_targets: Annotated[
+        bool | None, _data("Go on though the tokenizer cannot write many targets.", "--allow-unknown-targets")
+    ] = None
     separate_pair: Annotated[
         bool | None, _data("Encode a pair's texts apart, for Siamese towers.", "--separate-pair")
     ] = None
@@ -143,6 +146,7 @@ class TrainOptions(RecipeOptions):
     tensorboard: Annotated[
         bool | None, _training("Also log the curves to RUN/tensorboard.", "--tensorboard")
     ] = None
+    report_language: Annotated[str | None, _training("The language of report.html: en or zh.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)

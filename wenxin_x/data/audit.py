@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from wenxin_x.data.duplicates import Fingerprints
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
+from wenxin_x.data.misreads import misread_signs
 from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.data.rows import Encoded
 from wenxin_x.data.task import FAMILIES
+from wenxin_x.data.unwritable import unwritable_examples
 
 PLACES_SHOWN = 3
 FINDINGS = {
@@ -23,11 +25,13 @@ FINDINGS = {
     "duplicates": "examples that repeat an earlier input",
     "conflicting_labels": "inputs with more than one target",
     "overlap_with_train": "examples that are also in train",
+    "unwritable_targets": "targets that the tokenizer cannot write",
 }
+SHARES_OF_EXAMPLES = ("truncated", "duplicates", "overlap_with_train", "unwritable_targets")
 
 
 def audit(prepared: PreparedData) -> dict[str, Any]:
-    """Return figures for each split, and the findings, each with the first few places."""
+    """Return figures for each split, the findings with their first few places, and signs of a misread."""
     splits: dict[str, Any] = {}
     findings = []
     train_inputs = None
@@ -47,12 +51,17 @@ def audit(prepared: PreparedData) -> dict[str, Any]:
             for kind, what in {**FINDINGS, **FAMILIES[prepared.task.family].audited}.items()
             if tally.counts.get(kind)
         ]
-    return {"key": prepared.entry.key, "splits": splits, "findings": findings}
+    return {
+        "key": prepared.entry.key,
+        "splits": splits,
+        "findings": findings,
+        "warnings": misread_signs(prepared),
+    }
 
 
 class _Tally:
     def __init__(self, prepared: PreparedData, split: PreparedSplit) -> None:
-        self._split = split
+        self._split, self._unwritable = split, unwritable_examples(prepared, split)
         self._rules = FAMILIES[prepared.task.family]
         self._preprocessor = prepared.preprocessor
         self._labels = Counter(dict.fromkeys(prepared.labels if split.labelled else (), 0))
@@ -74,6 +83,8 @@ class _Tally:
         self._note_numbers("duplicates", duplicates)
         if self._split.labelled and not self._rules.writes_text:  # a source may have many good targets
             self._note_numbers("conflicting_labels", conflicts)
+        if self._unwritable is not None:
+            self._note_numbers("unwritable_targets", self._unwritable)
         if train_inputs is not None:
             self._note_numbers("overlap_with_train", fingerprints.among(train_inputs))
         return fingerprints.sorted_inputs()

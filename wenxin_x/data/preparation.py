@@ -8,11 +8,13 @@ from itertools import islice
 from datasets_cache import Store
 from wenxin_x.data.build import build_entry, too_long_error
 from wenxin_x.data.examples import Source
+from wenxin_x.data.misreads import check_declared, check_stored
 from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.screening import ROWS_SHOWN, bad_rows_error
 from wenxin_x.data.spec import DataSpec
 from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.data.tokenizers import Tokenizer
+from wenxin_x.data.unwritable import check_targets
 from wenxin_x.errors import WenxinXWarning
 
 logger = logging.getLogger("wenxin_x")
@@ -27,6 +29,7 @@ def prepare(
     official_sizes: Mapping[str, int],
 ) -> PreparedData:
     """A hit raises and reports all that a build would: nothing depends on what was cached before."""
+    check_declared(spec.labels)
     fingerprints = {name: source.fingerprint() for name, source in sources.items()}
     entry, hit = Store().get_or_build(
         task.name,
@@ -46,6 +49,8 @@ def prepare(
             raise bad_rows_error(list(islice((row for row in split.dropped() if not row.expected), 1000)))
         if split.info.first_truncated is not None and not spec.may_truncate:
             raise too_long_error(split.examples(split.info.first_truncated, 1)[0], spec)
+    check_stored(prepared, spec)
+    check_targets(prepared, allowed=spec.allow_unknown_targets)
     for split in prepared.splits.values():
         _report_rows(split, task)
     _report_splits(prepared, spec, sources, official_sizes)

@@ -36,6 +36,7 @@ class DataSpec:
     prefix: str = ""
     separate_pair: bool = False
     skip_bad_rows: bool = False
+    allow_unknown_targets: bool = False
     dev_fraction: float = 0.1
     split_seed: int = 0
 
@@ -65,7 +66,8 @@ class DataSpec:
     def recipe(self, fingerprints: Mapping[str, Any]) -> dict[str, Any]:
         """Return the cache key's content. A setting that has no effect here is left out.
 
-        So are `skip_bad_rows` and `may_truncate`: they only decide whether what an entry records is an error.
+        So are `skip_bad_rows`, `may_truncate` and `allow_unknown_targets`: they only decide whether what an
+        entry records is an error.
         """
         recipe: dict[str, Any] = {f"{name} source": value for name, value in fingerprints.items()}
         tokenizer = self.tokenizer

@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 16_384
 
 class Split(ABC):
     def __init__(self, name: str, info: SplitInfo, column_names: Collection[str]) -> None:
-        self.name, self.info = name, info
+        self.name, self.info, self.column_names = name, info, tuple(column_names)
         self.num_examples, self.num_rows, self.labelled = info.examples, info.rows, info.labelled
         # Whether each example has a better and a worse second text, in place of a label.
         self.ranked = "negative_ids" in column_names

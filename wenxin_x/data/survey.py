@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wenxin_x.data.encoders.labels import in_natural_order, labels_of
 from wenxin_x.data.examples import Example, Source
+from wenxin_x.data.misreads import watch_labels
 from wenxin_x.data.preprocessor import Preprocessor, first_reference
 from wenxin_x.data.screening import Chunk, screened_chunks
 from wenxin_x.data.spec import DataSpec
@@ -41,7 +42,7 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
     opening: list[Example] = []
     found: set[str] = set()
     if wants_labels or holdout or "separate_pair" in spec.rules.options or spec.rules.has_words:
-        for examples, *_ in chain.from_iterable(chunks_of(source, spec) for source in leading):
+        for examples, *_ in watch_labels(chain(*(chunks_of(source, spec) for source in leading)), spec):
             opening = opening or examples
             if wants_labels:
                 found |= _labels_in(examples)

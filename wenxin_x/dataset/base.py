@@ -59,6 +59,7 @@ class Dataset(Declaration):
         prefix: str = "",
         separate_pair: bool = False,
         skip_bad_rows: bool = False,
+        allow_unknown_targets: bool = False,
         dev_fraction: float = 0.1,
         split_seed: int = 0,
         columns_list: Sequence[str] | None = None,

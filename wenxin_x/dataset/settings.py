@@ -37,6 +37,7 @@ class TokenizingSettings:
     prefix: str
     separate_pair: bool
     skip_bad_rows: bool
+    allow_unknown_targets: bool
     dev_fraction: float
     split_seed: int
     stream: bool
@@ -150,6 +151,7 @@ class TokenizingSettings:
             prefix=self.prefix,
             separate_pair=bool(self.separate_pair),
             skip_bad_rows=bool(self.skip_bad_rows),
+            allow_unknown_targets=bool(self.allow_unknown_targets),
             dev_fraction=float(self.dev_fraction),
             split_seed=int(self.split_seed),
         )

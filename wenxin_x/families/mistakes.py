@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from wenxin_x.data.examples import Example
 
 KEPT = 30
+MOST_ITEMS = 6  # of those expected or predicted; one more item counts the rest
 _CHARACTERS = 300
 _BEFORE_MARK = 80
 
@@ -69,5 +70,5 @@ class Mistakes:
         return [mistake for _, _, mistake in sorted(self._worst, reverse=True)]
 
 
-def _few(items: Sequence[str], most: int = 6) -> list[str]:
+def _few(items: Sequence[str], most: int = MOST_ITEMS) -> list[str]:
     return [*map(shorten, items[:most]), *([f"and {len(items) - most} more"] if len(items) > most else [])]

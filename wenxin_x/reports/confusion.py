@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from wenxin_x.families.statistics import Overlap
 
 MOST_LABELS = 20  # that a matrix shows one by one
+MOST_ROWS = 500  # in the table of labels
 _PAIRS = 15
 
 
@@ -34,6 +35,7 @@ class Confusion:
         self._wrong = sorted((cell for cell in self._cells if cell[0] != cell[1]), key=lambda cell: -cell[2])
         self._meanings = meanings
         self.labels = len(self._counts)
+        self.unlisted = max(self.labels - MOST_ROWS, 0)
         self.crowded = self.labels > MOST_LABELS
 
     def name(self, label: str) -> str:
@@ -49,7 +51,7 @@ class Confusion:
         taken_for = {expected: (self._heading(other), count) for expected, other, count in self._wrong[::-1]}
         return [
             LabelRow(self.name(label), self._counts[label], taken_for.get(label))
-            for label in (self._most_mistaken() if self.crowded else self._counts)
+            for label in (self._most_mistaken()[:MOST_ROWS] if self.crowded else self._counts)
         ]
 
     def _most_mistaken(self) -> list[str]:

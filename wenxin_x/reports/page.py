@@ -1,11 +1,11 @@
 """Writes one self-contained HTML file. Every value is escaped, and the page may load and run nothing."""
 
 import math
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from datasets_cache.publishing import published
+from wenxin_x.reports.language import Language
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -28,9 +28,13 @@ def tiny(value: float | None) -> str:
     return ABSENT if value is None else f"{value:.1e}" if value else "0"
 
 
-@cache
-def _templates() -> "Environment":
+def _templates(language: Language) -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
+    from markupsafe import Markup
+
+    def worded(text: str, *values: object) -> str:
+        """`text` is a template's own, and may hold tags. The values are escaped."""
+        return Markup(language(text)).format(*values)
 
     templates = Environment(
         loader=PackageLoader("wenxin_x.reports"),
@@ -39,12 +43,13 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(whole=count, score=score, tiny=tiny)
+    templates.filters.update(whole=count, score=score, tiny=tiny, translated=language.finished)
+    templates.globals.update(_=worded, language_tag=language.tag)
     return templates
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
-    page = _templates().get_template(template).render(values)
+def write_page(path: Path, template: str, language: Language | None = None, /, **values: Any) -> None:
+    page = _templates(language or Language()).get_template(template).render(values)
     with published(path) as partial:
         # A file's name may hold bytes that are not text.
         partial.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -6,18 +6,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from wenxin_x._support.files import read_json, write_json
+from wenxin_x.data.audit import SHARES_OF_EXAMPLES, audit
 from wenxin_x.data.examples import Example
+from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.splits import TaskData
 from wenxin_x.families.base import Prediction, family_named
 from wenxin_x.families.findings import FORMAT_VERSION, Baseline, Findings
 from wenxin_x.families.scoring import make_scorer
+from wenxin_x.reports.language import Language
 from wenxin_x.reports.run_page import PAGE, write_run_page
 from wenxin_x.runtime.workers.joining import by_leader
 from wenxin_x.training.loop import Loop, LoopCallback
 
 logger = logging.getLogger("wenxin_x")
+
+# The audit reads every example. With more than this many, it waits until the last step has been taken.
+_AUDITED_FIRST = 50_000
+_LOGGED_ALREADY = ("dropped", "truncated", "unwritable_targets")  # when the data was prepared
 
 
 def warn(what: str, error: Exception) -> None:
@@ -76,8 +84,36 @@ class _Analysis(LoopCallback):
 
 
 class Reporter(LoopCallback):
-    def __init__(self, run: Path, data: TaskData, *, leads: bool) -> None:
+    def __init__(self, run: Path, data: TaskData, *, leads: bool, language: str) -> None:
         self._run, self._data, self.analysis = run, data, _Analysis(run, data, active=leads)
+        self._language = language
+
+    @cached_property
+    def _audit(self) -> dict[str, Any] | None:
+        """What `check` would say; it is logged when first asked for. `check` reads no Wenxin config."""
+        if isinstance(self._data, PreparedData):
+            with only_warning("the data was not audited"):
+                found = audit(self._data)
+                self._log(found)
+                return found
+        return None
+
+    def _log(self, found: dict[str, Any]) -> None:
+        for each in found["findings"]:
+            if each["kind"] not in _LOGGED_ALREADY:
+                split, count = each["split"], each["count"]
+                share = f" ({count / found['splits'][split]['examples']:.1%})"
+                line = f"{split}: {each['what']}: {count:,}{share * (each['kind'] in SHARES_OF_EXAMPLES)}"
+                flatters = each["kind"] == "overlap_with_train" and not self._data.task.generated_sample
+                level, prefix = (logging.WARNING, "Warning: ") if flatters else (logging.INFO, "")
+                logger.log(level, "%s", prefix + ", first at ".join([line, *each["places"][:1]]))
+
+    def on_start(self, loop: Loop) -> None:
+        if (
+            loop.team.leads
+            and sum(each.num_examples for each in self._data.splits.values()) <= _AUDITED_FIRST
+        ):
+            _ = self._audit
 
     def on_end(self, loop: Loop) -> None:
         by_leader(loop.team, self.write)
@@ -92,4 +128,4 @@ class Reporter(LoopCallback):
             if kept.exists():
                 with only_warning(f"{PAGE} lacks its analysis of mistakes"):
                     findings = read_json(kept, newest_version=FORMAT_VERSION)
-            write_run_page(self._run, self._data, metrics, findings)
+            write_run_page(self._run, self._data, metrics, findings, self._audit, Language(self._language))

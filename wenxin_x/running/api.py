@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from wenxin_x.data.arguments import from_keywords
+from wenxin_x.data.misreads import warn_of_misreads
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.scoring import available_metrics
+from wenxin_x.reports.language import check_language
 from wenxin_x.reports.tensorboard import require_tensorboard
 from wenxin_x.running.run import run_job
 from wenxin_x.runtime.backend import open_backend
@@ -53,6 +55,7 @@ def train(
     shard: bool = False,
     progress: bool = True,
     tensorboard: bool = False,
+    report_language: Literal["en", "zh"] = "en",
     schedule: Literal["linear", "cosine", "constant"] | None = None,
     freeze: Literal["embeddings", "encoder"] | int | None = None,
     label_smoothing: float | None = None,
@@ -76,11 +79,14 @@ def train(
             raise ConfigError(f"{name} changes the family's loss, which `loss` replaces.\nFix: give one.")
     if launched_rank() == 0:  # the folder may be on the leader's machine alone
         check_available(Path(output) if output else None, resume=resume)
+    check_language(report_language)
     if tensorboard:
         require_tensorboard()
     dataset = as_dataset(data, task, model, data_options)
     workers_to_launch(workers, open_backend(backend, device))  # refuses what it must before slow work
     prepared = dataset._prepare()
+    if launched_rank() == 0:
+        warn_of_misreads(prepared)
     additions.check_names(available_metrics(prepared.task, prepared.labels))
     settings = resolve_settings(prepared, keywords, additions.metrics)
     blueprint = draw_up(prepared, settings)

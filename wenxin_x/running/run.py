@@ -43,7 +43,7 @@ def run_job(job: TrainingJob) -> Run:
         by_leader(
             team, lambda: held.enter_context(folder.claim(job.describe(backend, team), resume=options.resume))
         )
-        report = Reporter(folder.path, job.data, leads=team.leads)
+        report = Reporter(folder.path, job.data, leads=team.leads, language=options.report_language)
         if metrics := by_leader(team, folder.finished):
             logger.info("%s has already finished.", folder.path)
             by_leader(team, report.write)  # in case it failed or was deleted

@@ -16,6 +16,8 @@ from wenxin_x.training.settings import TrainSettings
 
 logger = logging.getLogger("wenxin_x")
 
+_MOST_CRF_TAGS = 1000  # it has a weight for each pair of tags
+
 
 class Blueprint(NamedTuple):
     config: NetworkConfig
@@ -46,6 +48,11 @@ def draw_up(data: TaskData, settings: TrainSettings) -> Blueprint:
         if settings.class_weights is None
         else family.class_weights(data, settings.class_weights),
     )
+    if config.crf and config.outputs > _MOST_CRF_TAGS:
+        raise ConfigError(
+            f"The data has {config.outputs:,} tags, and a CRF takes at most {_MOST_CRF_TAGS:,}.\n"
+            "Fix: check that --label names the right column, or use a model without a CRF."
+        )
     if settings.dropout is not None:
         config = config.with_dropout(settings.dropout)
     network = family.network(config)

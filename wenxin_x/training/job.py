@@ -45,6 +45,7 @@ class RunOptions:
     workers: int | None = None  # None: one, or as many as the launcher started
     progress: bool = True
     tensorboard: bool = False
+    report_language: str = "en"
 
 
 @dataclass(frozen=True, kw_only=True)

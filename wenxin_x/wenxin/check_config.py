@@ -58,6 +58,7 @@ class Overrides:
     shard: bool = False
     resume: bool = False
     tensorboard: bool = False
+    report_language: str = "en"
 
     def __post_init__(self) -> None:
         counts = "epochs", "max_steps", "batch_size", "accumulate", "eval_every", "save_every", "workers"

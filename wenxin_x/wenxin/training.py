@@ -9,6 +9,7 @@ from typing import Any
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.folder import SavedModel, write_description
+from wenxin_x.reports.language import check_language
 from wenxin_x.reports.tensorboard import require_tensorboard
 from wenxin_x.running.run import run_job
 from wenxin_x.runtime.team import launched_rank
@@ -41,6 +42,7 @@ def train(
         options["output"] = os.fspath(options["output"])
     overrides = Overrides(**{name: value for name, value in options.items() if value is not None})
     additions = Additions.given(callbacks, loss, metrics)
+    check_language(overrides.report_language)
     if overrides.tensorboard:
         require_tensorboard()
     load_plugins(plugins)

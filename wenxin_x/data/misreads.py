@@ -1,0 +1,132 @@
+"""Labels that suggest a file was not read as its owner meant: some stop the build, others are warned of."""
+
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from wenxin_x.data.encoders.labels import labels_of
+from wenxin_x.data.examples import Example
+from wenxin_x.data.formats.options import name_key, shown, usual_names
+from wenxin_x.data.splits import Split, TaskData
+from wenxin_x.data.task import FAMILIES, TaskInfo
+from wenxin_x.errors import DataError, WenxinXWarning
+
+if TYPE_CHECKING:
+    from wenxin_x.data.screening import Chunk
+    from wenxin_x.data.spec import DataSpec
+
+MOST_LABELS = 100_000
+_ROWS_TO_STOP = 20  # fewer may well be one example of each class
+_USES_TO_WARN = 10
+_NEARLY_ALL = 0.7
+_RARE = 0.02
+
+
+def check_declared(labels: Collection[str] | None) -> None:
+    if labels and len(labels) > MOST_LABELS:
+        raise DataError(
+            f"{len(labels):,} labels are declared, and the limit is {MOST_LABELS:,}.\n"
+            "Fix: merge the rare labels, or leave them out."
+        )
+
+
+def watch_labels(chunks: Iterable["Chunk"], spec: "DataSpec") -> Iterator["Chunk"]:
+    """Pass on the chunks whose labels are being gathered, and stop if they are too many, or all differ."""
+    if not spec.rules.has_labels or spec.labels is not None:
+        yield from chunks
+        return
+    found: set[str] = set()
+    opening: list[Example] = []
+    rows, all_own = 0, not spec.rules.has_words
+    for chunk in chunks:
+        examples = chunk.examples
+        opening, rows = opening or examples[:3], rows + len(examples)
+        one_of_each = {example.target: example for example in examples}.values()
+        found.update(chain.from_iterable(map(labels_of, one_of_each)))
+        all_own = all_own and len(found) == rows and all(len(labels_of(each)) == 1 for each in examples)
+        if len(found) > MOST_LABELS:
+            if all_own:
+                raise _own_labels_error(opening, f"the first {rows:,}")
+            raise DataError(
+                f"{examples[-1].file}:{examples[-1].line}: there are {len(found):,} different labels by this "
+                f"row, and the limit is {MOST_LABELS:,}.\n"
+                "Fix: check that --label names the right column. If it does, merge the rare labels."
+            )
+        yield chunk
+    if all_own and rows >= _ROWS_TO_STOP:
+        raise _own_labels_error(opening, f"the {rows:,}")
+
+
+def check_stored(data: TaskData, spec: "DataSpec") -> None:
+    """Refuse an entry of an earlier release that `watch_labels` would not let be built."""
+    train = data.splits.get("train")
+    if train and len(data.labels) >= max(train.num_examples, _ROWS_TO_STOP) and spec.labels is None:
+        from wenxin_x.data.screening import Chunk
+
+        parts = (split for split in data.splits.values() if split.info.source == "train")
+        chunks = (Chunk(encoded.examples, [], []) for split in parts for encoded in split.chunks())
+        for _ in watch_labels(chunks, spec):
+            pass
+
+
+def _own_labels_error(opening: list[Example], rows: str) -> DataError:
+    labels = ", ".join(shown(labels_of(example)[0]) for example in opening)
+    return DataError(
+        f"{opening[0].file}: every row has its own label: no two of {rows} rows share one ({labels}, ...). "
+        "The label column seems to hold ids or free text, and not classes.\n"
+        "Fix: name the column of classes with --label. For scores use --task regression, and for text "
+        "--task generation. If each class really has one example, list them with --labels."
+    )
+
+
+def misread_signs(data: TaskData) -> list[dict[str, Any]]:
+    """Return each sign's kind and message. It reads only the label ids of the first labelled split."""
+    split = next((split for split in data.splits.values() if split.labelled), None)
+    if split is None or not data.labels:
+        return []
+    signs = _signs(_label_counts(split, data.labels), split, data.task)
+    return [{"split": split.name, "kind": kind, "message": message} for kind, message in signs]
+
+
+def warn_of_misreads(data: TaskData) -> None:
+    for sign in misread_signs(data):
+        warnings.warn(sign["message"], WenxinXWarning, stacklevel=3)
+
+
+def _label_counts(split: Split, labels: tuple[str, ...]) -> dict[str, int]:
+    column = next((name for name in ("label", "tags") if name in split.column_names), None)
+    if column is None:  # a plug-in may store them in its own way
+        return {}
+    counts = split.count_ids(column, len(labels)).tolist()
+    return {label: count for label, count in zip(labels, counts, strict=False) if count}
+
+
+def _signs(counts: Mapping[str, int], split: Split, task: TaskInfo) -> Iterator[tuple[str, str]]:
+    rules, uses, advice = FAMILIES[task.family], sum(counts.values()), "--label names the right column."
+    if len(counts) == 1:
+        yield (
+            "single_class",
+            f"{split.name} has a single class, {shown(next(iter(counts)))}, so there is nothing to learn or "
+            f"to score. Check that {advice}",
+        )
+    if uses >= _USES_TO_WARN and len(counts) >= _NEARLY_ALL * uses:
+        units, number = ("words", uses) if rules.has_words else ("rows", split.num_examples)
+        yield (
+            "many_labels",
+            f"{split.name} has nearly as many labels as {units}: {len(counts):,} in {number:,}. They may be "
+            f"ids, scores or free text. Check that {advice}",
+        )
+    # A multi-label file may have a column for each label. A text column's name, such as "comment", is a
+    # likely class too, so it counts only when it is as rare as a stray header.
+    chosen = () if rules.many_labels else task.columns.values()
+    names = set(map(name_key, [*usual_names(task.family, "label"), *chosen]))
+    others = {name_key(name) for role in rules.columns for name in usual_names(task.family, role)}
+    for label, count in counts.items():
+        key = name_key(label)
+        if not key.isdecimal() and (key in names or (key in others and count <= max(1, _RARE * uses))):
+            yield (
+                "label_is_column_name",
+                f"The label {shown(label)} in {split.name} is also a column's name. A header may have been "
+                "read as a row: remove it, or give --header.",
+            )
