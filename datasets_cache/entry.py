@@ -21,6 +21,7 @@ class Entry:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path).absolute()
         self._maps: dict[str, mmap.mmap] = {}
+        self._verified = False
         try:
             self._descriptor = os.open(self._path / MANIFEST, os.O_RDONLY)
             self._release = weakref.finalize(self, os.close, self._descriptor)
@@ -40,6 +41,12 @@ class Entry:
             self._manifest = parse_manifest(file.read(), self._path)
         if damage := find_damage(self._path, self._manifest):
             raise DamagedEntryError(self._path, "; ".join(damage))
+
+    def verify(self) -> None:
+        """Compare every byte with its checksum, once. Opening compares only the sizes."""
+        if not self._verified and (damage := find_damage(self._path, self._manifest, checksums=True)):
+            raise DamagedEntryError(self._path, "; ".join(damage))
+        self._verified = True
 
     def __repr__(self) -> str:
         return f"<Entry {self.name!r} {self.key}>"

@@ -16,14 +16,13 @@ from datasets_cache.errors import CacheError, DamagedEntryError
 from datasets_cache.inventory import foreign_files, look_at, select
 from datasets_cache.locks import Lock, build_lock
 from datasets_cache.manifest import JSON, canonical, make_key, slug, write_stamp
-from datasets_cache.publishing import publish
+from datasets_cache.publishing import NO_ROOM, publish
 from datasets_cache.writer import EntryWriter
 
 logger = logging.getLogger("datasets_cache")
 
 # A folder in building/. Its maker holds the key's lock, unless the name ends in ".unlocked".
 WORK_FOLDER = re.compile(r"(?P<key>[0-9a-f]{32})\.[0-9a-f]{16}(?P<unlocked>\.unlocked)?")
-_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
 class Store:
@@ -98,7 +97,7 @@ class Store:
                 writer = EntryWriter(work / "new")
             stack.callback(writer._close)
             # Other faults in here may concern the caller's own files, so they pass through unchanged.
-            with self._writing(only=_NO_ROOM):
+            with self._writing(only=NO_ROOM):
                 build(writer)
             with self._writing():
                 writer._seal(name, key, recipe, origin)
@@ -153,14 +152,14 @@ class Store:
         return f"it differs from entry {key[:12]} in {', '.join(differences) or 'its folder name'}"
 
     @contextmanager
-    def _writing(self, only: set[int] | None = None) -> Iterator[None]:
+    def _writing(self, only: frozenset[int] | None = None) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             if only and error.errno not in only:
                 raise
             fix = "set WENXIN_X_CACHE to a folder that you can write to"
-            if error.errno in _NO_ROOM:
+            if error.errno in NO_ROOM:
                 fix = "free some space (see `wenxin-x cache prune`), or set WENXIN_X_CACHE to a larger disk"
             cause = os.strerror(error.errno) if error.errno else error
             raise CacheError(

@@ -41,7 +41,7 @@ class _Buffers:
 class _Column:
     def __init__(self, mapped: mmap.mmap, record: ColumnRecord) -> None:
         self.values = _Buffers(mapped, record["dtype"], record["values"])
-        self.width = record.get("width")
+        self.width, self._file_bytes = record.get("width"), len(mapped)
         self.offsets = None
         if "offsets" in record:
             self.offsets = _Buffers(mapped, record["offset_dtype"], record["offsets"])
@@ -56,6 +56,8 @@ class _Column:
         slots = self.offsets.starts.take(shards) + rows
         begins = self.offsets.read(slots)
         lengths = np.subtract(self.offsets.read(slots + 1), begins, dtype=np.int64)
+        if len(rows) and np.maximum.reduce(lengths) > self._file_bytes:
+            raise ValueError("A row is longer than its file.")  # before memory is taken for it
         offsets = np.zeros(len(rows) + 1, np.int64)
         np.add.accumulate(lengths, out=offsets[1:])
         items = (starts + begins - offsets[:-1]).repeat(lengths)
@@ -112,7 +114,11 @@ class Table:
         shards = self._ends.searchsorted(indices, "right")
         rows = indices - self._bounds.take(shards)
         names = self._columns if columns is None else columns
-        return {name: self._column(name).take(shards, rows) for name in names}
+        try:
+            return {name: self._column(name).take(shards, rows) for name in names}
+        except (IndexError, ValueError, MemoryError):
+            self._entry.verify()  # damaged offsets are the likely cause
+            raise
 
     def lengths(self, column: str) -> NDArray[np.int64]:
         """The length of every row of a list column; its values are not read."""
@@ -128,7 +134,11 @@ class Table:
         """All columns, text included, without a copy."""
         import pyarrow as pa
 
-        return pa.ipc.open_stream(pa.py_buffer(self._mapped)).read_all()
+        try:
+            return pa.ipc.open_stream(pa.py_buffer(self._mapped)).read_all()
+        except (pa.ArrowException, OSError):
+            self._entry.verify()
+            raise
 
     def dataset(self) -> "datasets.Dataset":
         """The table as a memory-mapped Hugging Face data set."""

@@ -2,9 +2,21 @@
 
 __all__ = ["ConfigError", "DataError", "TrainingError", "WenxinXError", "WenxinXWarning"]
 
+# Control codes other than the tab and the line feed, and the marks that reverse a line.
+_STEERING = (*range(9), *range(11, 32), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_SPELT_OUT = {code: ascii(chr(code))[1:-1] for code in _STEERING}
+
+
+def printable(text: str) -> str:
+    """Spell out what a terminal would obey. Messages quote labels and file names, which may hold anything."""
+    return text.translate(_SPELT_OUT)
+
 
 class WenxinXError(Exception):
     """Base of the errors that the command line prints without a traceback, with exit status 2."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class ConfigError(WenxinXError, ValueError):
@@ -21,3 +33,6 @@ class TrainingError(WenxinXError, RuntimeError):
 
 class WenxinXWarning(UserWarning):
     """Something that may change a result, but does not stop the work."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())

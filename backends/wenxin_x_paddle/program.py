@@ -44,7 +44,16 @@ def save_program(graph: Graph, weights: Mapping[str, Weights], prefix: Path) -> 
                 program=program,
                 skip_prune_program=True,  # pruning would drop the inputs that nothing reads
             )
+        _require_room(prefix.with_name(f"{prefix.name}.pdiparams"))
         _tidy(prefix.with_name(f"{prefix.name}.pdmodel"), list(graph.outputs))
+
+
+def _require_room(path: Path) -> None:
+    """Paddle ignores a failed write and leaves the file cut short. One more byte meets the same error."""
+    size = path.stat().st_size
+    with path.open("ab", buffering=0) as file:
+        file.write(b"\0")
+        file.truncate(size)
 
 
 def _tidy(path: Path, outputs: Sequence[str]) -> None:

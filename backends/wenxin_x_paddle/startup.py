@@ -1,7 +1,9 @@
 """Settings that Paddle reads once, at import. Whatever the user has set is left alone."""
 
 import os
+import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -24,6 +26,9 @@ def import_paddle() -> None:
         os.environ.setdefault("GLOG_minloglevel", "2")
     with no_chatter():
         import_module("paddle")
+    # Paddle has taken SIGTERM behind Python's back, and would report it as a crash.
+    with suppress(ValueError):  # only the main thread may take it back
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
 
 
 def _is_amd_with_avx2() -> bool:

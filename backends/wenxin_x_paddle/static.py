@@ -1,5 +1,6 @@
 """Paddle's static graphs: saved models run by Paddle Inference, and `to_static` for training."""
 
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -35,13 +36,16 @@ def open_program(model: Path, parameters: Path, device: str, threads: int | None
             f"{model}: Paddle cannot open this model ({cause}).\nFix: copy the whole model folder again."
         ) from error
 
+    turn = threading.Lock()  # a predictor has one set of input and output buffers
+
     def run(inputs: Arrays) -> Arrays:
-        for name in predictor.get_input_names():
-            predictor.get_input_handle(name).copy_from_cpu(np.ascontiguousarray(inputs[name]))
-        predictor.run()
-        return {
-            name: predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()
-        }
+        with turn:
+            for name in predictor.get_input_names():
+                predictor.get_input_handle(name).copy_from_cpu(np.ascontiguousarray(inputs[name]))
+            predictor.run()
+            return {
+                name: predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()
+            }
 
     return run
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-import json
+import io
 import logging
 import sys
 import warnings
@@ -34,7 +34,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Lay out plain columns. Cells are never read as markup, and wide characters stay aligned."""
     from rich.cells import cell_len
 
-    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    from wenxin_x.errors import printable
+
+    lines = [
+        [printable(str(cell)).replace("\n", r"\n").replace("\t", r"\t") for cell in row]
+        for row in (header, *rows)
+    ]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join(
@@ -58,13 +63,19 @@ def command(function: Callable[..., Outcome]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def run(*, as_json: bool, **values: Any) -> None:
+        from wenxin_x._support.files import strict_json
+        from wenxin_x.errors import printable
+        from wenxin_x.runtime.interrupts import orderly_end
+
+        if isinstance(sys.stdout, io.TextIOWrapper):  # whatever its encoding lacks is spelt out
+            sys.stdout.reconfigure(errors="backslashreplace")
         for name, group in groups.items():
             values[name] = group(
                 **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
             )
-        with _notes_on_standard_error(), _faults_as_status_2():
+        with _notes_on_standard_error(), _faults_as_status_2(), orderly_end():
             outcome = function(**values)
-        print(json.dumps(outcome.json) if as_json else outcome.text)
+        print(strict_json(outcome.json) if as_json else printable(outcome.text))
         raise typer.Exit(outcome.status)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -72,10 +83,16 @@ def command(function: Callable[..., Outcome]) -> Callable[..., None]:
     return run
 
 
+def _say(message: str) -> None:
+    from wenxin_x.errors import printable
+
+    # Looked up each time, because a live progress bar swaps the stream.
+    print(printable(message), file=sys.stderr)
+
+
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, because a live progress bar swaps the stream.
-        print(record.getMessage(), file=sys.stderr)
+        _say(record.getMessage())
 
 
 @contextmanager
@@ -88,7 +105,7 @@ def _notes_on_standard_error() -> Iterator[None]:
         logger.propagate = False
     try:
         with warnings.catch_warnings(), redirect_stdout(sys.stderr):
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
             yield
     finally:
         for logger in loggers:
@@ -99,13 +116,17 @@ def _notes_on_standard_error() -> Iterator[None]:
 @contextmanager
 def _faults_as_status_2() -> Iterator[None]:
     from datasets_cache import CacheError
+    from datasets_cache.publishing import NO_ROOM
     from wenxin_x.errors import WenxinXError
 
     try:
         yield
     except (WenxinXError, CacheError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        _say(f"Error: {error}")
         raise typer.Exit(2) from None
     except OSError as error:
-        print(f"Error: {error}\nFix: check the path, its permissions and the free space.", file=sys.stderr)
+        fix = "check the path and its permissions"
+        if error.errno in NO_ROOM:
+            fix = "free some space, or write to another disk"
+        _say(f"Error: {error}\nFix: {fix}.")
         raise typer.Exit(2) from None

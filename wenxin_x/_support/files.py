@@ -1,17 +1,31 @@
 """Our versioned JSON files, and output folders."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from datasets_cache.publishing import published
+from datasets_cache.publishing import NameTakenError, published
 from wenxin_x.errors import ConfigError
+
+
+def strict_json(value: Any, **options: Any) -> str:
+    """`json.dumps`, with null for NaN and the infinities, which JSON does not have."""
+    try:
+        return json.dumps(value, allow_nan=False, **options)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(value, **options), parse_constant=lambda _: None), **options)
+
+
+def unreadable(path: Path, cause: object) -> ConfigError:
+    return ConfigError(f"{path}: cannot be read ({cause}).\nFix: restore the file from a copy.")
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     with published(path) as partial:
-        partial.write_text(json.dumps(content, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
+        text = strict_json(content, ensure_ascii=False, indent=2) + "\n"
+        partial.write_text(text, "utf-8", "backslashreplace")  # a file's name need not be valid Unicode
 
 
 def read_json(path: Path, *, newest_version: int) -> dict[str, Any]:
@@ -19,13 +33,28 @@ def read_json(path: Path, *, newest_version: int) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(path.read_bytes())
         too_new = content["format_version"] > newest_version
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ConfigError(f"{path}: cannot be read ({error}).\nFix: restore the file from a copy.") from error
+        raise unreadable(path, error) from error
     if too_new:
         raise ConfigError(
             f"{path}: its format version is {content['format_version']}, and this wenxin-x reads up to "
             f"{newest_version}.\nFix: upgrade wenxin-x."
         )
     return content
+
+
+@contextmanager
+def new_output(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """`published`, for a file or folder that the user named. Neither it nor a newcomer there is lost."""
+    place = path.resolve()
+    place.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with published(place, replace=overwrite) as partial:
+            yield partial
+    except NameTakenError as taken:
+        raise ConfigError(
+            f"{path} appeared while this command ran, and was not replaced. The whole result is in "
+            f"{taken.kept}.\nFix: use that, or rename it."
+        ) from None
 
 
 def require_free_folder(path: Path, *, but: str = "") -> None:

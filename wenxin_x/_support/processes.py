@@ -26,13 +26,16 @@ _SECONDS_TO_END = 10
 _to_parent: Any = None  # in a process that serves a `Helper`
 
 
-def fault_to_json(error: Exception) -> list[str]:
-    return [next(kind.__name__ for kind in PLAIN_FAULTS if isinstance(error, kind)), str(error)]
+def fault_to_json(error: Exception) -> list[Any]:
+    name = next(kind.__name__ for kind in PLAIN_FAULTS if isinstance(error, kind))
+    if isinstance(error, OSError) and error.errno:  # its number tells a full disk from a wrong path
+        return [name, error.errno, error.strerror, error.filename and str(error.filename)]
+    return [name, str(error)]
 
 
-def fault_from_json(stored: list[str]) -> Exception:
-    name, message = stored
-    return next(kind for kind in PLAIN_FAULTS if kind.__name__ == name)(message)
+def fault_from_json(stored: list[Any]) -> Exception:
+    name, *arguments = stored
+    return next(kind for kind in PLAIN_FAULTS if kind.__name__ == name)(*arguments)
 
 
 def encode_call(function: Callable[..., Any] | str, arguments: Mapping[str, Any]) -> bytes:

@@ -1,5 +1,7 @@
-"""Our safetensors files."""
+"""Our safetensors files. Each records a checksum for every tensor, which is checked as it is read."""
 
+import json
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -10,17 +12,26 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from datasets_cache.publishing import published
+from wenxin_x._support.files import unreadable
 from wenxin_x.errors import ConfigError, TrainingError
+
+_CHECKSUMS = "crc32"  # a key of the file's metadata
+
+
+def _checksum(tensor: NDArray[Any]) -> int:
+    return zlib.crc32(np.ascontiguousarray(tensor).data)
 
 
 def write_tensors(
     path: Path, tensors: Mapping[str, NDArray[np.float32]], metadata: Mapping[str, str] | None = None
 ) -> None:
+    stored = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    checksums = json.dumps({name: _checksum(tensor) for name, tensor in stored.items()})
     with published(path) as partial:
         partial.touch()
         usual_mode = partial.stat().st_mode
         try:
-            save_file(dict(tensors), partial, dict(metadata or {}) or None)
+            save_file(stored, partial, {**(metadata or {}), _CHECKSUMS: checksums})
         except SafetensorError as error:
             raise TrainingError(
                 f"{path}: cannot be written ({error}). What was saved before is intact.\n"
@@ -53,10 +64,26 @@ class LazyTensors(Mapping[str, NDArray[np.float32]]):
 class TensorFile(LazyTensors):
     def __init__(self, path: Path) -> None:
         try:
-            file = safe_open(path, "numpy")
-        except (SafetensorError, OSError) as error:
-            raise ConfigError(
-                f"{path}: cannot be read ({error}).\nFix: restore the file from a copy."
-            ) from error
-        super().__init__(file.keys(), file.get_tensor)
-        self.metadata: Mapping[str, str] = file.metadata() or {}
+            self._path, self._file = path, safe_open(path, "numpy")
+            self.metadata: Mapping[str, str] = self._file.metadata() or {}
+            self._checksums = json.loads(self.metadata.get(_CHECKSUMS, "null"))  # older files have none
+        except (SafetensorError, OSError, ValueError) as error:
+            raise unreadable(path, error) from error
+        super().__init__(self._file.keys(), self._checked)
+        if self._checksums is not None and set(self._checksums) != set(self):
+            raise self._damaged("its tensors are not the ones that were saved")
+
+    def _checked(self, name: str) -> Any:
+        tensor = self._file.get_tensor(name)
+        if self._checksums is not None and _checksum(tensor) != self._checksums[name]:
+            raise self._damaged(f"{name} does not match its checksum")
+        if self._checksums is None and not np.isfinite(tensor).all():
+            raise self._damaged(f"{name} holds values that are not finite numbers")
+        return tensor
+
+    def _damaged(self, damage: str) -> ConfigError:
+        return ConfigError(f"{self._path} is damaged: {damage}.\nFix: restore the file from a copy.")
+
+    def verify(self) -> None:
+        for name in self:
+            self._checked(name)

@@ -76,6 +76,7 @@ def compare(
     model = None if model is None else os.fspath(model)
     recipe = {each.name: options.pop(each.name, None) for each in fields(TrainSettings)}
     prepared = as_dataset(data, task, model, options)._prepare()
+    prepared.entry.verify()
     settings = resolve_settings(prepared, recipe | {"model": model, "dropout": dropout or 0.0})
     if seeds > 1 and not prepared.dev:
         raise ConfigError(

@@ -32,6 +32,7 @@ SHARES_OF_EXAMPLES = ("truncated", "duplicates", "overlap_with_train", "unwritab
 
 def audit(prepared: PreparedData) -> dict[str, Any]:
     """Return figures for each split, the findings with their first few places, and signs of a misread."""
+    prepared.entry.verify()
     splits: dict[str, Any] = {}
     findings = []
     train_inputs = None

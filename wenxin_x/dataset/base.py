@@ -1,7 +1,7 @@
 """`Dataset`, and a base for each task family. Used directly, a family's base reads a user's own files."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -73,7 +73,7 @@ class Dataset(Declaration):
         num_parallel_workers: int | None = None,
         **reading: Any,
     ) -> None:
-        _refuse_unknown(reading)
+        refuse_unknown(reading)
         if path is not None and paths is not None:
             raise ArgumentError("Both paths and path were given, and they mean the same.\nFix: give one.")
         if num_parallel_workers is not None:
@@ -135,11 +135,12 @@ class Dataset(Declaration):
         return prepare(sources, spec, task, origin=self._origin(), official_sizes=self._official_sizes())
 
 
-def _refuse_unknown(keywords: Mapping[str, Any]) -> None:
+def refuse_unknown(keywords: Mapping[str, Any], *callers: Callable[..., Any]) -> None:
+    """`callers` pass their spare keywords on to a data set, so one of their own may have been meant."""
     if keywords:
         valid = {
             name: None
-            for owner in (Dataset, Declaration)
+            for owner in (*callers, Dataset, Declaration)
             for name, parameter in inspect.signature(owner).parameters.items()
             if parameter.kind is not parameter.VAR_KEYWORD
         }

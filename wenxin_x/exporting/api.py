@@ -3,16 +3,18 @@
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from datasets_cache.publishing import published
-from wenxin_x._support.files import read_json, require_free_folder
+from datasets_cache.publishing import NO_ROOM
+from wenxin_x._support.checksums import record_checksums
+from wenxin_x._support.files import new_output, read_json, require_free_folder
 from wenxin_x._support.suggest import unknown_name
-from wenxin_x.errors import ConfigError
+from wenxin_x.errors import ConfigError, TrainingError
 from wenxin_x.exporting.probes import choose_probes
 from wenxin_x.exporting.verification import observe_run, verify, verify_in_transformers
 from wenxin_x.graphs import onnx_files
@@ -63,8 +65,7 @@ def export(
     graphs = _preflight(model, format)
     backend = backend or _own_backend(Path(name).expanduser())
 
-    target.resolve().parent.mkdir(parents=True, exist_ok=True)
-    with published(target.resolve()) as partial:
+    with _room_for(target), new_output(target) as partial:
         partial.mkdir()
         probes = choose_probes(model)
         logger.info("Predicting %d texts with %s on %s.", len(probes.inputs), name, backend)
@@ -79,7 +80,23 @@ def export(
         if format == "hf":
             check["transformers_difference"] = verify_in_transformers(partial, model, probes.inputs, expected)
         write_export_description(partial, model, format, {"check": check, **details})
+        record_checksums(partial, with_tensors=True)
     return Export(target, format, check)
+
+
+@contextmanager
+def _room_for(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, TrainingError) as error:
+        # `write_tensors` raises the second kind, with advice for a run.
+        if isinstance(error, OSError) and error.errno not in NO_ROOM:
+            raise
+        cause = error.strerror if isinstance(error, OSError) else error.__cause__
+        raise ConfigError(
+            f"{target} cannot be written ({cause}). Nothing was published, and the run is unchanged.\n"
+            "Fix: free some space, or choose an --output on another disk."
+        ) from error
 
 
 def _preflight(model: SavedModel, format: str) -> dict[str, Graph]:

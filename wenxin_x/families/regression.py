@@ -16,6 +16,7 @@ from wenxin_x.data.holdout import Holdout
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
+from wenxin_x.errors import DataError
 from wenxin_x.families.base import Family, Outputs, Prediction
 from wenxin_x.families.findings import Baseline, Findings, Wording
 from wenxin_x.families.sample_words import OPINIONS, opinion
@@ -25,6 +26,7 @@ from wenxin_x.families.statistics import average_ranks
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor
 
 _MOST_POINTS = 1000
+_LARGEST_SCORE = 1e15  # errors and their gradients are squared and summed in float32, which ends at 3e38
 
 
 class Regressor(SentenceNetwork):
@@ -137,6 +139,17 @@ class Regression(Family):
         first, second = random.choices(tuple(OPINIONS), k=2)
         score = 3.0 * (first == "positive") + 2.0 * (second == "positive")
         return [Example(opinion(random, first), score, opinion(random, second))]
+
+    def head_for(self, data: TaskData) -> str:
+        for split in filter(None, (data.splits["train"], data.dev)):
+            if any((np.abs(scores) > _LARGEST_SCORE).any() for scores in split.column("label")):
+                worst = max(split.all_examples(), key=lambda example: abs(cast(float, example.target)))
+                raise DataError(
+                    f"{worst.file}:{worst.line}: the score {worst.target:g} is too large to train on, "
+                    "because its squared error overflows.\nFix: correct the row; or divide all the scores "
+                    "by one number, or take their logarithm, so that they are near 1."
+                )
+        return super().head_for(data)
 
     def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:
         return Regressor(root, encoder, config)

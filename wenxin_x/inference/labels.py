@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from wenxin_x._support.suggest import unknown_name
+from wenxin_x._support.suggest import listed, nearest_name, unknown_name
 from wenxin_x.errors import ConfigError
 
 
@@ -32,12 +32,23 @@ def rename_labels(
         )
     for label, place in used.items():
         if label not in known:
-            spare = next((name for name in model_labels if name not in used), model_labels[0])
+            spare = [ours for ours, theirs in zip(model_labels, names, strict=True) if theirs not in used]
             raise ConfigError(
-                f"{place}: the label {label!r} matches none of the model's ({', '.join(model_labels)}).\n"
-                f"Fix: correct the label, or say which is which, as in --label-map {spare}={label}."
+                f"{place}: the label {label!r} matches none of the model's ({listed(model_labels, 12)}).\n"
+                f"Fix: {_advice(label, spare, all_spare=len(spare) == len(names))}."
             )
     return names
+
+
+def _advice(label: str, spare: Sequence[str], *, all_spare: bool) -> str:
+    """A map helps only where the model has the same class under another name. `spare` matched nothing."""
+    if near := nearest_name(label, spare):
+        return f"if it means {near!r}, correct it or add --label-map {near}={label}"
+    unseen = "correct or remove the rows that have it, or train a model on data that has this label"
+    if not all_spare:
+        return unseen
+    form = ",".join(f"{name}=NAME" for name in spare[:2])
+    return f"if the data names the same classes otherwise, give its names as --label-map {form}. Or {unseen}"
 
 
 def _namesakes(

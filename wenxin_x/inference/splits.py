@@ -91,7 +91,8 @@ def _choose(splits: Mapping[str, Any], wanted: str | None) -> tuple[str, Any]:
 
 def _from_cache(data: TaskData, wanted: str | None) -> LabelledSplit:
     name, split = _choose(data.splits, wanted)
-
+    if isinstance(data, PreparedData):
+        data.entry.verify()
     return LabelledSplit(
         task=data.task,
         description=describe_split(data.task, name),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wenxin_x._support.checksums import verify_checksums
 from wenxin_x._support.files import read_json, write_json
 from wenxin_x._support.version import VERSION
 from wenxin_x.errors import ConfigError
@@ -25,6 +26,7 @@ _OPENERS: dict[str, Callable[..., Runner] | None] = {"onnx": open_onnx, "paddle"
 
 def open_export(folder: Path) -> SavedModel:
     description = read_json(folder / DESCRIPTION, newest_version=FORMAT_VERSION)
+    verify_checksums(folder)
     try:
         stored = {} if description["format"] == "hf" else description["weights"]
         model = restore_model(

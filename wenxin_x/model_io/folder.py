@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from datasets_cache.publishing import published
+from wenxin_x._support.checksums import record_checksums, verify_checksums
 from wenxin_x._support.files import read_json, write_json
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.architectures.base import NetworkConfig
@@ -81,6 +82,7 @@ def write_model_folder(folder: Path, model: SavedModel, evaluation: Mapping[str,
         partial.mkdir()
         write_description(partial, model)
         write_tensors(partial / _WEIGHTS, model.weights, metadata)
+        record_checksums(partial)
 
 
 def write_description(folder: Path, model: SavedModel) -> None:
@@ -101,6 +103,7 @@ def describe_model(model: SavedModel) -> dict[str, Any]:
 
 def read_model_folder(folder: Path) -> SavedModel:
     description = read_json(folder / _DESCRIPTION, newest_version=FORMAT_VERSION)
+    verify_checksums(folder)
     return restore_model(folder, description, TensorFile(folder / _WEIGHTS))
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.misreads import warn_of_misreads
+from wenxin_x.dataset.base import refuse_unknown
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.scoring import available_metrics
@@ -82,9 +83,11 @@ def train(
     check_language(report_language)
     if tensorboard:
         require_tensorboard()
+    refuse_unknown({name: value for name, value in data_options.items() if value is not None}, train)
     dataset = as_dataset(data, task, model, data_options)
     workers_to_launch(workers, open_backend(backend, device))  # refuses what it must before slow work
     prepared = dataset._prepare()
+    prepared.entry.verify()
     if launched_rank() == 0:
         warn_of_misreads(prepared)
     additions.check_names(available_metrics(prepared.task, prepared.labels))

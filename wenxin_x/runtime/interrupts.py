@@ -34,3 +34,22 @@ def stop_requests() -> Iterator[threading.Event]:
         yield requested
     finally:
         restore()
+
+
+@contextmanager
+def orderly_end() -> Iterator[None]:
+    """Let SIGTERM unwind the stack, so that unfinished files are removed. A second one ends it at once."""
+
+    def end(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        raise SystemExit(128 + number)
+
+    # A worker may be waiting for the others in native code, where Python's handlers never run.
+    if threading.current_thread() is not threading.main_thread() or launched_workers() > 1:
+        yield
+        return
+    usual = signal.signal(signal.SIGTERM, end)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual or signal.SIG_DFL)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datasets_cache.publishing import published
-from wenxin_x._support.files import read_json, write_json
+from wenxin_x._support.checksums import record_checksums, verify_checksums
+from wenxin_x._support.files import read_json, unreadable, write_json
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.errors import ConfigError, TrainingError
 from wenxin_x.networks import Weights
@@ -92,12 +93,13 @@ def write_checkpoint(folder: Path, state: TrainingState) -> None:
 def read_checkpoint(path: Path) -> TrainingState:
     stored = read_json(path / "state.json", newest_version=FORMAT_VERSION)
     tensors = [TensorFile(path / f"{name}.safetensors") for name in ("model", "means", "variances")]
+    verify_checksums(path)
+    for file in tensors:  # now, while an older checkpoint can still be offered
+        file.verify()
     try:
         return TrainingState.from_json(stored, *tensors)
     except (KeyError, TypeError) as error:
-        raise ConfigError(
-            f"{path / 'state.json'}: cannot be read ({error!r}).\nFix: restore the file from a copy."
-        ) from error
+        raise unreadable(path / "state.json", repr(error)) from error
 
 
 def _oldest_first(folder: Path) -> list[Path]:
@@ -110,6 +112,7 @@ def add_checkpoint(folder: Path, state: TrainingState) -> None:
     folder.mkdir(exist_ok=True)
     with published(folder / f"step-{state.position.step}") as partial:
         write_checkpoint(partial, state)
+        record_checksums(partial)
     for old in _oldest_first(folder)[:-_KEPT]:
         # Renamed first, so that a kill leaves no half of a checkpoint under its proper name.
         shutil.rmtree(old.rename(old.with_name(f".{old.name}.partial")))

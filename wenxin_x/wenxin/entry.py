@@ -26,6 +26,8 @@ _STORED_KEYS = {"data_type", "need_convert", "max_seq_len", "truncation_type", "
 
 class StoredRows:
     def __init__(self, entry: Entry, hit: bool, files: Sequence[object]) -> None:
+        if hit:
+            entry.verify()
         metadata: dict[str, Any] = entry.metadata
         self.key, self.hit, self.tally = entry.key, hit, Tally(**metadata["tally"])
         self.files, self._rows = files, entry.table("rows")

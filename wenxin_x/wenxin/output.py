@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 from datasets_cache.publishing import published, remove_leftovers
+from wenxin_x._support.checksums import record_checksums
 from wenxin_x._support.files import read_json, write_json
 from wenxin_x._support.tensor_files import write_tensors
 from wenxin_x.errors import ConfigError, WenxinXWarning
@@ -134,6 +135,7 @@ class StepFolders(Checkpoints):
             write_description(folder, self._model)
             write_json(folder / "model.meta", self._meta)
             yield folder
+            record_checksums(folder)
             self._folder.set_aside(path)
 
     def _write_inference_model(self, folder: Path, path: Path, weights: Mapping[str, Weights]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from datasets_cache.publishing import published
+from wenxin_x._support.checksums import verify_checksums
 from wenxin_x._support.tensor_files import TensorFile
 from wenxin_x.data.arguments import check_count
 from wenxin_x.data.rows import Encoded
@@ -77,6 +78,7 @@ def predict(
     assert section is not None
     assert design is not None
 
+    verify_checksums(folder)
     static = backend == "paddle" and has_static_model(folder)
     for given, key in ((model, "inference_model_path"), (output, "output_path")):
         notes.ignore("inference", section, [key] if given else [], OVERRIDDEN)

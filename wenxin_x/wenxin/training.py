@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from wenxin_x._support.checksums import record_checksums
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.folder import SavedModel, write_description
@@ -72,3 +73,4 @@ def upgrade_model(model: _PathLike, param_path: ConfigSource, *, plugins: Iterab
         paired=len(readers.texts) > 1,
     )
     write_description(folder, saved)
+    record_checksums(folder)

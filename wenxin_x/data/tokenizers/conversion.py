@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from wenxin_x._support.files import unreadable
 from wenxin_x._support.hub import find_model_file, import_transformers
 from wenxin_x.data.tokenizers.base import Template
 from wenxin_x.data.tokenizers.pretrained import BACKEND_FILE, PretrainedTokenizer, restore
@@ -51,6 +52,15 @@ def _first_given(*ids: int | None) -> int | None:
     return next((value for value in ids if value is not None), None)
 
 
+def _name_broken_json(folder: Path) -> None:
+    """Transformers says where a file breaks, but not which file."""
+    for path in sorted(folder.glob("*.json")):
+        try:
+            json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise unreadable(path, error) from error
+
+
 def _open(name: str) -> Any:
     folder = Path(name).expanduser()
     # Looking for a file first reports a mistyped name in our words, before the slow import.
@@ -69,6 +79,7 @@ def _open(name: str) -> Any:
             source = str(folder) if folder.is_dir() else name
             original = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     except Exception as error:  # `tokenizers` raises the bare class
+        _name_broken_json(folder)
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
         raise ConfigError(f"Cannot load the tokenizer {name!r}: {cause}\n{FIX}") from error
     # Given only a config.json, Transformers makes a tokenizer that knows no word.

@@ -34,7 +34,9 @@ def load_saved(folder: Path) -> Tokenizer:
         raise ConfigError(
             f"{folder}: a tokenizer file cannot be read ({error}).\nFix: copy the whole folder again."
         ) from error
-    return restore(settings.pop("name"), settings, files)
+    tokenizer = restore(settings.pop("name"), settings, files)
+    tokenizer.read_from = folder
+    return tokenizer
 
 
 def load_pretrained(name_or_folder: str | Path) -> Tokenizer:
@@ -60,6 +62,7 @@ def load_pretrained(name_or_folder: str | Path) -> Tokenizer:
 
 
 def _keep(tokenizer: PretrainedTokenizer, folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
     with published(folder) as partial:
         tokenizer.save(partial)
         (partial / tokenizer.digest).touch()  # its name is the checksum

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from datasets_cache import Ragged
+from wenxin_x._support.files import unreadable
 from wenxin_x._support.hub import import_transformers
 from wenxin_x.data.tokenizers.base import (
     SETTINGS_FILE,
@@ -31,6 +32,7 @@ class PretrainedTokenizer(Tokenizer):
     """It keeps its files in memory, so it outlives the folder it was read from."""
 
     pretrained = True
+    read_from = Path()  # for messages
 
     def __init__(self, name: str, settings: dict[str, Any], files: dict[str, bytes]) -> None:
         self.name = name
@@ -48,7 +50,10 @@ class PretrainedTokenizer(Tokenizer):
     def _backend(self) -> Any:
         import tokenizers
 
-        backend = tokenizers.Tokenizer.from_buffer(self._files[BACKEND_FILE])
+        try:
+            backend = tokenizers.Tokenizer.from_buffer(self._files[BACKEND_FILE])
+        except Exception as error:  # `tokenizers` raises the bare class
+            raise unreadable(self.read_from / BACKEND_FILE, error) from error
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = self._settings["split_special_tokens"]
