@@ -103,7 +103,14 @@ def predict(
         Path | None, typer.Option("--input", help="The task's own layout, a table, or a text a line.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option(help="A new file; it gets one JSON line for each input.")
+        Path | None, typer.Option(help="A new file; it gets one line or row for each input.")
+    ] = None,
+    format: Annotated[
+        str | None,
+        typer.Option(help="jsonl, csv, tsv, xlsx or parquet.", show_default="the ending of --output, or jsonl"),
+    ] = None,
+    top_k: Annotated[
+        int | None, typer.Option(help="Write only this many of the highest scores.", show_default=False)
     ] = None,
     loading: LoadOptions,
     wenxin: WenxinOptions,
@@ -120,15 +127,15 @@ def predict(
 
     if wenxin.param_path:
         given = {"model": step or model, "output": output, "encoding": encoding, **loading.given()}
-        return predict_config(wenxin, {**given, "input": source, "text": text, "text_pair": text_pair})
+        return predict_config(wenxin, {**given, "input": source, "text": text, "text_pair": text_pair, "format": format, "top_k": top_k})
     model = model or step
     load_classes(wenxin.plugin)
     require({"argument 'MODEL'": model, "option '--input'": source, "option '--output'": output})
     assert model is not None
     assert source is not None
     assert output is not None
-    counts = wenxin_x.load(model, **loading.given()).predict_file(
-        source, output, encoding=encoding, text=text, text_pair=text_pair, overwrite=overwrite
+    counts = wenxin_x.load(model, top_k=top_k, **loading.given()).predict_file(
+        source, output, format=format, encoding=encoding, text=text, text_pair=text_pair, overwrite=overwrite
     )
     flagged = ", ".join(f"{counts[kind]:,} {kind}" for kind in ("empty", "truncated") if counts[kind])
     summary = f"Wrote {counts['examples']:,} predictions to {output}" + (

@@ -17,6 +17,7 @@ from wenxin_x.data.rules import DataRules
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import FAMILIES, Defaults, TaskInfo
 from wenxin_x.errors import ConfigError
+from wenxin_x.families.cells import answer_cells
 from wenxin_x.families.findings import Baseline, Findings, LowScores
 from wenxin_x.families.scoring import MeanScorer, Scorer
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope
@@ -32,9 +33,10 @@ class Decoding:
     max_new_tokens: int | None = None  # None: the targets' length limit
     max_answer_tokens: int = 30
     no_answer: bool = False
+    top_k: int | None = None  # the most scores that a prediction needs; None: all
 
     def __post_init__(self) -> None:
-        check_whole_numbers(self, "batch_size", "beams", "max_new_tokens", "max_answer_tokens")
+        check_whole_numbers(self, "batch_size", "beams", "max_new_tokens", "max_answer_tokens", "top_k")
 
 
 class Family(DataRules):
@@ -105,6 +107,14 @@ class Family(DataRules):
     def predict(self, example: Example, outputs: Outputs, labels: Sequence[str]) -> Prediction:
         """Return JSON for the user, from the outputs of the example's rows."""
         raise self._lacks("predict")
+
+    def cells(self, prediction: Prediction, ranks: int) -> dict[str, Any]:
+        """Return the columns that a table of predictions adds to its input's, for the best `ranks` answers."""
+        return answer_cells({key: value for key, value in prediction.items() if key != "id"}, ranks)
+
+    def cells_by_row(self, prediction: Prediction, rows: int) -> list[dict[str, Any]]:
+        """For a table that spreads an example over rows. With none, `cells` go on the example's first row."""
+        return []
 
     def may_abstain(self, data: TaskData) -> bool:
         """Whether a model trained on `data` may give no answer."""

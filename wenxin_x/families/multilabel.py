@@ -7,6 +7,7 @@ from random import Random
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.encoders.labels import labels_of
@@ -18,6 +19,7 @@ from wenxin_x.data.rows import Encoded
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
+from wenxin_x.families.cells import label_scores
 from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
 from wenxin_x.families.sample_words import NAMES
 from wenxin_x.families.scoring import Scorer
@@ -52,9 +54,10 @@ class MultiLabelClassifier(SentenceNetwork):
         return len(batch) * self.config.outputs
 
 
-def likely_labels(chances: Sequence[float], labels: Sequence[str]) -> Prediction:
-    scores = dict(zip(labels, chances, strict=True))
-    return {"labels": [label for label in labels if scores[label] > 0.5], "scores": scores}
+def likely_labels(chances: ArrayLike, labels: Sequence[str], top_k: int | None = None) -> Prediction:
+    row = np.asarray(chances)
+    likely = [labels[index] for index in np.flatnonzero(row > 0.5)]
+    return {"labels": likely, "scores": label_scores(row, labels, top_k)}
 
 
 class MultiLabelScorer:
@@ -157,7 +160,7 @@ class MultiLabel(Family):
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
     ) -> list[Prediction]:
         chances = np.exp(-np.logaddexp(0, -np.stack(outputs).astype(np.float64)))
-        return [likely_labels(row, preprocessor.labels) for row in chances.tolist()]
+        return [likely_labels(row, preprocessor.labels, decoding.top_k) for row in chances]
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return MultiLabelScorer(labels)

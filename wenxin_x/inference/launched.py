@@ -1,6 +1,7 @@
 """A model that starts workers for each call. This process reads the inputs and hands them over in a file."""
 
 import json
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.families.base import Family
+from wenxin_x.families.base import Family, Prediction
 from wenxin_x.inference.evaluation import Evaluation
 from wenxin_x.inference.model import Model, load
 from wenxin_x.inference.splits import LabelledSplit
@@ -24,24 +25,27 @@ class LaunchedModel(Model):
     def __init__(self, saved: SavedModel, options: Mapping[str, Any]) -> None:
         """Each worker calls `load(**options)`."""
         self._saved, self._options, self._team = saved, options, ALONE
+        self._top_k, self._turn = options["top_k"], threading.RLock()
 
-    def _stream(self, examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
+    def _stream(self, examples: Iterable[Example], top_k: int | None) -> Iterator[tuple[Example, Prediction]]:
         with scratch_folder() as folder:
-            self._launch(folder, examples, None)
+            with self._turn:  # two launches at once would compete for ports and devices
+                self._launch(folder, examples, None, top_k)
             with (folder / _PREDICTIONS).open("rb") as lines:
-                yield from map(json.loads, lines)
+                handed_over = _read_examples(folder / _EXAMPLES, self._saved.family)
+                yield from zip(handed_over, map(json.loads, lines), strict=True)
 
     def _score(self, split: LabelledSplit, labels: tuple[str, ...]) -> Evaluation:
         scoring = [split.task.to_json(), split.description, split.dropped, labels]
         with scratch_folder() as folder:
             return Evaluation(**self._launch(folder, split.read(), scoring))
 
-    def _launch(self, folder: Path, examples: Iterable[Example], scoring: list[Any] | None) -> Any:
+    def _launch(self, folder: Path, examples: Iterable[Example], scoring: list[Any] | None, top_k: int | None = None) -> Any:
         _write_lines(folder / _EXAMPLES, map(self._checked, examples))
         where = {name: self._options[name] for name in ("workers", "backend", "device")}
         return launch(
             _work,
-            {"options": self._options, "folder": str(folder), "scoring": scoring},
+            {"options": {**self._options, "top_k": top_k}, "folder": str(folder), "scoring": scoring},
             folder=folder,
             **where,
         )
@@ -58,7 +62,8 @@ def _work(options: dict[str, Any], folder: str, scoring: list[Any] | None) -> di
             dropped=dropped,
         )
         return model._score(split, tuple(labels)).to_json()
-    predictions = model._stream(_read_examples(source, model._saved.family))
+    answers = model._stream(_read_examples(source, model._saved.family), options["top_k"])
+    predictions = (prediction for _, prediction in answers)
     if model._team.leads:
         _write_lines(Path(folder, _PREDICTIONS), predictions)
     for _ in predictions:  # the other workers compute their shares

@@ -1,30 +1,34 @@
 """A trained model, live on one back end."""
 
-import json
+import math
 import os
+import threading
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TextIO
+from typing import Any
 
-from datasets_cache.publishing import published
 from wenxin_x._support.checks import check_whole_numbers
+from wenxin_x._support.files import new_output
 from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
-from wenxin_x.data.formats.objects import is_instance
-from wenxin_x.data.formats.options import usual_names
-from wenxin_x.data.formats.values import RowFault
 from wenxin_x.data.preprocessor import truncated_examples
-from wenxin_x.dataset.inputs import read_inputs
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.dataset.inputs import read_inputs, read_object_inputs
 from wenxin_x.errors import ConfigError, DataError
-from wenxin_x.families.base import Decoding, Family, family_named
+from wenxin_x.families.base import Decoding, Prediction, family_named
+from wenxin_x.families.cells import with_best_scores
 from wenxin_x.inference.evaluation import Evaluation, evaluate_chunks
+from wenxin_x.inference.given import column_names, listed_examples
 from wenxin_x.inference.labels import rename_labels
 from wenxin_x.inference.predictor import Predictor, in_chunks
 from wenxin_x.inference.splits import LabelledSplit, find_split
+from wenxin_x.inference.table_output import TableOutput
+from wenxin_x.inference.writers import choose_format, write_json_lines
 from wenxin_x.model_io.fit import check_fit
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.load import open_trained, start_trained
@@ -32,34 +36,41 @@ from wenxin_x.runtime.backend import open_backend
 from wenxin_x.runtime.team import ALONE
 from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
 
+_MANY_LABELS = 100  # from here on, picking a row's best scores is quicker than listing them all
+
 
 class Model:
-    """Made by `wenxin_x.load`."""
+    """Made by `wenxin_x.load`. Threads may share one; they take turns."""
 
     def __init__(self, saved: SavedModel, predictor: Predictor) -> None:
         self._saved, self._predictor, self._team = saved, predictor, predictor.team
+        self._top_k, self._turn = predictor.decoding.top_k, threading.RLock()
 
     @property
     def labels(self) -> tuple[str, ...]:
         """The labels or tags; none in a family that has none."""
         return self._saved.preprocessor.labels
 
-    def predict(self, inputs: Iterable[str | tuple[str, str] | Mapping[str, Any]]) -> list[dict[str, Any]]:
+    def predict(
+        self,
+        inputs: Iterable[str | tuple[str, str] | Mapping[str, Any]],
+        *,
+        text: str | None = None,
+        text_pair: str | None = None,
+    ) -> list[dict[str, Any]]:
         """Return one prediction for each input, in order.
 
         An input is a text, a pair of texts, or a mapping with `text` and `text_pair` (for reading:
         `context` and `question`) and, if wanted, an `id`. For reading, a pair is (context, question).
+        A DataFrame or a `datasets.Dataset` is read as a file would be; `text` and `text_pair` name columns.
         """
-        if isinstance(inputs, str | Mapping):
-            raise DataError("predict takes a list of inputs.\nFix: put a single input in a list.")
-        if is_instance(inputs, "pandas", "DataFrame"):  # iterating one gives its column names
-            raise DataError(
-                "predict takes a list of inputs, not a DataFrame.\n"
-                'Fix: pass its column of texts, or frame.to_dict("records").'
-            )
-        return list(
-            self._stream(_example(item, number, self._saved.family) for number, item in enumerate(inputs, 1))
-        )
+        columns = column_names(inputs)
+        if columns is None and not (text or text_pair):
+            examples = listed_examples(inputs, self._saved.family)
+        else:
+            task = self._task(paired=bool(text_pair) or "text_pair" in (columns or ()))
+            examples = read_object_inputs(inputs, task, text=text, text_pair=text_pair)
+        return [prediction for _, prediction in self._stream(examples, self._top_k)]
 
     def predict_file(
         self,
@@ -70,26 +81,46 @@ class Model:
         text_pair: str | None = None,
         encoding: str | None = None,
         overwrite: bool = False,
+        format: str | None = None,
     ) -> dict[str, int]:
-        """Write one JSON line for each input, and return the counts `examples`, `empty` and `truncated`.
+        """Write a prediction for each input, and return the counts `examples`, `empty` and `truncated`.
 
+        `format` is jsonl, csv, tsv, xlsx or parquet; by default the ending of `output`, or else jsonl.
         Memory stays flat, and `output` appears only once it is complete.
         """
         source, target = Path(input).expanduser(), Path(output).expanduser()
+        format, top_k = choose_format(target, format), self._top_k
         by_leader(self._team, lambda: _check_output(source, target, overwrite=overwrite))
-        task = self._saved.task
-        if text_pair and self._saved.paired is None and (paired := self._saved.family.with_second_text):
-            task = replace(task, name=paired, family=paired)
-        examples = read_inputs(source, task, text=text, text_pair=text_pair, encoding=encoding)
+        task = self._task(paired=bool(text_pair))
+        reading = {"text": text, "text_pair": text_pair, "encoding": encoding}
+        examples = read_inputs(source, task, **reading)
+        table = None if format == "jsonl" else TableOutput(format, source, task, reading)
+        if table and self._saved.family.one_label and len(self.labels) > _MANY_LABELS:
+            top_k = top_k or 1  # a table shows no more
         counts = dict.fromkeys(("examples", "empty", "truncated"), 0)
-        with _new_text_file(target) if self._team.leads else nullcontext() as lines:
-            for prediction in self._stream(examples):
-                if lines:
-                    lines.write(json.dumps(prediction, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
+
+        def answers() -> Iterator[tuple[Example, Prediction]]:
+            for example, prediction in self._stream(examples, top_k):
                 counts["examples"] += 1
                 counts["empty"] += "empty" in prediction
                 counts["truncated"] += "truncated" in prediction
+                yield example, prediction
+
+        if not self._team.leads:
+            deque(answers(), 0)  # it computes its share
+            return counts
+        with new_output(target, overwrite=overwrite) as partial:
+            if table:
+                table.write(partial, answers(), ranks=top_k or 1)
+            else:
+                write_json_lines(partial, (prediction for _, prediction in answers()))
         return counts
+
+    def _task(self, *, paired: bool) -> TaskInfo:
+        """A foreign checkpoint does not say whether it reads pairs, so the inputs decide."""
+        if paired and self._saved.paired is None and (family := self._saved.family.with_second_text):
+            return replace(self._saved.task, name=family, family=family)
+        return self._saved.task
 
     def evaluate(
         self,
@@ -112,13 +143,20 @@ class Model:
                 f"This model does {self._saved.task.family}, but {found.task.name} is {found.task.family}.\n"
                 "Fix: choose data of the model's family."
             )
-        return self._score(found, self._labels_in(found, label_map or {}))
+        labels = self._labels_in(found, label_map or {})
+        with self._turn:
+            return self._score(found, labels)
 
     def _score(self, split: LabelledSplit, labels: tuple[str, ...]) -> Evaluation:
         preprocessor = replace(self._saved.preprocessor, labels=labels)
         chunks = map(preprocessor.encode, in_chunks(map(self._checked, split.read()), labels))
-        predictor = replace(self._predictor, preprocessor=preprocessor)
-        return evaluate_chunks(predictor, split.task, chunks, data=split.description, dropped=split.dropped)
+        predictor = replace(self._keeping(None), preprocessor=preprocessor)
+        return evaluate_chunks(
+            predictor, split.task, chunks, data=split.description, dropped=split.dropped, watch=_require_finite
+        )
+
+    def _keeping(self, top_k: int | None) -> Predictor:
+        return replace(self._predictor, decoding=replace(self._predictor.decoding, top_k=top_k))
 
     def _labels_in(self, split: LabelledSplit, label_map: Mapping[str, str]) -> tuple[str, ...]:
         used: dict[str, str] = {}
@@ -137,60 +175,41 @@ class Model:
             )
         return example
 
-    def _stream(self, examples: Iterable[Example]) -> Iterator[dict[str, Any]]:
+    def _stream(self, examples: Iterable[Example], top_k: int | None) -> Iterator[tuple[Example, Prediction]]:
+        predictor = self._keeping(top_k)
         for chunk in in_chunks(map(self._checked, examples), self.labels):
-            encoded = self._saved.preprocessor.encode(chunk, targets=False)
+            with self._turn:  # neither a framework's session nor every tokenizer can serve two threads
+                encoded = self._saved.preprocessor.encode(chunk, targets=False)
+                predictions = predictor.run(encoded).predictions
             cut = set(truncated_examples(encoded.rows).tolist())
-            predictions = self._predictor.run(encoded).predictions
-            for number, (example, prediction) in enumerate(zip(chunk, predictions, strict=True)):
+            for number, (example, whole) in enumerate(zip(chunk, predictions, strict=True)):
+                _require_finite(example, whole)
+                prediction = with_best_scores(whole, top_k) if top_k else whole
                 if not example.text.strip() or (
                     example.text_pair is not None and not example.text_pair.strip()
                 ):
                     prediction["empty"] = True
                 if number in cut:
                     prediction["truncated"] = True
-                yield prediction if example.id is None else {"id": example.id, **prediction}
+                yield example, prediction if example.id is None else {"id": example.id, **prediction}
 
 
-# JSON allows these raw, but many readers would break the line at them.
-_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+def _is_finite(value: Any) -> bool:
+    if not isinstance(value, dict | list):
+        return not isinstance(value, float) or math.isfinite(value)
+    items = value.values() if isinstance(value, dict) else value
+    if isinstance(next(iter(items), None), float):
+        with suppress(TypeError):  # thousands of scores are checked at once
+            return math.isfinite(sum(items))
+    return all(map(_is_finite, items))
 
 
-def _keys(family: Family, role: str) -> list[str]:
-    """The keys under which a mapping may hold a text, best first."""
-    keys = [role, *usual_names(family.name, role)[:1], "context" if role == "text" else "question"]
-    return (
-        keys if role == "text" else [key for key in keys if key not in usual_names(family.name, "text")[:1]]
-    )
-
-
-def _example(item: Any, number: int, family: Family) -> Example:
-    text, pair, identifier = item, None, None
-    if isinstance(item, Mapping):
-        text, pair = (
-            next((item[key] for key in _keys(family, role) if key in item), None)
-            for role in ("text", "text_pair")
+def _require_finite(example: Example, prediction: Prediction) -> None:
+    if not _is_finite(prediction):
+        raise ConfigError(
+            f"{example.file}:{example.line}: the model's output for this input is not a finite number, so its "
+            "weights are damaged or its training diverged.\nFix: restore the model from a copy, or train again."
         )
-        identifier = item.get("id")
-    elif isinstance(item, tuple | list) and len(item) == 2:
-        text, pair = item
-    try:
-        pair = None if pair is None else family.read_second_text(pair)
-    except RowFault as fault:
-        raise DataError(f"Input {number}: {fault.reason}.\nFix: {fault.fix}") from None
-    if not isinstance(text, str) or not isinstance(pair, str | None):
-        raise DataError(
-            f"Input {number} is {item!r:.80}, which holds no text.\n"
-            "Fix: give a string, a pair of strings, or a mapping with text (or context and question)."
-        )
-    return Example(text, text_pair=pair, file="<inputs>", line=number, id=identifier)
-
-
-@contextmanager
-def _new_text_file(path: Path) -> Iterator[TextIO]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with published(path.resolve()) as partial, partial.open("w", encoding="utf-8", newline="\n") as lines:
-        yield lines
 
 
 def _check_output(source: Path, target: Path, *, overwrite: bool) -> None:
@@ -220,11 +239,13 @@ def load(
     max_answer_tokens: int = 30,
     no_answer: bool | None = None,
     workers: int | None = None,
+    top_k: int | None = None,
 ) -> Model:
     """Load a run folder, its model folder, an export, or a fine-tuned Hugging Face folder or id.
 
     Options left as None keep the values that the model was trained with. With `workers`, each call
-    starts that many processes; under a launcher, it joins those that the launcher started.
+    starts that many processes; under a launcher, it joins those that the launcher started. `top_k` keeps only
+    the highest `scores` of each prediction.
     """
     name = os.fspath(model)
     saved = open_trained(name)

@@ -20,6 +20,7 @@ from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.checks import existing_path
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import Decoding, Family, Prediction
+from wenxin_x.families.cells import entity_cells
 from wenxin_x.families.classification import WrongLabels, best_labels
 from wenxin_x.families.findings import Baseline, Findings
 from wenxin_x.families.generation import WrongOutputs
@@ -162,6 +163,16 @@ class ConfigFamily(Family):
             plain = [result["tag"].tolist() if head.by_token else result for head, result in pairs]
             predictions.append({**shown, "outputs": plain})
         return predictions
+
+    def cells(self, prediction: Prediction, ranks: int) -> dict[str, Any]:
+        """With several heads, each column's name starts with its field's."""
+        if "fields" not in prediction:
+            return entity_cells(prediction) if "entities" in prediction else super().cells(prediction, ranks)
+        return {
+            f"{field}_{name}": cell
+            for field, answer in prediction["fields"].items()
+            for name, cell in self.cells(answer, ranks).items()
+        }
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return ConfigScorer(task)

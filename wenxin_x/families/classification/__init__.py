@@ -17,6 +17,7 @@ from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
+from wenxin_x.families.cells import label_scores
 from wenxin_x.families.classification.scoring import ClassificationScorer
 from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
 from wenxin_x.families.sample_words import OPINIONS, opinion
@@ -36,10 +37,10 @@ class Classifier(SentenceNetwork):
         return float(np.take(weights, batch.rows["label"]).sum()) if weights else len(batch)
 
 
-def best_labels(chances: NDArray[Any], labels: Sequence[str]) -> list[Prediction]:
+def best_labels(chances: NDArray[Any], labels: Sequence[str], top_k: int | None = None) -> list[Prediction]:
     return [
-        {"label": labels[best], "scores": dict(zip(labels, row, strict=True))}
-        for best, row in zip(chances.argmax(axis=1).tolist(), chances.tolist(), strict=True)
+        {"label": labels[best], "scores": label_scores(row, labels, top_k)}
+        for best, row in zip(chances.argmax(axis=1).tolist(), chances, strict=True)
     ]
 
 
@@ -97,7 +98,7 @@ class Classification(Family):
     ) -> list[Prediction]:
         logits = np.stack(outputs)
         odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
-        return best_labels(odds / odds.sum(axis=1, keepdims=True), preprocessor.labels)
+        return best_labels(odds / odds.sum(axis=1, keepdims=True), preprocessor.labels, decoding.top_k)
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return ClassificationScorer(task, labels)

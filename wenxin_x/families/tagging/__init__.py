@@ -18,6 +18,7 @@ from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.data.tokenizers.plain import Splitter
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
+from wenxin_x.families.cells import entity_cells
 from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
 from wenxin_x.families.mistakes import excerpt
 from wenxin_x.families.sample_words import CITIES, DAYS, person_name
@@ -156,6 +157,13 @@ class Tagging(Family):
             read_tags(example, rows, outputs, encoded.rows, preprocessor.labels, scheme)
             for example, rows in encoded.rows_by_example()
         ]
+
+    def cells(self, prediction: Prediction, ranks: int) -> dict[str, Any]:
+        return entity_cells(prediction)
+
+    def cells_by_row(self, prediction: Prediction, rows: int) -> list[dict[str, Any]]:
+        """A word a row: each gets its own tag."""
+        return [{"prediction": tag} for tag in prediction["tags"]] if len(prediction["tags"]) == rows else []
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return TaggingScorer(labels)
