@@ -168,9 +168,7 @@ def test_a_data_frame_is_scored_but_never_taken_for_its_column_names(load, revie
     frame = pd.DataFrame({"text": ["The film was very good.", "The room was very bad."]})
     model = load(reviews)
     assert model.evaluate(frame.assign(label=["positive", "negative"])).examples == 2
-    with pytest.raises(wenxin_x.DataError, match="to_dict"):
-        model.predict(frame)
-    assert model.predict(frame.to_dict("records")) == model.predict(frame["text"])
+    assert model.predict(frame) == model.predict(frame.to_dict("records")) == model.predict(frame["text"])
 
 
 @pytest.mark.filterwarnings("ignore:.*the official one has")
