@@ -107,7 +107,9 @@ def predict(
     ] = None,
     format: Annotated[
         str | None,
-        typer.Option(help="jsonl, csv, tsv, xlsx or parquet.", show_default="the ending of --output, or jsonl"),
+        typer.Option(
+            help="jsonl, csv, tsv, xlsx or parquet.", show_default="the ending of --output, or jsonl"
+        ),
     ] = None,
     top_k: Annotated[
         int | None, typer.Option(help="Write only this many of the highest scores.", show_default=False)
@@ -127,7 +129,17 @@ def predict(
 
     if wenxin.param_path:
         given = {"model": step or model, "output": output, "encoding": encoding, **loading.given()}
-        return predict_config(wenxin, {**given, "input": source, "text": text, "text_pair": text_pair, "format": format, "top_k": top_k})
+        return predict_config(
+            wenxin,
+            {
+                **given,
+                "input": source,
+                "text": text,
+                "text_pair": text_pair,
+                "format": format,
+                "top_k": top_k,
+            },
+        )
     model = model or step
     load_classes(wenxin.plugin)
     require({"argument 'MODEL'": model, "option '--input'": source, "option '--output'": output})

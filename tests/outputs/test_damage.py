@@ -71,7 +71,9 @@ def test_overwritten_bytes_in_a_checkpoint_are_named_with_the_way_out(tmp_path):
     train(*arguments, max_steps=3, save_every=1)
     (tmp_path / "metrics.json").unlink()
     flip_a_bit(max((tmp_path / "checkpoints").iterdir()) / "means.safetensors")
-    with pytest.raises(wenxin_x.ConfigError, match=r"(?s)means\.safetensors is damaged.*to resume from step-"):
+    with pytest.raises(
+        wenxin_x.ConfigError, match=r"(?s)means\.safetensors is damaged.*to resume from step-"
+    ):
         train(*arguments, max_steps=3, save_every=1, resume=True)
 
 
@@ -100,7 +102,9 @@ def test_a_tokenizer_file_that_is_cut_short_is_named(bert, tmp_path, kind):
     if kind == "Hugging Face folder":
         folder = tiny_encoder(tmp_path / "model", architectures=["BertForSequenceClassification"])
     else:
-        folder = train([("good", "up"), ("bad", "down")], "classification", tmp_path, model=bert, dev_fraction=0)
+        folder = train(
+            [("good", "up"), ("bad", "down")], "classification", tmp_path, model=bert, dev_fraction=0
+        )
         folder /= "model"
     if kind == "older folder":
         (folder / "checksums.json").unlink()

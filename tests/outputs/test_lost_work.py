@@ -1,6 +1,5 @@
 """Threads, signals, a full disk and other writers cost no answer and no file."""
 
-import os
 import resource
 import signal
 import subprocess
@@ -17,6 +16,10 @@ from tests.support import cli, read_lines
 from wenxin_x.inference.predictor import Predictor
 
 pytestmark = pytest.mark.paddle
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
 
 
 @pytest.fixture
@@ -59,7 +62,7 @@ def test_an_export_is_kept_if_its_folder_fills_meanwhile(run, tmp_path, meanwhil
     meanwhile(lambda: (tmp_path / "out" / "theirs").mkdir(parents=True, exist_ok=True))
     with pytest.raises(wenxin_x.ConfigError, match=r"was not replaced.*out-2"):
         wenxin_x.export(run, format="paddle", output=tmp_path / "out")
-    assert os.listdir(tmp_path / "out") == ["theirs"]
+    assert names_in(tmp_path / "out") == ["theirs"]
     assert wenxin_x.load(tmp_path / "out-2").predict(["非常好吃"])[0]["label"] == "好"
 
 
@@ -90,7 +93,7 @@ def test_sigterm_ends_a_prediction_quietly_and_leaves_nothing(paddle_export, tmp
     with predicting(paddle_export, tmp_path / "out.csv") as process:
         process.terminate()
         assert (process.stderr.read(), process.wait()) == ("", 128 + signal.SIGTERM)
-    assert os.listdir(tmp_path) == []
+    assert names_in(tmp_path) == []
 
 
 def test_the_next_run_removes_what_sigkill_left_but_not_a_live_runs_work(run, model, source, tmp_path):
@@ -100,7 +103,7 @@ def test_the_next_run_removes_what_sigkill_left_but_not_a_live_runs_work(run, mo
     (tmp_path / ".out.jsonl.0123abcd.partial").touch()  # an earlier release's
     (tmp_path / ".notes.partial").touch()
     model.predict_file(source, tmp_path / "out.jsonl")
-    assert sorted(os.listdir(tmp_path)) == [".notes.partial", "other.jsonl", "out.jsonl"]
+    assert names_in(tmp_path) == [".notes.partial", "other.jsonl", "out.jsonl"]
 
 
 @contextmanager
@@ -117,7 +120,7 @@ def test_a_full_disk_during_a_paddle_export_is_named_as_the_cause(run, paddle_ex
     with room_for((paddle_export / "model.pdiparams").stat().st_size - 100):
         result = cli("export", run, "--format", "paddle", "--output", tmp_path / "out")
     assert (result.exit_code, "Fix: free some space" in result.stderr) == (2, True)
-    assert os.listdir(tmp_path) == []
+    assert names_in(tmp_path) == []
 
 
 @pytest.mark.parametrize("ending", ["csv", "xlsx", "parquet"])
@@ -125,4 +128,4 @@ def test_a_full_disk_during_prediction_is_named_as_the_cause(run, source, tmp_pa
     with room_for(40):
         result = cli("predict", run, "--input", source, "--output", tmp_path / f"out.{ending}")
     assert (result.exit_code, "Fix: free some space" in result.stderr) == (2, True)
-    assert os.listdir(tmp_path) == []
+    assert names_in(tmp_path) == []

@@ -61,6 +61,10 @@ def test_a_label_that_the_model_never_saw_is_not_mapped_to_another(model):
 @pytest.mark.paddle
 def test_a_hint_for_inputs_of_another_shape_fits_them(model, tmp_path):
     splits = datasets.DatasetDict(test=datasets.Dataset.from_dict({"text": ["好"]}))
-    for inputs, hint in ((splits, "splits: test"), ({"text": ["好"]}, "make a DataFrame"), (tmp_path, "_file")):
+    for inputs, hint in (
+        (splits, "splits: test"),
+        ({"text": ["好"]}, "make a DataFrame"),
+        (tmp_path, "_file"),
+    ):
         with pytest.raises(wenxin_x.DataError, match=f"Fix: .*{hint}"):
             model.predict(inputs)

@@ -129,7 +129,10 @@ def test_parquet_columns_keep_their_types_and_json_gets_common_ones(predict, tmp
     predict(tmp_path / "in.parquet", "parquet")
     assert pq.read_table(tmp_path / "out.parquet").select(range(5)).equals(table)
 
-    rows = [{"text": "好", "n": 1, "mixed": 1, "big": 10**17}, {"text": "差", "n": 2.5, "mixed": "a", "l": [1]}]
+    rows = [
+        {"text": "好", "n": 1, "mixed": 1, "big": 10**17},
+        {"text": "差", "n": 2.5, "mixed": "a", "l": [1]},
+    ]
     (tmp_path / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     found = [row[1:5] for row in predict(tmp_path / "in.jsonl", "parquet")[1:]]
     assert found == [[1, "1", 10**17, ""], [2.5, "a", "", [1]]]
@@ -138,10 +141,15 @@ def test_parquet_columns_keep_their_types_and_json_gets_common_ones(predict, tmp
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [([["好"]] * 5, r"in\.csv:6: an Excel sheet holds only 4 rows"), ([["好"], ["😀" * 16384]], "32,768 char")],
+    [
+        ([["好"]] * 5, r"in\.csv:6: an Excel sheet holds only 4 rows"),
+        ([["好"], ["😀" * 16384]], "32,768 char"),
+    ],
     ids=["rows", "cell"],
 )
-def test_more_than_a_sheet_holds_is_refused_before_any_prediction(predict, tmp_path, monkeypatch, rows, message):
+def test_more_than_a_sheet_holds_is_refused_before_any_prediction(
+    predict, tmp_path, monkeypatch, rows, message
+):
     monkeypatch.setattr(workbook, "SHEET_ROWS", 5)
     assert len(predict(saved(tmp_path / "in.csv", [["text"], *[["好" * 32767]] * 4]), "xlsx")) == 5
     monkeypatch.delattr(Predictor, "run")
@@ -175,7 +183,9 @@ def test_each_family_has_its_columns(predict, tmp_path):
     assert row == {"prediction": str(prediction["score"])}
 
     options = {"max_steps": 40, "learning_rate": 0.02, "eval_every": 40}
-    row, prediction = table_and_json("multilabel", [["text"], ["Maria talked about soup and jazz."]], **options)
+    row, prediction = table_and_json(
+        "multilabel", [["text"], ["Maria talked about soup and jazz."]], **options
+    )
     scores = dict(zip(row["prediction"].split(","), map(float, row["score"].split(",")), strict=True))
     assert scores == {label: prediction["scores"][label] for label in ("food", "music")}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.options import ReadOptions
-from wenxin_x.data.formats.sources import FilePart, ParallelPart, Part
+from wenxin_x.data.formats.sources import FilePart, ObjectPart, ParallelPart, Part
 from wenxin_x.data.formats.tables import RawTable, raw_table
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.base import Dataset
@@ -25,6 +25,12 @@ def read_inputs(path: str | os.PathLike[str], task: TaskInfo, **reading: Any) ->
     return _examples(iter(dataset._source([part], options)))
 
 
+def read_object_inputs(rows: Any, task: TaskInfo, **reading: Any) -> Iterator[Example]:
+    """The same for a DataFrame, a `datasets.Dataset` or a list of rows."""
+    dataset, options = _reader(task, reading)
+    return _examples(iter(dataset._source([ObjectPart(rows)], options)))
+
+
 def input_table(path: str | os.PathLike[str], task: TaskInfo, **reading: Any) -> RawTable | None:
     """The rows that `read_inputs` reads its examples from, if the file is a table."""
     _, part, options = _opened(path, task, reading)
@@ -38,6 +44,15 @@ def _opened(
     if not file.is_file():
         cause = "this is a folder or a pipe, not a file" if file.exists() else "there is no such file"
         raise DataError(f"{path}: {cause}.\nFix: give the path of one file of inputs.")
+    dataset, options = _reader(task, reading)
+    part = dataset._file_part(file)
+    # One of two parallel files is plain lines, whatever lies beside it.
+    if isinstance(part, ParallelPart):
+        part, options = FilePart(file), replace(options, format="lines")
+    return dataset, part, options
+
+
+def _reader(task: TaskInfo, reading: dict[str, Any]) -> tuple[Dataset, ReadOptions]:
     kind = task_classes().get(task.name)
     if kind is None or kind.family != task.family:
         kind = family_class(task.family)
@@ -54,11 +69,7 @@ def _opened(
         column_names=(tuple(names.split("\t")),) if names else options.column_names,
         group_references=False,
     )
-    part = dataset._file_part(file)
-    # One of two parallel files is plain lines, whatever lies beside it.
-    if isinstance(part, ParallelPart):
-        part, options = FilePart(file), replace(options, format="lines")
-    return dataset, part, options
+    return dataset, options
 
 
 def _examples(items: Iterator[Example | Rejected]) -> Iterator[Example]:

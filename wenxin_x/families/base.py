@@ -109,7 +109,7 @@ class Family(DataRules):
         raise self._lacks("predict")
 
     def cells(self, prediction: Prediction, ranks: int) -> dict[str, Any]:
-        """Return the columns that a table of predictions adds to its input's, for the best `ranks` answers."""
+        """Return the columns that a table of predictions adds, for the best `ranks` answers."""
         return answer_cells({key: value for key, value in prediction.items() if key != "id"}, ranks)
 
     def cells_by_row(self, prediction: Prediction, rows: int) -> list[dict[str, Any]]:

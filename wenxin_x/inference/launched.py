@@ -40,7 +40,9 @@ class LaunchedModel(Model):
         with scratch_folder() as folder:
             return Evaluation(**self._launch(folder, split.read(), scoring))
 
-    def _launch(self, folder: Path, examples: Iterable[Example], scoring: list[Any] | None, top_k: int | None = None) -> Any:
+    def _launch(
+        self, folder: Path, examples: Iterable[Example], scoring: list[Any] | None, top_k: int | None = None
+    ) -> Any:
         _write_lines(folder / _EXAMPLES, map(self._checked, examples))
         where = {name: self._options[name] for name in ("workers", "backend", "device")}
         return launch(

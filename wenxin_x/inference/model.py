@@ -152,7 +152,12 @@ class Model:
         chunks = map(preprocessor.encode, in_chunks(map(self._checked, split.read()), labels))
         predictor = replace(self._keeping(None), preprocessor=preprocessor)
         return evaluate_chunks(
-            predictor, split.task, chunks, data=split.description, dropped=split.dropped, watch=_require_finite
+            predictor,
+            split.task,
+            chunks,
+            data=split.description,
+            dropped=split.dropped,
+            watch=_require_finite,
         )
 
     def _keeping(self, top_k: int | None) -> Predictor:
@@ -207,8 +212,9 @@ def _is_finite(value: Any) -> bool:
 def _require_finite(example: Example, prediction: Prediction) -> None:
     if not _is_finite(prediction):
         raise ConfigError(
-            f"{example.file}:{example.line}: the model's output for this input is not a finite number, so its "
-            "weights are damaged or its training diverged.\nFix: restore the model from a copy, or train again."
+            f"{example.file}:{example.line}: the model's output for this input is not a finite number, so "
+            "its weights are damaged or its training diverged.\n"
+            "Fix: restore the model from a copy, or train again."
         )
 
 

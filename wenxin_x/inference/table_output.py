@@ -48,7 +48,9 @@ class TableOutput:
     def _own_names(self) -> list[str]:
         if self._table is None:
             example = next(self._read(), Example(""))
-            self._fields = [name for name in ("id", "text", "text_pair") if getattr(example, name) is not None]
+            self._fields = [
+                name for name in ("id", "text", "text_pair") if getattr(example, name) is not None
+            ]
             if example.text_pair is None:
                 return self._fields
             return [next(iter(usual_names(self._family.name, name)), name) for name in self._fields]

@@ -14,7 +14,12 @@ from wenxin_x.inference.writers import Row, cell_text
 SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
 _EXACT_BELOW = 10**15
 _FIRST_YEAR = 1900
-_TIME_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
+_TIME_FORMATS = {
+    datetime: "yyyy-mm-dd hh:mm:ss",
+    date: "yyyy-mm-dd",
+    time: "hh:mm:ss",
+    timedelta: "[h]:mm:ss",
+}
 _TIME_WIDTH = 19  # in a narrower column Excel shows ####
 
 
@@ -72,7 +77,11 @@ def write_workbook(path: Path, names: Row, rows: Iterable[Row]) -> None:
 
 
 def _is_excel_number(value: Any) -> bool:
-    return abs(value) < _EXACT_BELOW if isinstance(value, int) else isinstance(value, float) and math.isfinite(value)
+    return (
+        abs(value) < _EXACT_BELOW
+        if isinstance(value, int)
+        else isinstance(value, float) and math.isfinite(value)
+    )
 
 
 def _is_excel_time(value: Any) -> bool:
