@@ -64,7 +64,7 @@ def check(data: DataOptions) -> Outcome:
     options["allow_unknown_targets"] = True  # they are a finding here
     report = audit(open_dataset(**options)._prepare())
     splits = report["splits"]
-    sections = [_counts(splits), _labels(splits), _histogram(splits), _findings(report)]
+    sections = [_counts(splits), _layouts(splits), _labels(splits), _histogram(splits), _findings(report)]
     return Outcome(report, "\n\n".join(filter(None, sections)))
 
 
@@ -80,6 +80,17 @@ def _counts(splits: dict[str, Any]) -> str:
     )
     rows = [[name.replace("_", " "), *(cell(split, name) for split in splits.values())] for name in names]
     return table(["", *splits], rows)
+
+
+def _layouts(splits: dict[str, Any]) -> str:
+    from wenxin_x.data.understanding import example_line
+
+    lines = []
+    for name, split in splits.items():
+        lines.append(f"{name}: {split['layout']}")
+        lines += [f"  {each['place']}: {example_line(each)}" for each in split["first_examples"]]
+    lines += dict.fromkeys(note for split in splits.values() for note in split["ignored"])
+    return "\n".join(lines)
 
 
 def _labels(splits: dict[str, Any]) -> str:

@@ -16,6 +16,7 @@ from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.data.rows import Encoded
 from wenxin_x.data.task import FAMILIES
+from wenxin_x.data.understanding import understanding
 from wenxin_x.data.unwritable import unwritable_examples
 
 PLACES_SHOWN = 3
@@ -40,7 +41,7 @@ def audit(prepared: PreparedData) -> dict[str, Any]:
         tally = _Tally(prepared, split)
         inputs = tally.read(train_inputs)
         train_inputs = inputs if name == "train" else train_inputs
-        splits[name] = tally.figures()
+        splits[name] = tally.figures() | understanding(prepared, split)
         findings += [
             {
                 "split": name,

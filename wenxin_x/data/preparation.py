@@ -14,6 +14,7 @@ from wenxin_x.data.screening import ROWS_SHOWN, bad_rows_error
 from wenxin_x.data.spec import DataSpec
 from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.data.tokenizers import Tokenizer
+from wenxin_x.data.understanding import find_layouts, report_examples
 from wenxin_x.data.unwritable import check_targets
 from wenxin_x.errors import WenxinXWarning
 
@@ -30,6 +31,7 @@ def prepare(
 ) -> PreparedData:
     """A hit raises and reports all that a build would: nothing depends on what was cached before."""
     check_declared(spec.labels)
+    layouts = find_layouts(sources)
     fingerprints = {name: source.fingerprint() for name, source in sources.items()}
     entry, hit = Store().get_or_build(
         task.name,
@@ -53,6 +55,8 @@ def prepare(
     check_targets(prepared, allowed=spec.allow_unknown_targets)
     for split in prepared.splits.values():
         _report_rows(split, task)
+    prepared.layouts = layouts
+    report_examples(prepared, spec)
     _report_splits(prepared, spec, sources, official_sizes)
     return prepared
 

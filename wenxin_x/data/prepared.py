@@ -97,6 +97,7 @@ class PreparedData(TaskData):
             for name in stored["split_order"]
         }
         self._tokenizer = tokenizer
+        self.layouts: Mapping[str, Mapping[str, Any]] = {}  # by source; known only when the files are at hand
 
     @cached_property
     def preprocessor(self) -> "Preprocessor":

@@ -28,6 +28,8 @@ class DataRules:
     columns: Mapping[str, str] = {"text": TEXT_NAMES, "label": LABEL_NAMES}  # usual names, by role
     options: tuple[str, ...] = ()  # those of the settings that only some families take
     formats: tuple[str, ...] = ()  # its own, beside the tables that all read
+    # The kinds of annotation that layouts hand it: "labels", "spans", "texts", "numbers" or "answers".
+    reads: tuple[str, ...] = ("labels",)
     has_labels = False  # the names in the targets are gathered from train, and numbered
     many_labels = False  # a target is a tuple of them
     has_words = False
@@ -54,10 +56,6 @@ class DataRules:
 
     def find_format(self, path: Path, options: ReadOptions) -> str | None:
         """Return one of `formats`, if the file looks like it."""
-        return None
-
-    def read_file(self, path: Path, format: str, options: ReadOptions, notes: Notes) -> Items | None:
-        """Return the examples of a file that is not a plain table."""
         return None
 
     def read_rows(

@@ -13,7 +13,16 @@ from wenxin_x.data.examples import Example, Rejected, Source
 from wenxin_x.data.formats.code import method_code
 from wenxin_x.data.formats.objects import load_hub_splits, object_name
 from wenxin_x.data.formats.options import Column, Fault, Purpose, ReadOptions
-from wenxin_x.data.formats.sources import CustomPart, FilePart, ObjectPart, ParallelPart, Part, SplitSource
+from wenxin_x.data.formats.sources import (
+    BratPart,
+    CustomPart,
+    FilePart,
+    ObjectPart,
+    ParallelPart,
+    Part,
+    SplitSource,
+)
+from wenxin_x.data.layouts.brat import brat_pair
 from wenxin_x.data.task import Defaults, TaskInfo
 from wenxin_x.dataset.checks import check_options, checked_encoding, checked_labels, existing_path
 from wenxin_x.dataset.split_files import find_splits, folder_files, parallel_files, split_name, split_purpose
@@ -107,6 +116,7 @@ class Declaration:
                 for code, word in self.label_meanings.items()
                 if code in codes and word not in codes
             },
+            label_names=tuple(map(str, codes)),
             chinese=self.lang == "zh",
             repair_answers=self.repair_answers if repair_answers is None else repair_answers,
             group_references=self.group_references if group_references is None else group_references,
@@ -202,6 +212,8 @@ class Declaration:
     def _file_part(self, path: Path) -> Part:
         if self._overrides("read"):
             return CustomPart([path], lambda *_: self._placed(path), method_code(self, "read"))
+        if pair := brat_pair(path, self._options):
+            return BratPart(*pair)
         pair = parallel_files(path, self._options)
         return ParallelPart(*pair) if pair else FilePart(path)
 

@@ -1,12 +1,16 @@
 """Finds each split's files in a folder: by a data set's declared names, else by the usual words."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from wenxin_x.data.formats.options import Purpose, ReadOptions
 from wenxin_x.data.formats.text import format_suffix, plain_name
+from wenxin_x.data.layouts.brat import brat_documents, brat_pair
 from wenxin_x.errors import DataError
+
+logger = logging.getLogger("wenxin_x")
 
 _WORDS = {
     "train": "train|training",
@@ -34,6 +38,10 @@ def find_splits(
     folder: Path, declared: Mapping[str, Sequence[str]], options: ReadOptions
 ) -> dict[str, list[Path]]:
     """Return each split's files, in reading order."""
+    # A brat document may have any name, such as blood_test.txt.
+    documents = brat_documents(_files(folder), options)
+    if not all(_names_a_split(path.stem) for path in documents):
+        return {"train": folder_files(folder, options)}
     # Archives unpack into a folder of their own, so look a little way down.
     for place in (
         folder,
@@ -110,6 +118,8 @@ def _declared_files(folder: Path, patterns: Sequence[str], options: ReadOptions)
 
 def _without_targets(files: list[Path], options: ReadOptions) -> list[Path]:
     """A source file stands for its parallel pair; files in other languages are left alone."""
+    if documents := brat_documents(files, options):
+        return documents
     # Likewise, the first shard of a MindRecord set is read together with the others.
     files = [path for path in files if not re.search(r"\.mindrecord0*[1-9]\d*$", path.name)]
     return sorted({pair[0] for path in files if (pair := parallel_files(path, options))}) or files
@@ -120,6 +130,10 @@ def _kinds(name: str) -> list[str]:
     return [
         kind for kind, pattern in _PATTERNS.items() if pattern.search(name) or _CHINESE_WORDS[kind] in name
     ]
+
+
+def _names_a_split(name: str) -> bool:
+    return any(pattern.fullmatch(name.lower()) for pattern in _PATTERNS.values())
 
 
 def _usual_files(folder: Path, kind: str, taken: set[Path], options: ReadOptions) -> list[Path]:
@@ -142,5 +156,7 @@ def _usual_files(folder: Path, kind: str, taken: set[Path], options: ReadOptions
 def folder_files(folder: Path, options: ReadOptions) -> list[Path]:
     """Every data file of a folder that is one split, in name order."""
     if files := _without_targets(_files(folder), options):
+        if brat_pair(files[0], options) and (bare := len({*folder.glob("*.txt")} - {*files})):
+            logger.info("%s: texts with no .ann file left out: %d.", folder, bare)
         return files
     raise DataError(f"{folder}: the folder holds no data file.\nFix: check the path.")

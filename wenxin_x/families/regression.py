@@ -109,6 +109,7 @@ class Regression(Family):
     }
     options = ("separate_pair", "max_pair_length")
     target_noun = head_name = "score"
+    reads = ("numbers",)
     metrics = ("pearson", "spearman")
     transformers_class, problem_type = "SequenceClassification", "regression"
 

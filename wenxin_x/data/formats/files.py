@@ -1,19 +1,32 @@
 """Chooses the reader for a file, and joins it to the family's way of making examples."""
 
+import warnings
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
 from wenxin_x.data.examples import Example, Rejected
-from wenxin_x.data.formats.delimited import delimited_rows, looks_like_table
+from wenxin_x.data.formats.delimited import delimited_grid, delimited_rows, looks_like_table
 from wenxin_x.data.formats.grid import grid_rows
 from wenxin_x.data.formats.objects import mindrecord_records, parquet_records
 from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
-from wenxin_x.data.formats.records import json_records, record_rows
+from wenxin_x.data.formats.readings import (
+    Reading,
+    grid_reading,
+    grid_table,
+    records_reading,
+    with_layout_names,
+)
+from wenxin_x.data.formats.records import json_records
 from wenxin_x.data.formats.spreadsheets import SPREADSHEET_SUFFIXES, sheet_grid
 from wenxin_x.data.formats.text import format_suffix, read_blocks, read_lines
 from wenxin_x.data.formats.values import table_examples
-from wenxin_x.errors import DataError
+from wenxin_x.data.layouts.choice import file_layout, table_layout
+from wenxin_x.data.layouts.conll import CONLL
+from wenxin_x.data.layouts.words import WORD_ROWS, numbers_sentences
+from wenxin_x.errors import DataError, WenxinXWarning
 
 FORMATS = ("tsv", "csv", "spreadsheet", "json", "parquet", "mindrecord", "lines")  # a family may add its own
 
@@ -52,22 +65,42 @@ def find_format(path: Path, options: ReadOptions) -> str:
     return "lines"
 
 
-def file_examples(path: Path, options: ReadOptions, notes: Notes) -> Items:
-    file, kind, rules = str(path), find_format(path, options), options.rules
-    if (own := rules.read_file(path, kind, options, notes)) is not None:
-        return own
-    if kind in ("tsv", "csv"):
-        return rules.read_rows(delimited_rows(path, options, notes), options, file, notes, decoded=True)
+def file_reading(path: Path, options: ReadOptions) -> Reading:
+    kind = find_format(path, options)
+    layout = file_layout(path, kind, options)
+    if layout is CONLL and not options.format and _is_headed_table(path, options):
+        layout, kind = None, "tsv"
+    if layout:
+        return Reading(layout.name, partial(layout.read, path, options))
+
+    def plain(notes: Notes) -> Items:
+        if kind == "spreadsheet":
+            return options.rules.read_rows(grid_rows(grid, options, notes), options, file, notes)
+        rows = delimited_rows(path, options, notes)
+        return options.rules.read_rows(rows, options, file, notes, decoded=True)
+
+    file = str(path)
     if kind == "lines":
-        rows = _plain_rows(path, options)
-    elif kind == "spreadsheet":
-        rows = grid_rows(sheet_grid(path, options), options, notes)
-    elif kind == "json":
-        rows = record_rows(json_records(path, options), options, file)
-    else:
+        return Reading(
+            "a text a line", partial(options.rules.read_rows, _plain_rows(path, options), options, file)
+        )
+    if kind == "json":
+        return records_reading(json_records(path, options), options, file, "JSON records")
+    if kind in ("parquet", "mindrecord"):
         records = parquet_records(path) if kind == "parquet" else mindrecord_records(path)
-        rows = record_rows(enumerate(records, 1), options, file)
-    return rules.read_rows(rows, options, file, notes)
+        return records_reading(enumerate(records, 1), options, file, "a table")
+    grid = (sheet_grid if kind == "spreadsheet" else delimited_grid)(path, with_layout_names(options))
+    return grid_reading(grid, options, "a table", plain)
+
+
+def _is_headed_table(path: Path, options: ReadOptions) -> bool:
+    """Whether a file that looks like CoNLL has a header which shows it to be something else."""
+    with warnings.catch_warnings(
+        action="ignore", category=WenxinXWarning
+    ):  # of quotes, which CoNLL has none of
+        table = grid_table(delimited_grid(path, with_layout_names(options)), options, Counter())
+    layout = table_layout(table, options)
+    return numbers_sentences(table) if layout is WORD_ROWS else layout is not None
 
 
 def parallel_examples(source: Path, target: Path, options: ReadOptions) -> Iterator[Example | Rejected]:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.header import Head, Shape, find_shape
+from wenxin_x.data.formats.limits import check_columns
 from wenxin_x.data.formats.options import ROLES, Notes, ReadOptions, Rows, shown
 from wenxin_x.data.formats.text import BLANK
-from wenxin_x.data.formats.limits import check_columns
 
 HEAD_ROWS = 200
 _HEAD_CELLS = 1_000_000

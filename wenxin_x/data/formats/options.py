@@ -48,6 +48,7 @@ class ReadOptions:
     group_references: bool = False
     known_faults: tuple[Fault, ...] = ()
     sheet: str | int | None = None  # a name, or a number from 1
+    label_names: tuple[str, ...] = ()
 
     def key(self) -> str:
         """Part of every cache key, so its text is a stored format. Add an option only when it is set."""

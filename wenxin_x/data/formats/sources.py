@@ -4,18 +4,20 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.code import code_fingerprint
-from wenxin_x.data.formats.files import file_examples, find_format, parallel_examples
+from wenxin_x.data.formats.files import file_reading, find_format, parallel_examples
 from wenxin_x.data.formats.objects import object_name, object_records
 from wenxin_x.data.formats.options import Items, Notes, ReadOptions
-from wenxin_x.data.formats.records import record_rows
+from wenxin_x.data.formats.readings import Reading, records_reading
 from wenxin_x.data.formats.text import file_digest
 from wenxin_x.data.formats.values import RowFault, checked_text
+from wenxin_x.data.layouts.brat import brat_rows
 from wenxin_x.errors import DataError
 
 # Raise this whenever the same bytes would give different examples: it is part of every cache key.
@@ -25,7 +27,7 @@ READER_VERSION = 1
 class Part(Protocol):
     def fingerprint(self, options: ReadOptions) -> Any: ...
 
-    def read(self, options: ReadOptions, notes: Notes) -> Items: ...
+    def open(self, options: ReadOptions) -> Reading: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +37,29 @@ class FilePart:
     def fingerprint(self, options: ReadOptions) -> Any:
         return [find_format(self.path, options), file_digest(self.path)]
 
+    def open(self, options: ReadOptions) -> Reading:
+        return file_reading(self.path, options)
+
     def read(self, options: ReadOptions, notes: Notes) -> Items:
-        return file_examples(self.path, options, notes)
+        """MRPC's reader calls this, and its bytecode is part of a cache key."""
+        return self.open(options).examples(notes)
+
+
+@dataclass(frozen=True, slots=True)
+class BratPart:
+    document: Path
+    annotations: Path
+
+    def fingerprint(self, options: ReadOptions) -> Any:
+        # The name is the example's id.
+        return ["brat", self.document.stem, file_digest(self.document), file_digest(self.annotations)]
+
+    def open(self, options: ReadOptions) -> Reading:
+        def examples(notes: Notes) -> Items:
+            rows = brat_rows(self.document, self.annotations, options, notes)
+            return options.rules.read_rows(rows, options, str(self.document), notes)
+
+        return Reading("brat", examples)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +70,8 @@ class ParallelPart:
     def fingerprint(self, options: ReadOptions) -> Any:
         return ["parallel", file_digest(self.source), file_digest(self.target)]
 
-    def read(self, options: ReadOptions, notes: Notes) -> Items:
-        return parallel_examples(self.source, self.target, options)
+    def open(self, options: ReadOptions) -> Reading:
+        return Reading("line-aligned files", lambda _: parallel_examples(self.source, self.target, options))
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,15 +82,14 @@ class ObjectPart:
     def fingerprint(self, options: ReadOptions) -> Any:
         # A generator's code does not show that the file or database behind it changed; its rows do.
         digest = hashlib.sha256()
-        for item in self.read(options, Counter()):
+        for item in self.open(options).examples(Counter()):
             digest.update(_row_key(item).encode(errors="backslashreplace"))
         code = code_fingerprint(self.data, with_state=False) if callable(self.data) else None
         return ["rows", digest.hexdigest(), code]
 
-    def read(self, options: ReadOptions, notes: Notes) -> Items:
-        name = self.name or object_name(self.data)
-        rows = record_rows(enumerate(object_records(self.data, options), 1), options, name)
-        return options.rules.read_rows(rows, options, name, notes)
+    def open(self, options: ReadOptions) -> Reading:
+        records = enumerate(object_records(self.data, options), 1)
+        return records_reading(records, options, self.name or object_name(self.data), "Python rows")
 
 
 class CustomPart:
@@ -81,8 +103,8 @@ class CustomPart:
     def fingerprint(self, options: ReadOptions) -> Any:
         return [self._code, *map(file_digest, self._paths)]
 
-    def read(self, options: ReadOptions, notes: Notes) -> Items:
-        return self._reader(options, notes)
+    def open(self, options: ReadOptions) -> Reading:
+        return Reading("the data set's own", partial(self._reader, options))
 
 
 class SplitSource:
@@ -108,9 +130,20 @@ class SplitSource:
             "code": self._hooks,
         }
 
+    def describe(self) -> dict[str, Any]:
+        """Name the layout, and the columns of annotations that the family ignores."""
+        layouts, ignored = [], []
+        for part in self._parts:
+            reading = part.open(self._options)
+            layouts.append(reading.layout)
+            ignored += reading.ignored()
+        return {"layout": " and ".join(dict.fromkeys(layouts)), "ignored": list(dict.fromkeys(ignored))}
+
     def __iter__(self) -> Items:
         self.notes.clear()
-        items: Items = chain.from_iterable(part.read(self._options, self.notes) for part in self._parts)
+        items: Items = chain.from_iterable(
+            part.open(self._options).examples(self.notes) for part in self._parts
+        )
         if self._adjust or self._clean:
             items = map(self._hooked, items)
         if self._options.group_references and self._options.purpose != "train":

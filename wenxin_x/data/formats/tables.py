@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.delimited import delimited_grid
-from wenxin_x.data.formats.files import find_format
+from wenxin_x.data.formats.files import file_reading, find_format
 from wenxin_x.data.formats.grid import Grid, body_rows, shape_of
 from wenxin_x.data.formats.limits import check_columns
 from wenxin_x.data.formats.objects import parquet_names, parquet_records
@@ -32,7 +32,7 @@ class RawTable(NamedTuple):
 def raw_table(path: Path, options: ReadOptions) -> RawTable | None:
     """None for a file that is not a table, such as plain lines, CoNLL or SQuAD."""
     kind = find_format(path, options)
-    if options.rules.read_file(path, kind, options, Counter()) is not None:
+    if not file_reading(path, options).row_for_row:
         return None
     if kind in ("tsv", "csv"):
         return _from_grid(delimited_grid(path, options), options, lambda cells: cells)

@@ -9,7 +9,8 @@ from random import Random
 from typing import Any
 
 from wenxin_x.data.examples import Example, Source
-from wenxin_x.data.formats.options import Items, Notes, ReadOptions
+from wenxin_x.data.formats.options import Items, ReadOptions
+from wenxin_x.data.formats.readings import Reading
 from wenxin_x.data.formats.sources import SplitSource
 from wenxin_x.dataset.samples import grammar
 from wenxin_x.errors import ConfigError
@@ -32,7 +33,10 @@ class _SamplePart:
     def fingerprint(self, options: ReadOptions) -> Any:
         return ["generated sample", self.kind, self.split, _VERSION]
 
-    def read(self, options: ReadOptions, notes: Notes) -> Items:
+    def open(self, options: ReadOptions) -> Reading:
+        return Reading("a generated sample", lambda _: self._examples())
+
+    def _examples(self) -> Items:
         generate, train_size, dev_size = _OWN.get(self.kind) or (family_named(self.kind).sample, 400, 100)
         random, repeats = Random(self.kind), 0
         examples: dict[tuple[str, str | None], Example] = {}  # no input twice, so dev is disjoint

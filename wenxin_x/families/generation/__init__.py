@@ -53,6 +53,7 @@ class Generation(Family):
         "label": "target tgt output summary highlights ref reference references label text_b 摘要 译文",
     }
     options = ("max_target_length", "max_pair_length", "prefix", "group_references")
+    reads = ("texts",)
     target_noun = "target text"
     targets_repeat = False
     metrics = ("bleu", "rouge_l")

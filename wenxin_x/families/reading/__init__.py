@@ -1,7 +1,6 @@
 """A question, and its answer's place in a passage."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from pathlib import Path
 from random import Random
 from typing import Any, cast
 
@@ -17,7 +16,7 @@ from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
 from wenxin_x.families.findings import Baseline, Findings, TextFindings, Wording, overlap_bands
 from wenxin_x.families.mistakes import excerpt
 from wenxin_x.families.reading.encoding import encode_reading, located_answer
-from wenxin_x.families.reading.files import question_examples, squad_prefix, squad_rows
+from wenxin_x.families.reading.files import question_examples
 from wenxin_x.families.reading.network import SpanFinder, read_answer
 from wenxin_x.families.reading.scoring import ReadingScorer
 from wenxin_x.families.reading.unreachable import (
@@ -71,6 +70,7 @@ class Reading(Family):
         "answer_start": "answer_starts answer_start",
     }
     options = ("doc_stride",)
+    reads = ("answers",)
     needs_header = True
     cut_note = "questions were cut to fit beside the passage"
     steps_per_window = 3
@@ -83,11 +83,6 @@ class Reading(Family):
     defaults = Defaults(max_length=384, batch_size=12, learning_rate=3e-5, epochs=2)
     needs, head_name, transformers_class = "pair_tokens", "span", "QuestionAnswering"
     foreign_max_length = 384
-
-    def read_file(self, path: Path, format: str, options: ReadOptions, notes: Notes) -> Items | None:
-        if format != "json" or (articles := squad_prefix(path, options)) is None:
-            return None
-        return self.read_rows(squad_rows(path, options, articles), options, str(path), notes)
 
     def read_rows(
         self, rows: Rows, options: ReadOptions, file: str, notes: Notes, *, decoded: bool = False

@@ -1,46 +1,14 @@
-"""Questions about passages: SQuAD's nested JSON and flat rows, with every answer's offset checked."""
+"""Turns rows of a passage, a question and its answers into examples, with every offset checked."""
 
-import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
+from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.examples import Answer, Example, Rejected
 from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, shown
-from wenxin_x.data.formats.records import document_prefix, json_items
-from wenxin_x.data.formats.text import read_blocks
 from wenxin_x.data.formats.values import RowFault, as_id, as_list, as_text, checked_text
-
-_PARAGRAPHS = re.compile(r'"paragraphs"\s*:\s*\[\s*[{\]]')
-
-
-def squad_prefix(path: Path, options: ReadOptions) -> str | None:
-    """Where the articles are, if the file is nested as SQuAD is."""
-    if not _PARAGRAPHS.search(next(read_blocks(path, options.encoding), "")):
-        return None
-    return document_prefix(path, options) or ""
-
-
-def squad_rows(path: Path, options: ReadOptions, articles: str) -> Rows:
-    """One row a question, numbered through the file. Only one paragraph is in memory at a time."""
-    file, number = str(path), 0
-    fix = 'give each paragraph a "context" and a list "qas" of objects with a "question".'
-    for paragraph in json_items(path, options.encoding, f"{articles}.paragraphs.item".lstrip(".")):
-        questions = paragraph.get("qas") if isinstance(paragraph, dict) else None
-        for question in questions if isinstance(questions, list) else [None]:
-            number += 1
-            if not isinstance(question, dict) or "question" not in question or "context" not in paragraph:
-                yield Rejected(file, number, f"not in SQuAD's layout: {shown(question or paragraph)}", fix)
-                continue
-            answers = question.get("answers")
-            if question.get("is_impossible") in (True, "true", "True"):
-                answers = []
-            elif not answers and "is_impossible" not in question and not options.needs_labels:
-                answers = None  # test files hide their answers this way
-            yield (
-                number,
-                (paragraph["context"], question["question"], None, answers, question.get("id"), None),
-            )
+from wenxin_x.data.layouts.base import nested
+from wenxin_x.data.layouts.offsets import whole_number
 
 
 def question_examples(
@@ -65,6 +33,11 @@ def question_examples(
 
 def _answers(given: Any, starts: Any) -> list[Answer]:
     """Read SQuAD's list of objects, Hugging Face's object of lists, or texts with offsets beside them."""
+    if isinstance(given, str) and given.startswith(
+        ('{"text"', "{'text'", '{"answer_start"', "{'answer_start'")
+    ):
+        mark_corrected()
+        given = nested(given)
     if isinstance(given, Mapping):
         if "text" not in given:  # or it would pass for unanswerable
             raise RowFault(f"the answers {shown(given)} have no text", 'give them "text" and "answer_start".')
@@ -83,12 +56,19 @@ def _answers(given: Any, starts: Any) -> list[Answer]:
             item = item.get("text")
         text, offset = as_text(item, "answer"), as_text(start, "answer_start")
         try:
-            answers.append(Answer(text, int(offset.removesuffix(".0") or -1)))
+            answers.append(Answer(text, _offset(offset)))
         except ValueError:
             raise RowFault(f"answer_start is {shown(offset)}", "make it a whole number.") from None
     if answers and not any(answer.text.strip() for answer in answers):
         raise RowFault("the answer is empty", "fill it in; an empty list marks the question unanswerable.")
     return [answer for answer in answers if answer.text.strip()]
+
+
+def _offset(text: str) -> int:
+    try:
+        return int(text.removesuffix(".0") or -1)
+    except ValueError:
+        return whole_number(text)
 
 
 def _placed(answers: list[Answer], passage: str, options: ReadOptions, notes: Notes) -> tuple[Answer, ...]:

@@ -11,7 +11,8 @@ from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.encoders.labels import label_ids, labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
-from wenxin_x.data.formats.text import format_suffix
+from wenxin_x.data.layouts.conll import conll_format
+from wenxin_x.data.layouts.words import joined
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Encoded
 from wenxin_x.data.splits import TaskData
@@ -24,13 +25,7 @@ from wenxin_x.families.mistakes import excerpt
 from wenxin_x.families.sample_words import CITIES, DAYS, person_name
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.tagging.encoding import encode_tagging, find_words, words_of
-from wenxin_x.families.tagging.files import (
-    FORMAT_BY_SUFFIX,
-    conll_examples,
-    joined,
-    looks_like_columns,
-    tagged_examples,
-)
+from wenxin_x.families.tagging.files import tagged_examples
 from wenxin_x.families.tagging.network import Tagger, read_tags
 from wenxin_x.families.tagging.schemes import TagScheme, entity_spans
 from wenxin_x.families.tagging.scoring import TaggingScorer
@@ -82,6 +77,7 @@ class Tagging(Family):
     }
     options = ("doc_stride", "crf")
     formats = ("conll", "conllu")
+    reads = ("spans",)
     has_labels = many_labels = has_words = True
     targets_repeat = False
     audited = {"lost_entities": "entities that fit whole in no window"}
@@ -89,16 +85,7 @@ class Tagging(Family):
     needs, head_name, transformers_class = "tokens", "tags", "TokenClassification"
 
     def find_format(self, path: Path, options: ReadOptions) -> str | None:
-        return FORMAT_BY_SUFFIX.get(format_suffix(path)) or (
-            "conll" if looks_like_columns(path, options) else None
-        )
-
-    def read_file(self, path: Path, format: str, options: ReadOptions, notes: Notes) -> Items | None:
-        return (
-            conll_examples(path, options, notes, conllu=format == "conllu")
-            if format in self.formats
-            else None
-        )
+        return conll_format(path, options)
 
     def read_rows(
         self, rows: Rows, options: ReadOptions, file: str, notes: Notes, *, decoded: bool = False

@@ -1,0 +1,39 @@
+"""fastText's lines: words, among which those that start with __label__ are labels."""
+
+import re
+from pathlib import Path
+
+from wenxin_x.data.corrections import mark_corrected
+from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
+from wenxin_x.data.formats.text import BLANK, first_lines, read_lines
+from wenxin_x.data.layouts.base import FileLayout
+
+_LABEL = re.compile(r"(?<![^ \t])__label__([^ \t]+)[ \t]*")
+
+
+def _recognises(path: Path, kind: str, options: ReadOptions) -> bool:
+    if "labels" not in options.rules.reads or options.needs_pair or kind not in ("tsv", "lines"):
+        return False
+    if options.format or options.columns or options.delimiter or options.header:  # the user sees a table
+        return False
+    lines = first_lines(path, options.encoding)
+    labelled = [bool(_LABEL.search(line)) for line in lines]
+    # A first line with tabs and no label is a table's header.
+    return 2 * sum(labelled) > len(lines) and (labelled[0] or "\t" not in lines[0])
+
+
+def _rows(path: Path, options: ReadOptions) -> Rows:
+    for line, text in enumerate(read_lines(path, options.encoding), 1):
+        if text.strip(BLANK) or options.purpose == "predict":
+            text = text.removeprefix("\ufeff")  # joined files keep their marks
+            labels = list(dict.fromkeys(_LABEL.findall(text)))
+            target = labels if options.rules.many_labels or len(labels) > 1 else "".join(labels)
+            yield line, (_LABEL.sub("", text).strip(BLANK), None, None, target, None, None)
+
+
+def _read(path: Path, options: ReadOptions, notes: Notes) -> Items:
+    mark_corrected()
+    return options.rules.read_rows(_rows(path, options), options, str(path), notes)
+
+
+FASTTEXT = FileLayout(name="fastText", recognises=_recognises, read=_read)

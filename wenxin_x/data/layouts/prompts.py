@@ -1,0 +1,109 @@
+"""Rows that were written to tune chat models: conversations, and instructions with their input."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from wenxin_x.data.corrections import mark_corrected
+from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, shown
+from wenxin_x.data.formats.values import RowFault, as_text
+from wenxin_x.data.layouts.base import Record, Table, TableLayout, first_of, nested, objects_in
+
+_TURNS = ("messages", "conversations", "conversation", "dialog", "dialogue", "prompt")
+_REPLIERS = ("assistant", "gpt", "chatgpt", "bot", "model")
+_OUTPUTS = ("output", "response", "completion", "answer", "输出")
+_INSTRUCTIONS, _INPUTS = ("instruction", "指令"), ("input", "context", "输入")
+_SOURCE, _TARGET = "the source", "the target"  # fields that no row has
+
+
+def _lines(*parts: Any) -> str:
+    return "\n".join(text for text in map(as_text, parts) if text.strip())
+
+
+def _asked_for_text(options: ReadOptions) -> tuple[str | int, ...]:
+    """The column that the user chose, now or when the model was trained."""
+    return options.names_for("text")[: "text" in options.columns or "text" in options.preferred]
+
+
+def _turns_column(table: Table, options: ReadOptions) -> Any:
+    for name in _asked_for_text(options) or _TURNS:
+        turns = objects_in(table.values(column := table.find(name)))
+        if any(
+            ("role" in turn or "from" in turn) and ("content" in turn or "value" in turn) for turn in turns
+        ):
+            return column
+    return None
+
+
+def _turn(turn: Any) -> tuple[bool, str]:
+    """Return whether it is a reply, and its text."""
+    if not isinstance(turn, Mapping) or (role := first_of(turn, "role", "from")) is None:
+        raise RowFault(f"cannot read the turn {shown(turn)}", 'give it a "role" and a "content".')
+    content = first_of(turn, "content", "value")
+    if isinstance(content, list):
+        if not all(isinstance(part, Mapping) and "text" in part for part in content):
+            raise RowFault(f"the turn {shown(content)} holds more than text", "remove the row.")
+        content = _lines(*(part["text"] for part in content))
+    return str(role).lower() in _REPLIERS, as_text(content)
+
+
+def _chat_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
+    mark_corrected()
+    column = _turns_column(table, options)
+    label = table.find(*options.names_for("label")) if "label" in options.columns else None
+
+    def rewrite(record: Record) -> Record:
+        given, more = nested(record.get(column)), nested(record.get("completion"))
+        if not isinstance(given, list):
+            raise RowFault(f"{shown(column)} is not a list of turns", "lay it out as the first rows are.")
+        turns = [turn for turn in map(_turn, given + (more if isinstance(more, list) else [])) if turn[1]]
+        replies = [number for number, (is_reply, _) in enumerate(turns) if is_reply]
+        end, target = len(turns), record.get(label)
+        # Outside train and dev, a conversation that ends with a question asks for the next reply.
+        if label is None and replies and (options.needs_labels or replies[-1] == end - 1):
+            if replies[-1] < end - 1:
+                notes["conversations cut after their last reply"] += 1
+            end, target = replies[-1], turns[replies[-1]][1]
+        if target is None and options.needs_labels:
+            raise RowFault("the conversation has no reply", "end it with the assistant's turn, or remove it.")
+        source = _lines(record.get("system"), *(text for _, text in turns[:end]))
+        return {**record, _SOURCE: source, _TARGET: target}
+
+    return table.rows(rewrite, options, text=_SOURCE, label=_TARGET)
+
+
+def _is_instructions(table: Table, options: ReadOptions) -> bool:
+    chosen = "text" in options.columns or table.find(*_asked_for_text(options)) is not None
+    return "texts" in options.rules.reads and not chosen and table.find(*_INSTRUCTIONS) is not None
+
+
+def _instruction_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
+    instruction, given = table.find(*_INSTRUCTIONS), table.find(*options.names_for("text"), *_INPUTS)
+    label = None if "label" in options.columns else table.find(*options.names_for("label"), *_OUTPUTS)
+
+    def rewrite(record: Record) -> Record:
+        history = nested(record.get("history"))
+        pairs = [pair for pair in history if isinstance(pair, list)] if isinstance(history, list) else []
+        earlier = (text for pair in pairs for text in pair)
+        source = _lines(record.get("system"), *earlier, record.get(instruction), record.get(given))
+        if source != record.get(given):
+            mark_corrected()
+        return {**record, _SOURCE: source}
+
+    return table.rows(rewrite, replace(options, preferred={}), text=_SOURCE, label=label)
+
+
+CHAT = TableLayout(
+    name="chat rows",
+    recognises=lambda table, options: (
+        "texts" in options.rules.reads and _turns_column(table, options) is not None
+    ),
+    read=_chat_rows,
+    header_names=_TURNS[:2],
+)
+INSTRUCTIONS = TableLayout(
+    name="instruction rows",
+    recognises=_is_instructions,
+    read=_instruction_rows,
+    header_names=(*_INSTRUCTIONS, *_OUTPUTS),
+)

@@ -1,0 +1,94 @@
+"""Shows how data was understood: each split's layout, and its first examples.
+
+The layout is asked of the files and not stored, so an entry from any release can be shown.
+"""
+
+import logging
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from wenxin_x.data.examples import Answer, Example, Source
+from wenxin_x.data.prepared import PreparedData, PreparedSplit
+from wenxin_x.data.spec import DataSpec
+from wenxin_x.errors import WenxinXWarning
+
+logger = logging.getLogger("wenxin_x")
+
+EXAMPLES_SHOWN = 3
+_LOGGED = 2
+_CHARACTERS = 80
+
+
+def find_layouts(sources: Mapping[str, Source]) -> dict[str, dict[str, Any]]:
+    """Describe each source, and log it. This comes before reading, so that it also explains an error."""
+    described: dict[str, dict[str, Any]] = {
+        name: getattr(source, "describe", dict)() for name, source in sources.items()
+    }
+    for name, found in described.items():
+        if found:
+            logger.info("%s: the layout is %s.", name, found["layout"])
+    for note in dict.fromkeys(note for found in described.values() for note in found.get("ignored", ())):
+        logger.info("%s", note)
+    return described
+
+
+def report_examples(prepared: PreparedData, spec: DataSpec) -> None:
+    if logger.isEnabledFor(logging.INFO):
+        for split in prepared.splits.values():
+            if split.name == split.info.source:
+                lines = "".join(f"\n  {example_line(each)}" for each in first_examples(split)[:_LOGGED])
+                logger.info("%s: the first examples were read as:%s", split.name, lines)
+    tags = prepared.labels
+    if spec.rules.has_words and spec.labels is None and tags and all(map(str.isdecimal, tags)):
+        warnings.warn(
+            f"The tags are the numbers {tags[0]} to {tags[-1]}, so each is scored as a kind of entity, even "
+            "one that stands for O. Name them, from 0 up, as in --labels O,B-LOC,I-LOC.",
+            WenxinXWarning,
+            stacklevel=2,
+        )
+
+
+def understanding(prepared: PreparedData, split: PreparedSplit) -> dict[str, Any]:
+    """For `check`: the layout, the columns that were ignored, and the first examples."""
+    found = prepared.layouts.get(split.info.source, {})
+    return {"layout": None, "ignored": [], **found, "first_examples": first_examples(split)}
+
+
+def first_examples(split: PreparedSplit) -> list[dict[str, Any]]:
+    return [_as_json(example) for example in split.examples(0, EXAMPLES_SHOWN)]
+
+
+def _as_json(example: Example) -> dict[str, Any]:
+    target: Any = example.target
+    if isinstance(target, tuple):
+        target = [item._asdict() if isinstance(item, Answer) else item for item in target]
+    fields = {
+        "id": example.id,
+        "text": example.text,
+        "text_pair": example.text_pair,
+        "text_negative": example.text_negative,
+        "words": example.words and [example.text[start:end] for start, end in example.words],
+        "target": target,
+    }
+    given = {name: value for name, value in fields.items() if value is not None}
+    return {"place": f"{example.file}:{example.line}", **given}
+
+
+def example_line(example: Mapping[str, Any]) -> str:
+    """One of `first_examples`, short, and quoted so that spaces and control characters show."""
+    target = example.get("target")
+    if "words" in example and target is not None:
+        pairs = " ".join(map("/".join, zip(example["words"], target, strict=False)))
+        return _short(pairs, 2 * _CHARACTERS)
+    texts = " + ".join(
+        _short(example[key]) for key in ("text", "text_pair", "text_negative") if key in example
+    )
+    return texts if target is None else f"{texts} -> {_short(target)}"
+
+
+def _short(value: Any, limit: int = _CHARACTERS) -> str:
+    if isinstance(value, str):
+        return repr(value[:limit]) + "..." * (len(value) > limit)
+    text = repr(value)
+    return text[:limit] + "..." * (len(text) > limit)
