@@ -13,6 +13,7 @@ from wenxin_x_cli import (
     export_command,
     model_commands,
 )
+from wenxin_x_cli.repeats import RepeatingCommand
 
 
 class _QuickHelp(TyperGroup):
@@ -59,5 +60,5 @@ for _command in (
     export_command.export,
     doctor_command.doctor,
 ):
-    app.command()(_command)
+    app.command(cls=RepeatingCommand)(_command)
 app.add_typer(cache_commands.cache_app, name="cache")

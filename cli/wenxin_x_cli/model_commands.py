@@ -9,12 +9,10 @@ import typer
 from wenxin_x_cli.options import (
     BackendOptions,
     DataOptions,
-    Encoding,
     LoadOptions,
+    ReadingOptions,
     SourceOptions,
     Task,
-    Text,
-    TextPair,
     TrainOptions,
     pairs,
 )
@@ -119,27 +117,15 @@ def predict(
     step: Annotated[
         str | None, typer.Option("--model", help="Replaces inference_model_path.", rich_help_panel="Wenxin")
     ] = None,
-    encoding: Encoding = None,
-    text: Text = None,
-    text_pair: TextPair = None,
+    reading: ReadingOptions,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing output file.")] = False,
 ) -> Outcome:
     """Stream predictions to a file, in input order."""
     import wenxin_x
 
     if wenxin.param_path:
-        given = {"model": step or model, "output": output, "encoding": encoding, **loading.given()}
-        return predict_config(
-            wenxin,
-            {
-                **given,
-                "input": source,
-                "text": text,
-                "text_pair": text_pair,
-                "format": format,
-                "top_k": top_k,
-            },
-        )
+        given = {"model": step or model, "output": output, "input": source, "format": format, "top_k": top_k}
+        return predict_config(wenxin, {**given, **loading.given(), **reading.given()})
     model = model or step
     load_classes(wenxin.plugin)
     require({"argument 'MODEL'": model, "option '--input'": source, "option '--output'": output})
@@ -147,7 +133,7 @@ def predict(
     assert source is not None
     assert output is not None
     counts = wenxin_x.load(model, top_k=top_k, **loading.given()).predict_file(
-        source, output, format=format, encoding=encoding, text=text, text_pair=text_pair, overwrite=overwrite
+        source, output, format=format, overwrite=overwrite, **reading.given()
     )
     flagged = ", ".join(f"{counts[kind]:,} {kind}" for kind in ("empty", "truncated") if counts[kind])
     summary = f"Wrote {counts['examples']:,} predictions to {output}" + (

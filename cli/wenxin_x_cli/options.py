@@ -5,9 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
+from wenxin_x_cli.repeats import one_or_several
 
-def _data(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Data", show_default=False)
+
+def _data(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Data", show_default=False, **more)
 
 
 def _training(text: str, *names: str) -> Any:
@@ -19,9 +21,6 @@ def _decoding(text: str, *names: str) -> Any:
 
 
 Task = Annotated[str | None, _data("A built-in set, or a family for your own files; see `wenxin-x tasks`.")]
-Encoding = Annotated[str | None, _data("The files' encoding, if it is not UTF-8; for example gbk.")]
-Text = Annotated[str | None, _data("The column that holds the text.")]
-TextPair = Annotated[str | None, _data("The column that holds the second text.")]
 MaxLength = Annotated[int | None, _data("Tokens in a row; longer texts are cut or become windows.")]
 DocStride = Annotated[int | None, _data("Tokens from one window's start to the next.")]
 Prefix = Annotated[str | None, _data("Text put before each source, for generation.")]
@@ -44,16 +43,36 @@ class _Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SourceOptions(_Options):
+class ReadingOptions(_Options):
+    """How a table is read, for every command that reads one."""
+
+    encoding: Annotated[str | None, _data("The files' encoding, if it is not UTF-8; for example gbk.")] = None
+    text: Annotated[str | None, _data("The column that holds the text.")] = None
+    text_pair: Annotated[str | None, _data("The column that holds the second text.")] = None
+    header: Annotated[
+        bool | None,
+        _data("Whether the first row names the columns; else it is inferred.", "--header/--no-header"),
+    ] = None
+    delimiter: Annotated[str | None, _data("What separates the columns: any string, such as _!_.")] = None
+    sheet: Annotated[str | None, _data("A workbook's sheet, by name or by number from 1.")] = None
+    label_separator: Annotated[str | None, _data("Between several labels in one cell; a comma.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions(ReadingOptions):
     """Which files to read, and how."""
 
     task: Task = None
     data: Annotated[str | None, _data("A folder of splits, one file, `sample` or `hf:ID`.")] = None
     dev: Annotated[str | None, _data("A dev file.")] = None
-    encoding: Encoding = None
-    text: Text = None
-    text_pair: TextPair = None
-    label: Annotated[str | None, _data("The column that holds the label or target.")] = None
+    label: Annotated[
+        Any,
+        _data(
+            "The column that holds the label or target. Repeat it for a column a label, or for levels.",
+            parser=one_or_several,
+            metavar="COLUMN",
+        ),
+    ] = None
     text_negative: Annotated[str | None, _data("The column that holds a worse second text, for ranking.")] = (
         None
     )

@@ -72,7 +72,8 @@ def test_nothing_is_retyped_stripped_or_split(write):
     assert labelled("classification", write("a.jsonl", content)) == [("12", "1.50"), ("a\u2028b", "true")]
 
 
-TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\r\0"), min_size=1).filter(str.strip)
+# A byte-order mark that starts a line is where two files were joined.
+TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\r\0\ufeff"), min_size=1).filter(str.strip)
 
 
 @given(st.lists(st.tuples(TEXTS, st.sampled_from("01")), min_size=1, max_size=8), st.sampled_from(",;\t"))
@@ -228,7 +229,7 @@ def test_parallel_files_must_line_up(write):
     [
         ({"encoding": "hex"}, "Unknown encoding"),
         ({"format": "xml"}, "Unknown format"),
-        ({"delimiter": "::"}, "cannot be a delimiter"),
+        ({"delimiter": ":\n"}, "cannot be a delimiter"),
         ({"text_pair": "b"}, "--task pair"),
         ({"text": "a", "label": "a"}, "named twice"),
         ({"labels": ["a", "a"]}, "repeats"),

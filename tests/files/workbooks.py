@@ -31,14 +31,17 @@ def ods(path, **sheets):
     tables = "".join(
         f'<table:table table:name="{name}">'
         + "".join(
-            row if isinstance(row, str) else f"<table:table-row>{''.join(map(ods_cell, row))}</table:table-row>"
+            row
+            if isinstance(row, str)
+            else f"<table:table-row>{''.join(map(ods_cell, row))}</table:table-row>"
             for row in rows
         )
         + "</table:table>"
         for name, rows in sheets.items()
     )
     spaces = " ".join(
-        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
     )
     body = f"<office:body><office:spreadsheet>{tables}</office:spreadsheet></office:body>"
     with zipfile.ZipFile(path, "w") as archive:

@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from datasets_cache.publishing import publish
+from wenxin_x.data.formats.limits import check_unpacking
 from wenxin_x.errors import ConfigError, DataError
 
 logger = logging.getLogger("wenxin_x")
@@ -118,12 +119,16 @@ def _unpack(path: Path, name: str, folder: Path) -> None:
     """Only regular files are written, so an archive can plant no link or device."""
     if name.endswith(".zip"):
         with zipfile.ZipFile(path) as archive:
+            check_unpacking(sum(entry.file_size for entry in archive.infolist()), path.stat().st_size, name)
             for entry in archive.infolist():
                 if not entry.is_dir():
                     _write(archive.open(entry), entry.filename, folder)
     elif name.endswith((".tar", ".tar.gz", ".tgz")):
         with tarfile.open(path) as tar:
+            unpacked = 0
             for member in tar:
+                unpacked += max(member.size, tarfile.BLOCKSIZE)
+                check_unpacking(unpacked, path.stat().st_size, name)
                 if member.isfile():
                     _write(tar.extractfile(member), member.name, folder)
     else:

@@ -33,6 +33,7 @@ class DataRules:
     has_labels = False  # the names in the targets are gathered from train, and numbered
     many_labels = False  # a target is a tuple of them
     has_words = False
+    numeric_target = False  # so a decimal comma may stand in it
     target_noun = "label"
     cut_note = "were truncated"
     steps_per_window = 2

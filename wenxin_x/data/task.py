@@ -36,9 +36,12 @@ class TaskInfo:
     columns: Mapping[str, str] = field(default_factory=dict)  # the user's text, text_pair and label columns
     generated_sample: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)  # whatever else its family's scorer needs
+    # How the training files were read, where that helps with later ones: see `dataset/habits.py`.
+    reading: Mapping[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value or name != "details"}
+        optional = ("details", "reading")
+        return {name: value for name, value in asdict(self).items() if value or name not in optional}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "TaskInfo":

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.formats.files import FORMATS
-from wenxin_x.data.formats.options import ReadOptions
+from wenxin_x.data.formats.options import Column, ReadOptions
 from wenxin_x.data.rules import refuse_option
 from wenxin_x.data.task import FAMILIES
 from wenxin_x.errors import ConfigError, DataError
@@ -24,8 +24,10 @@ def check_options(name: str, options: ReadOptions, *, given: Collection[str], cl
         if readers := [each.name for each in FAMILIES if options.format in each.formats]:
             raise refuse(f"{family} does not read {options.format} files", f"use --task {readers[0]}")
         raise unknown_name("format", options.format, (*FORMATS, *rules.formats))
-    if options.delimiter is not None and (len(options.delimiter) != 1 or options.delimiter in '"\r\n'):
-        raise refuse(f"{options.delimiter!r} cannot be a delimiter", "pass one character, such as ';'")
+    if options.delimiter is not None and (options.delimiter in '"' or {*options.delimiter} & {*"\r\n"}):
+        raise refuse(f"{options.delimiter!r} cannot be a delimiter", "pass one such as ';' or '_!_'")
+    if options.label_columns and (not rules.has_labels or rules.has_words):
+        raise refuse(f"{family} reads its {rules.target_noun} from one column", "give --label once")
     if not options.label_separator:
         raise refuse("label_separator is empty", "pass one such as '|'")
     if "text_pair" in given and 2 not in rules.texts:
@@ -39,8 +41,16 @@ def check_options(name: str, options: ReadOptions, *, given: Collection[str], cl
             raise refuse_option(option, family)
     if cleans and rules.windowed:
         raise refuse("clean would move the text from under its offsets", "override adjust(), and move both")
-    if len(set(options.columns.values())) < len(options.columns):
+    named = [*options.columns.values(), *options.label_columns[1:]]
+    if len(set(named)) < len(named):
         raise refuse("one column is named twice", "give the text and the label a column each")
+
+
+def first_and_all(given: Column | list[str | int] | None) -> tuple[Column | None, tuple[str | int, ...]]:
+    """The column, and all of them where a list names several."""
+    if not isinstance(given, list):
+        return given, ()
+    return next(iter(given), None), tuple(given) if len(given) > 1 else ()
 
 
 def checked_encoding(name: str) -> str:

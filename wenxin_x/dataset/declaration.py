@@ -24,7 +24,14 @@ from wenxin_x.data.formats.sources import (
 )
 from wenxin_x.data.layouts.brat import brat_pair
 from wenxin_x.data.task import Defaults, TaskInfo
-from wenxin_x.dataset.checks import check_options, checked_encoding, checked_labels, existing_path
+from wenxin_x.dataset.checks import (
+    check_options,
+    checked_encoding,
+    checked_labels,
+    existing_path,
+    first_and_all,
+)
+from wenxin_x.dataset.habits import habits_of, header_of
 from wenxin_x.dataset.split_files import find_splits, folder_files, parallel_files, split_name, split_purpose
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
 
@@ -53,7 +60,7 @@ class Declaration:
     text: Column | None = None
     text_pair: Column | None = None
     text_negative: Column | None = None
-    label: Column | None = None
+    label: Column | list[str | int] | None = None  # a list is several columns
     column_names: Sequence[str] | Sequence[Sequence[str]] = ()  # of files with no header
     labels: tuple[str, ...] | None = None
     label_meanings: Mapping[str, str] = {}
@@ -67,6 +74,7 @@ class Declaration:
     default_tokenizer: str = "spacy"
 
     _sample: ClassVar[str | None] = None  # a generator of its own, whose labels are the declared ones
+    _hub_labels: ClassVar[Mapping[str, str]] = {}  # names on the hub that differ from `label_meanings`
 
     def __init__(
         self,
@@ -78,7 +86,7 @@ class Declaration:
         text: Column | None = None,
         text_pair: Column | None = None,
         text_negative: Column | None = None,
-        label: Column | None = None,
+        label: Column | list[str | int] | None = None,
         labels: Iterable[object] | None = None,
         format: str | None = None,
         header: bool | None = None,
@@ -93,7 +101,8 @@ class Declaration:
         self._paths, self._dev, self._clean = paths, dev, clean
         self._given_labels = checked_labels(labels)
         self.lang = lang or self.lang
-        given = zip(_COLUMN_ROLES, (text, text_pair, text_negative, label), strict=True)
+        label_columns = first_and_all(self.label if label is None else label)[1]
+        given = zip(_COLUMN_ROLES, (text, text_pair, text_negative, first_and_all(label)[0]), strict=True)
         self._given_columns = {role: column for role, column in given if column is not None}
         names: Any = column_names or self.column_names
         widths = [names] if names and isinstance(names[0], str) else names
@@ -116,6 +125,8 @@ class Declaration:
                 for code, word in self.label_meanings.items()
                 if code in codes and word not in codes
             },
+            hub_labels={word: code for word, code in self._hub_labels.items() if word not in codes},
+            label_columns=label_columns,
             label_names=tuple(map(str, codes)),
             chinese=self.lang == "zh",
             repair_answers=self.repair_answers if repair_answers is None else repair_answers,
@@ -138,7 +149,8 @@ class Declaration:
         return example
 
     def _declared_columns(self) -> dict[str, Column]:
-        return {role: getattr(self, role) for role in _COLUMN_ROLES if getattr(self, role) is not None}
+        columns = {role: first_and_all(getattr(self, role))[0] for role in _COLUMN_ROLES}
+        return {role: column for role, column in columns.items() if column is not None}
 
     @property
     def _is_sample(self) -> bool:
@@ -154,11 +166,14 @@ class Declaration:
         if self._dev is not None:
             parts = {split: found for split, found in parts.items() if not split.startswith("dev")}
             parts["dev"] = self._one_split(self._dev, "dev")
+        if header := header_of(parts.get("train", ()), self._options_for("train")):
+            self._options = replace(self._options, known_header=header)
         order = sorted(parts, key=lambda split: ("train", "evaluate", "test").index(split_purpose(split)))
         return {split: self._source(parts[split], self._options_for(split_purpose(split))) for split in order}
 
     def _options_for(self, purpose: Purpose) -> ReadOptions:
-        return replace(self._options, purpose=purpose)
+        header = () if purpose == "train" else self._options.known_header  # which was learnt from train
+        return replace(self._options, purpose=purpose, known_header=header)
 
     def _source(self, parts: Sequence[Part], options: ReadOptions) -> SplitSource:
         adjust = self.adjust if self._overrides("adjust") else None
@@ -263,6 +278,7 @@ class Declaration:
             answer_scoring="auto" if borrowed else self.answer_scoring,
             columns=columns,
             generated_sample=self._is_sample,
+            reading={} if self._is_sample else habits_of(self._options, self._given_labels),
         )
 
     def _declared_labels(self) -> tuple[str, ...] | None:

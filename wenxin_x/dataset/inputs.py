@@ -12,6 +12,7 @@ from wenxin_x.data.formats.sources import FilePart, ObjectPart, ParallelPart, Pa
 from wenxin_x.data.formats.tables import RawTable, raw_table
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.base import Dataset
+from wenxin_x.dataset.habits import remembered_columns, with_habits
 from wenxin_x.dataset.registry import family_class, task_classes
 from wenxin_x.errors import DataError
 
@@ -59,14 +60,14 @@ def _reader(task: TaskInfo, reading: dict[str, Any]) -> tuple[Dataset, ReadOptio
     dataset = kind(lang=task.lang, **reading)
 
     # The columns that training read are only a preference: new inputs often come in a simpler file.
-    remembered = dict(task.columns)
-    names = remembered.pop("column_names", None)
-    options = dataset._options_for("predict")
+    remembered, names = remembered_columns(task), task.columns.get("column_names")
+    options = with_habits(dataset._options_for("predict"), task)
     options = replace(
         options,
         columns=dataset._given_columns,
         preferred={**options.preferred, **dataset._declared_columns(), **remembered},
         column_names=(tuple(names.split("\t")),) if names else options.column_names,
+        label_columns=(),
         group_references=False,
     )
     return dataset, options

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
-from wenxin_x.data.formats.options import LABEL_NAMES, TEXT_NAMES, ReadOptions
-from wenxin_x.data.formats.values import as_label, as_list, as_text
+from wenxin_x.data.formats.label_cells import as_labels, label_sets
+from wenxin_x.data.formats.options import LABEL_NAMES, TEXT_NAMES, Items, Notes, ReadOptions, Rows
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Encoded
 from wenxin_x.data.splits import TaskData
@@ -136,13 +136,14 @@ class MultiLabel(Family):
     head_name = "labels"
     transformers_class, problem_type = "SequenceClassification", "multi_label_classification"
 
+    def read_rows(
+        self, rows: Rows, options: ReadOptions, file: str, notes: Notes, *, decoded: bool = False
+    ) -> Items:
+        rows = rows if options.purpose == "predict" else label_sets(rows, options, file)
+        return super().read_rows(rows, options, file, notes, decoded=decoded)
+
     def read_target(self, cell: Any, options: ReadOptions) -> tuple[str, ...]:
-        items = as_list(cell)
-        if items is None:
-            # Spaces beside the separator belong to it: "joy, love".
-            items = [item.strip(" ") for item in as_text(cell, "label").split(options.label_separator)]
-        labels = (as_label(as_text(item, "label"), options) for item in items)
-        return tuple(dict.fromkeys(label for label in labels if label is not None))
+        return as_labels(cell, options)
 
     def target_key(self, example: Example) -> Hashable:
         return frozenset(labels_of(example))

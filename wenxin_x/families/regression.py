@@ -108,6 +108,7 @@ class Regression(Family):
         "label": "score label target rating similarity value 分数 评分 标签",
     }
     options = ("separate_pair", "max_pair_length")
+    numeric_target = True
     target_noun = head_name = "score"
     reads = ("numbers",)
     metrics = ("pearson", "spearman")

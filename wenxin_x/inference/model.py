@@ -80,6 +80,10 @@ class Model:
         text: str | None = None,
         text_pair: str | None = None,
         encoding: str | None = None,
+        header: bool | None = None,
+        delimiter: str | None = None,
+        sheet: str | int | None = None,
+        label_separator: str | None = None,
         overwrite: bool = False,
         format: str | None = None,
     ) -> dict[str, int]:
@@ -92,7 +96,8 @@ class Model:
         format, top_k = choose_format(target, format), self._top_k
         by_leader(self._team, lambda: _check_output(source, target, overwrite=overwrite))
         task = self._task(paired=bool(text_pair))
-        reading = {"text": text, "text_pair": text_pair, "encoding": encoding}
+        reading: dict[str, Any] = {"text": text, "text_pair": text_pair, "label_separator": label_separator}
+        reading |= {"encoding": encoding, "header": header, "delimiter": delimiter, "sheet": sheet}
         examples = read_inputs(source, task, **reading)
         table = None if format == "jsonl" else TableOutput(format, source, task, reading)
         if table and self._saved.family.one_label and len(self.labels) > _MANY_LABELS:

@@ -15,6 +15,7 @@ from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.given import as_dataset
+from wenxin_x.dataset.habits import habitual_keywords, with_habits
 from wenxin_x.dataset.registry import dataset_class, task_classes
 from wenxin_x.errors import ConfigError
 from wenxin_x.inference.evaluation import describe_split
@@ -40,20 +41,24 @@ def find_split(
         )
     if data is None and task is None and not options:
         return _from_cache(_training_data(model), split)
+    alike = False
     if not isinstance(data, Dataset | Splits):
         own = model.task.name if model.task.name in task_classes() else model.task.family
         same_set = task is None or (own != model.task.family and dataset_class(task).name == own)
         task = task or own
-        if same_set and not (isinstance(data, str) and data == "sample"):
+        if alike := same_set and not (isinstance(data, str) and data == "sample"):
             # New files for the model's own task are most likely laid out as its training files were.
-            options = {**_chosen_columns(model.task, dataset_class(own)), **options}
+            usual = _chosen_columns(model.task, dataset_class(own)) | habitual_keywords(model.task)
+            options = {**usual, **options}
     dataset = as_dataset(data, task, None, options)
+    if alike and isinstance(dataset, Dataset):
+        dataset._options = with_habits(dataset._options, model.task)
     return (
         _from_cache(dataset._prepared, split) if isinstance(dataset, Splits) else _from_files(dataset, split)
     )
 
 
-def _chosen_columns(task: TaskInfo, kind: type[Dataset]) -> dict[str, str]:
+def _chosen_columns(task: TaskInfo, kind: type[Dataset]) -> dict[str, Any]:
     """Return the columns that training read in place of those that `kind` declares."""
     chosen = {}
     for role in ("text", "text_pair", "label"):

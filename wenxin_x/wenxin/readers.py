@@ -89,7 +89,7 @@ class BasicDataSetReader(Component):
 
     def read_file(self, path: Path) -> Iterator[tuple[int, Sequence[str]]]:
         """Yield each row's line number, from 1, and its cells in the order of the fields."""
-        for number, line in enumerate(read_lines(path, self.encoding), 1):
+        for number, line in enumerate(read_lines(path, self.encoding, keep_marks=True), 1):
             yield number, line.split("\t") if line.strip(BLANK) else []
 
     def _cell(self, name: str, row: Row) -> str:

@@ -1,16 +1,21 @@
 """Rows of cells under a header, whether they come from delimited text or from a spreadsheet."""
 
 import csv
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.header import Head, Shape, find_shape
-from wenxin_x.data.formats.limits import check_columns
-from wenxin_x.data.formats.options import ROLES, Notes, ReadOptions, Rows, shown
+from wenxin_x.data.formats.label_cells import label_gatherer
+from wenxin_x.data.formats.options import ROLES, Notes, ReadOptions, Rows, name_key, shown
 from wenxin_x.data.formats.text import BLANK
+from wenxin_x.errors import DataError
+
+logger = logging.getLogger("wenxin_x")
 
 HEAD_ROWS = 200
 _HEAD_CELLS = 1_000_000
@@ -23,6 +28,7 @@ class Grid(NamedTuple):
     file: str
     read: Callable[[], Cells]  # may be called again
     advice: str  # for a row of the wrong width
+    hint: str = ""  # what else may be wrong, when the columns cannot be found
 
 
 def head_of(rows: Cells) -> Head:
@@ -39,18 +45,32 @@ def shape_of(grid: Grid, options: ReadOptions, notes: Notes) -> Shape | None:
     head = head_of(grid.read())
     if not head:
         return None
-    check_columns(len(head[0][1]), f"{grid.file}:{head[0][0]}")
-    shape = find_shape(head, options, grid.file)
+    try:
+        shape = find_shape(head, lambda: _filled(grid.read()), options, grid.file)
+    except DataError as error:
+        raise DataError(f"{error}{grid.hint}") from None
     if title_rows := sum(line < shape.header_line for line, _ in head):
         notes["title lines above the header skipped"] += title_rows
     return shape
 
 
 def grid_rows(grid: Grid, options: ReadOptions, notes: Notes) -> Rows:
-    if shape := shape_of(grid, options, notes):
-        # Roles without a column read the None that is put after the last cell.
-        pick = itemgetter(*(shape.positions.get(role, -1) for role in ROLES))
-        yield from body_rows(grid, shape, options, notes, pick)
+    shape = shape_of(grid, options, notes)
+    if shape is None:
+        return iter(())
+    if shape.remark:
+        logger.info("%s", shape.remark)
+    # Roles without a column read the None that is put after the last cell.
+    pick = itemgetter(*(shape.positions.get(role, -1) for role in ROLES))
+    gather = label_gatherer(shape.names, shape.positions, options, grid.file)
+    if gather is None:
+        return body_rows(grid, shape, options, notes, pick)
+
+    def with_label(cells: list[Any]) -> tuple[Any, ...]:
+        text, pair, negative, _, *rest = pick(cells)
+        return text, pair, negative, gather(cells.__getitem__), *rest
+
+    return body_rows(grid, shape, options, notes, with_label)
 
 
 def body_rows(
@@ -59,7 +79,14 @@ def body_rows(
     """Yield what `pick` takes from each row that holds an example. It gets the cells, then a None."""
     file, names, header_line = grid.file, shape.names, shape.header_line
     width, text_column = len(names), shape.positions["text"]
-    header = names[text_column] if header_line else None
+    # Joined files repeat their header. One cell tells most rows from it, and a label is quick to look up.
+    probe = shape.positions.get("label", text_column)
+    spellings = (str, str.lower, str.upper, str.title, str.capitalize)
+    header_cells = {
+        spell(spelt) for name in names for spelt in (name, name.strip()) for spell in spellings if spelt
+    }
+    if not header_line or width == 1:
+        header_cells.clear()
     blank_is_input = width == 1 and options.purpose == "predict"
     for line, cells in grid.read():
         if line <= header_line:
@@ -75,14 +102,29 @@ def body_rows(
             elif len(cells) < width or "".join(cells[width:]).strip(BLANK):
                 expected = f"{width} column{'s' * (width > 1)} ({', '.join(names)})"
                 reason = f"expected {expected}, found {len(cells)}, starting {shown(cells[0])}"
-                yield Rejected(file, line, reason, grid.advice, "columns" in options.known_faults)
+                fix = grid.advice + grid.hint * (len(cells) == 1)
+                yield Rejected(file, line, reason, fix, "columns" in options.known_faults)
                 continue
-        elif cells[text_column] == header and width > 1 and cells == names:
+        if cells[probe] in header_cells and _repeats_header(cells, names, f"{file}:{line}"):
             notes["repeated headers skipped"] += 1
             continue
         row: list[Any] = cells
         row.append(None)
         yield line, pick(row)
+
+
+def _repeats_header(cells: list[str], names: list[str], place: str) -> bool:
+    ours, theirs = list(map(name_key, names)), list(map(name_key, cells[: len(names)]))
+    if sorted(ours) != sorted(theirs):
+        return False
+    if cells != names:
+        mark_corrected()
+    if ours != theirs:
+        raise DataError(
+            f"{place}: the header comes again here, with its columns in another order.\n"
+            "Fix: put the columns of the joined files in one order, or keep the files apart in a folder."
+        )
+    return True
 
 
 def _filled(rows: Cells) -> Iterable[tuple[int, list[str]]]:

@@ -1,12 +1,13 @@
 """Finds the header of a delimited file, or works out the columns of one that has none."""
 
-import logging
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from wenxin_x.data.corrections import mark_corrected
+from wenxin_x.data.formats.first_row import NUMBERS, names_the_columns, title_rows
+from wenxin_x.data.formats.limits import check_columns
 from wenxin_x.data.formats.options import (
     ROLES,
     ReadOptions,
@@ -18,28 +19,39 @@ from wenxin_x.data.formats.options import (
 )
 from wenxin_x.errors import DataError
 
-logger = logging.getLogger("wenxin_x")
-
 Head = Sequence[tuple[int, list[str]]]  # the first rows that are not blank, with their line numbers
+Filled = Callable[[], Iterable[tuple[int, list[str]]]]  # reads all such rows
 
 _MAX_TITLE_ROWS = 10
-_NUMBERS = re.compile(r"\s*[-+]?(\d+|\d*[.,]\d[\d.,]*)([eE][-+]?\d+)?\s*")  # also "4,27", a list of ids
 
 
 class Shape(NamedTuple):
     names: list[str]
     positions: dict[str, int]  # by role
     header_line: int = 0  # 0 where there is no header
+    remark: str = ""  # what was inferred, for the log
 
 
-def find_shape(head: Head, options: ReadOptions, file: str) -> Shape:
+def find_shape(head: Head, filled: Filled, options: ReadOptions, file: str) -> Shape:
+    check_columns(usual_width(head), f"{file}:{head[0][0]}")
     row = None if options.header is False else header_row(head, options)
-    if row is None and options.header:
-        row = 0
+    if row is None and not options.header:
+        return _headerless_shape(head, filled, options, file)
+    known = row is not None
     if row is None:
-        return _headerless_shape(head, options, file)
+        row = title_rows([cells for _, cells in head], _MAX_TITLE_ROWS)
     line, names = head[row][0], _trimmed(head[row][1])
-    return Shape(names, find_columns(names, options, f"{file}:{line}"), line)
+    check_columns(len(names), f"{file}:{line}")
+    below = [cells[: len(names)] for _, cells in head[row + 1 :] if len(cells) >= len(names)]
+    if not known or tuple(names) == options.known_header:
+        options = _with_remaining_column(options, len(names))
+    try:
+        return Shape(names, find_columns(names, options, f"{file}:{line}"), line)
+    except DataError:
+        if known or options.columns or not below:
+            raise
+    positions = _usual_order(below, len(names), options, f"{file}:{line}")
+    return Shape(names, positions, line, f"{file}: reading {_described(positions)}.")
 
 
 def header_row(head: Head, options: ReadOptions) -> int | None:
@@ -50,12 +62,15 @@ def header_row(head: Head, options: ReadOptions) -> int | None:
         for name in (*options.names_for(role), *usual_names(options.family, role))
         if column_number(name) is None
     }
+    known.update(
+        name_key(name) for name in (*options.label_columns, *options.known_header) if not column_number(name)
+    )
     width, widest_above, lone_name = usual_width(head), 0, None
     for row, (_, cells) in enumerate(head[: _MAX_TITLE_ROWS + 1]):
         filled = [cell for cell in cells if cell.strip()]
         named = sum(name_key(cell) in known for cell in filled)
         # "comment<tab>1" is an example whose text happens to be a usual column name.
-        alone = named == 1 and len(filled) > widest_above and not any(map(_NUMBERS.fullmatch, filled))
+        alone = named == 1 and len(filled) > widest_above and not any(map(NUMBERS.fullmatch, filled))
         if named >= 2 or (alone and len(filled) > 1):
             return row
         if alone and len(cells) >= min(width, 2):
@@ -77,7 +92,7 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
-def _headerless_shape(head: Head, options: ReadOptions, file: str) -> Shape:
+def _headerless_shape(head: Head, filled: Filled, options: ReadOptions, file: str) -> Shape:
     width = usual_width(head)
     rows = [cells for _, cells in head if len(cells) == width]
     width = max(len(_trimmed(cells)) for cells in rows)
@@ -94,22 +109,45 @@ def _headerless_shape(head: Head, options: ReadOptions, file: str) -> Shape:
     if "text" in options.columns and column_number(options.columns["text"]) is None:
         # A column was asked for by name, and no row has it: show what the first full row has.
         return Shape(names, find_columns(rows[0], options, place))
-    remembered = (column_number(options.preferred.get(role)) for role in ("text", "text_pair"))
-    if numbered or 0 < max(number or 0 for number in remembered) <= width:
+    texts = (role for role in ("text", "text_pair") if role not in options.columns)
+    remembered = (column_number(name) for role in texts for name in options.names_for(role))
+    chosen = numbered or 0 < max((number or 0 for number in remembered), default=0) <= width
+    if chosen:
         positions = find_columns(names, _with_remaining_column(options, width), place)
     else:
         positions = _usual_order(rows, width, options, place)
-        described = ", ".join(f"{role} in column {position + 1}" for role, position in positions.items())
-        logger.info("%s has no header; reading %s.", file, described)
+    shape = Shape(names, positions, 0, f"{file} has no header; reading {_described(positions)}.")
+    if options.header is False:
+        return shape
 
-    if options.header is None and "label" in positions and not options.rules.writes_text:
+    def with_header(first: list[str]) -> Shape:
+        line = next(line for line, cells in head if cells is first)
+        remark = f"{file}:{line}: taking {', '.join(map(shown, first[: min(width, 5)]))} as the header."
+        return Shape(first[:width], positions, line, f"{remark} If it is an example, add --no-header.")
+
+    if "label" in positions and not options.rules.writes_text:
         labels = [cells[positions["label"]] for cells in rows]
-        if _first_stands_out(labels, by_rarity=not numbered and options.rules.targets_repeat):
-            if numbered:
-                return Shape(rows[0][:width], positions, next(n for n, cells in head if cells is rows[0]))
+        if _first_stands_out(labels, by_rarity=not chosen and options.rules.targets_repeat):
+            if chosen:
+                return with_header(rows[0])
             hint = f" It may be a header or a title, as {shown(labels[0])} is unlike the labels below it."
-            raise _unknown_columns(rows[0], place, hint)
-    return Shape(names, positions)
+            raise _unknown_columns(rows[0], place, hint + " Say which with --header or --no-header.")
+    if not chosen:
+        return shape
+    first = rows[title_rows(rows, _MAX_TITLE_ROWS)]
+    found = with_header(first)
+
+    def below() -> Iterable[list[str]]:
+        return (cells for line, cells in filled() if line > found.header_line and len(cells) >= width)
+
+    if names_the_columns(first[:width], below, positions, options):
+        mark_corrected()
+        return found
+    return shape._replace(remark=f"{shape.remark} If the first row names the columns, add --header.")
+
+
+def _described(positions: dict[str, int]) -> str:
+    return ", ".join(f"{role} in column {position + 1}" for role, position in positions.items())
 
 
 def _with_remaining_column(options: ReadOptions, width: int) -> ReadOptions:
@@ -117,7 +155,7 @@ def _with_remaining_column(options: ReadOptions, width: int) -> ReadOptions:
     given = {role: column_number(options.columns.get(role)) for role in ("text", "label")}
     if width != 2 or options.needs_pair or not (number := given["text"] or given["label"]):
         return options
-    return replace(options, preferred={"text": 3 - number, "label": 3 - number})
+    return replace(options, preferred={**options.preferred, "text": 3 - number, "label": 3 - number})
 
 
 def _usual_order(rows: list[list[str]], width: int, options: ReadOptions, place: str) -> dict[str, int]:
@@ -143,7 +181,7 @@ def _usual_order(rows: list[list[str]], width: int, options: ReadOptions, place:
 def _numeric(values: list[str]) -> bool:
     """True of a column of numbers, whatever its first row (a header, perhaps) and a few faults hold."""
     filled = [value for value in values[len(values) > 1 :] if value.strip()]
-    return sum(bool(_NUMBERS.fullmatch(value)) for value in filled) > 0.8 * len(filled)
+    return sum(bool(NUMBERS.fullmatch(value)) for value in filled) > 0.8 * len(filled)
 
 
 def _label_likeness(values: list[str]) -> int:
@@ -154,7 +192,7 @@ def _label_likeness(values: list[str]) -> int:
 def _first_stands_out(labels: list[str], *, by_rarity: bool) -> bool:
     """Whether the first row's "label" is rather the name of the column."""
     first, others = labels[0], labels[1:]
-    if not others or not first.strip() or first in others or _NUMBERS.fullmatch(first):
+    if not others or not first.strip() or first in others or NUMBERS.fullmatch(first):
         return False
     counts = Counter(others)
     return _numeric(labels) or (by_rarity and len(others) >= 6 and min(counts.values()) >= 2)
@@ -162,7 +200,7 @@ def _first_stands_out(labels: list[str], *, by_rarity: bool) -> bool:
 
 def _unknown_columns(cells: list[str], place: str, hint: str = "") -> DataError:
     if len(cells) == 1:
-        hint = " Only tabs separate columns here; commas and semicolons do in a file named .csv."
+        hint = " Only tabs separate columns here; a .csv ending or --delimiter lets other marks do so."
     return DataError(
         f"{place}: cannot tell which columns hold the text and the label. "
         f"The first row has {len(cells)}: {', '.join(shown(cell) for cell in cells[:30])}.{hint}\n"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from wenxin_x.data.examples import Example, Rejected
@@ -48,7 +49,12 @@ class ReadOptions:
     group_references: bool = False
     known_faults: tuple[Fault, ...] = ()
     sheet: str | int | None = None  # a name, or a number from 1
+    label_columns: tuple[str | int, ...] = ()  # where there are several; `columns` has the first
+    # These stay out of the key: they follow from the declared labels, the set, or the training file.
     label_names: tuple[str, ...] = ()
+    hub_labels: Mapping[str, str] = field(default_factory=dict)  # more aliases
+    known_header: tuple[str, ...] = ()
+    known_delimiter: str | None = None
 
     def key(self) -> str:
         """Part of every cache key, so its text is a stored format. Add an option only when it is set."""
@@ -70,7 +76,7 @@ class ReadOptions:
             "group_references": self.group_references,
             "known_faults": self.known_faults,
         }
-        later = {"sheet": self.sheet}
+        later = {"sheet": self.sheet, "label_columns": self.label_columns}
         return repr(stored | {name: value for name, value in later.items() if value})
 
     @property
@@ -107,16 +113,22 @@ def column_number(column: object) -> int | None:
     return int(str(column)) if str(column).isdecimal() else None
 
 
-def find_columns(names: Sequence[str], options: ReadOptions, place: str) -> dict[str, int]:
-    """Return the position among `names` of each role's column, or raise if a needed one is missing."""
+def find_columns(
+    names: Sequence[str], options: ReadOptions, place: str, nested: Sequence[tuple[str, ...]] = ()
+) -> dict[str, int]:
+    """Return the position among `names` of each role's column, or raise if a needed one is missing.
+
+    `nested` are the paths of the fields inside columns. Their positions follow those of `names`.
+    """
     found: dict[str, int] = {}
     # Columns that were asked for are taken first, so that no other role claims them by a usual name.
     for role in sorted(ROLES, key=lambda role: role not in options.columns):
         for wanted in options.names_for(role):
-            position = _position(wanted, names, place)
+            position = position_of(wanted, names, place)
             if position is not None and position not in found.values():
                 found[role] = position
                 break
+    _add_nested(found, names, nested, options, place)
     if "label" in found and "text_negative" not in options.columns:
         found.pop("text_negative", None)
 
@@ -129,15 +141,38 @@ def find_columns(names: Sequence[str], options: ReadOptions, place: str) -> dict
         needed.add("label")
     for role in ROLES:
         if role in needed and role not in found:
-            raise missing_column(role, names, options, place)
+            raise missing_column(role, [*names, *map(".".join, nested)], options, place)
     return found
 
 
-def missing_column(role: str, names: Sequence[str], options: ReadOptions, place: str) -> DataError:
-    tried = ", ".join(repr(name) for name in options.names_for(role)[:4])
+def _add_nested(
+    found: dict[str, int],
+    names: Sequence[str],
+    nested: Sequence[tuple[str, ...]],
+    options: ReadOptions,
+    place: str,
+) -> None:
+    """A column that was asked for may be "translation.en", or just "en"."""
+    for role, column in {**options.preferred, **options.columns}.items():
+        for wanted in _alternatives(column):
+            for spelt in ([".".join(path) for path in nested], [path[-1] for path in nested]):
+                is_open = role not in found and column_number(wanted) is None
+                if is_open and (position := position_of(wanted, spelt, place)) is not None:
+                    found[role] = len(names) + position
+    if options.rules.writes_text and "label" not in options.columns and found.get("text", -1) >= len(names):
+        source = nested[found["text"] - len(names)]
+        beside = [at for at, path in enumerate(nested) if path[:-1] == source[:-1] and path != source]
+        if len(beside) == 1:  # of two languages, naming one is enough
+            found.setdefault("label", len(names) + beside[0])
+
+
+def missing_column(
+    role: str, names: Sequence[str], options: ReadOptions, place: str, tried: Sequence[str | int] = ()
+) -> DataError:
+    wanted = ", ".join(repr(name) for name in tried or options.names_for(role)[:4])
     option = f"--{role.replace('_', '-')}"
     return DataError(
-        f"{place}: found no column for the {role.replace('_', ' ')} (looked for {tried}). "
+        f"{place}: found no column for the {role.replace('_', ' ')} (looked for {wanted}). "
         f"The columns are {', '.join(shown(name) for name in names[:30])}.\n"
         f"Fix: name it with {option}; in a file with no header, give its number, counting from 1."
     )
@@ -149,14 +184,20 @@ def shown(value: object) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
+@lru_cache(maxsize=4)  # a wide table's names are searched for each usual name in turn
+def _keys(names: tuple[str, ...]) -> list[str]:
+    return list(map(name_key, names))
+
+
 def _alternatives(column: Column) -> tuple[str | int, ...]:
     return column if isinstance(column, tuple) else (column,)
 
 
-def _position(wanted: str | int, names: Sequence[str], place: str) -> int | None:
+def position_of(wanted: str | int, names: Sequence[str], place: str) -> int | None:
     matches = [position for position, name in enumerate(names) if name == wanted]
     if not matches and isinstance(wanted, str):
-        matches = [position for position, name in enumerate(names) if name_key(name) == name_key(wanted)]
+        key = name_key(wanted)
+        matches = [position for position, name in enumerate(_keys(tuple(names))) if name == key]
     if len(matches) > 1:
         raise DataError(
             f"{place}: columns {matches[0] + 1} and {matches[1] + 1} are both called {wanted!r}.\n"

@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from wenxin_x.data.examples import Rejected
+from wenxin_x.data.formats.label_cells import label_gatherer
+from wenxin_x.data.formats.limits import MAX_NESTING, TOO_DEEP, Nesting, check_columns
 from wenxin_x.data.formats.options import ROLES, ReadOptions, Rows, find_columns, shown
 from wenxin_x.data.formats.text import (
     BLANK,
@@ -21,6 +24,8 @@ from wenxin_x.errors import DataError
 Records: TypeAlias = Iterable[tuple[int, Any] | Rejected]
 
 _HEAD_RECORDS = 20
+_FIELD_DEPTH = 4
+_FLATTEN = "flatten the records; examples need only a few levels."
 
 
 class TypedFraction(str):
@@ -38,15 +43,29 @@ def record_rows(records: Records, options: ReadOptions, file: str) -> Rows:
     head = list(islice(stream, _HEAD_RECORDS))
     mappings = [item[1] for item in head if not isinstance(item, Rejected) and isinstance(item[1], Mapping)]
     names = list(dict.fromkeys(name for record in mappings for name in record))
-    found = find_columns([str(name) for name in names], options, file) if mappings else {}
-    keys = [names[found[role]] if role in found else None for role in ROLES]
+    check_columns(len(names), file)
+    inner = list(dict.fromkeys(path for record in mappings for path in _inner_fields(record)))
+    spelt = [str(name) for name in names]
+    found = find_columns(spelt, options, file, inner) if mappings else {}
+    spelt += map(".".join, inner)
+    fields = [*names, *spelt[len(names) :]]
+    nested = {fields[at]: inner[at - len(names)] for at in found.values() if at >= len(names)}
+    gather = label_gatherer(spelt, found, options, file)
+    if gather and nested:
+        nested = dict(zip(fields[len(names) :], inner, strict=True))
+    keys = [fields[found[role]] if role in found else None for role in ROLES]
     texts = [key for key in keys[:3] if key is not None]
+
+    def cell(record: Mapping[Any, Any], position: int) -> Any:
+        return record.get(fields[position])
 
     for item in chain(head, stream):
         if isinstance(item, Rejected):
             yield item
             continue
         line, record = item
+        if nested and isinstance(record, Mapping):
+            record = {**record, **dict(_reached(record, nested))}
         if isinstance(record, str) and not options.needs_labels and not options.needs_pair:
             yield line, (record, *[None] * (len(ROLES) - 1))
         elif not isinstance(record, dict | Mapping):
@@ -61,7 +80,29 @@ def record_rows(records: Records, options: ReadOptions, file: str) -> Rows:
             for role in (1, 2):  # a null second text is an empty one, not a missing column
                 if values[role] is None and keys[role] is not None:
                     values[role] = ""
+            if gather:
+                values[3] = gather(partial(cell, record))
             yield line, tuple(values)
+
+
+def _inner_fields(record: Mapping[Any, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    for name, value in record.items():
+        if isinstance(name, str):
+            if path:
+                yield (*path, name)
+            if isinstance(value, Mapping) and len(path) < _FIELD_DEPTH:
+                yield from _inner_fields(value, (*path, name))
+
+
+def _reached(record: Any, paths: Mapping[str, tuple[str, ...]]) -> Iterator[tuple[str, Any]]:
+    for name, path in paths.items():
+        value = record
+        for step in path:
+            if not isinstance(value, Mapping) or step not in value:
+                break
+            value = value[step]
+        else:
+            yield name, value
 
 
 def json_records(path: Path, options: ReadOptions) -> Records:
@@ -73,8 +114,11 @@ def json_records(path: Path, options: ReadOptions) -> Records:
 
 
 def json_lines(path: Path, encoding: str) -> Records:
-    for line, text in enumerate(read_lines(path, encoding), 1):
+    for line, text in enumerate(read_lines(path, encoding, keep_marks=True), 1):
         if not text.strip(BLANK):
+            continue
+        if _too_deep(text):
+            yield Rejected(str(path), line, TOO_DEEP, _FLATTEN)
             continue
         try:
             yield line, _DECODER.decode(text.removeprefix("\ufeff"))  # joined files keep their marks
@@ -83,6 +127,11 @@ def json_lines(path: Path, encoding: str) -> Records:
             yield Rejected(
                 str(path), line, f"not valid JSON ({cause})", "write one JSON object on each line."
             )
+
+
+def _too_deep(text: str) -> bool:
+    may_be = len(text) > MAX_NESTING and text.count("[") + text.count("{") > MAX_NESTING
+    return may_be and Nesting().too_deep(text.encode())
 
 
 def document_prefix(path: Path, options: ReadOptions) -> str | None:
@@ -120,7 +169,7 @@ class _Feed:
 
     def __init__(self, path: Path, encoding: str) -> None:
         self._path = path
-        self._blocks = read_blocks(path, encoding)
+        self._blocks, self._nesting = read_blocks(path, encoding), Nesting()
         self.start_record(1)
 
     def start_record(self, number: int) -> None:
@@ -133,7 +182,9 @@ class _Feed:
             raise too_large(self._path, self._record)
         block = next(self._blocks, "")
         self._characters += len(block)
-        return block.encode()
+        if self._nesting.too_deep(piece := block.encode()):
+            raise DataError(f"{self._path}: from record {self._record} on, {TOO_DEEP}.\nFix: {_FLATTEN}")
+        return piece
 
 
 def _parses(text: str) -> bool:

@@ -37,7 +37,14 @@ def sheet_grid(path: Path, options: ReadOptions) -> Grid:
     except python_calamine.PasswordError as error:
         raise DataError(f"{path}: this workbook has a password.\nFix: save a copy without one.") from error
     except BaseException as error:
-        damage = (python_calamine.CalamineError, OSError, EOFError, zipfile.BadZipFile, zlib.error, ExpatError)
+        damage = (
+            python_calamine.CalamineError,
+            OSError,
+            EOFError,
+            zipfile.BadZipFile,
+            zlib.error,
+            ExpatError,
+        )
         # The library reports some damage as a Rust panic, whose class cannot be imported.
         if not isinstance(error, damage) and type(error).__name__ != "PanicException":
             raise
@@ -76,8 +83,12 @@ def _chosen(workbook: Any, wanted: str | int | None, path: Path) -> Any:
             found = sheet
             filled.append(name)
     if len(filled) != 1:
-        state = f"the sheets {', '.join(map(shown, filled))} each hold" if filled else "no visible sheet holds"
-        raise DataError(f"{path}: {state} data.\nFix: name the sheet to read with --sheet (sheet= in Python).")
+        state = (
+            f"the sheets {', '.join(map(shown, filled))} each hold" if filled else "no visible sheet holds"
+        )
+        raise DataError(
+            f"{path}: {state} data.\nFix: name the sheet to read with --sheet (sheet= in Python)."
+        )
     return found
 
 

@@ -34,10 +34,8 @@ def raw_table(path: Path, options: ReadOptions) -> RawTable | None:
     kind = find_format(path, options)
     if not file_reading(path, options).row_for_row:
         return None
-    if kind in ("tsv", "csv"):
-        return _from_grid(delimited_grid(path, options), options, lambda cells: cells)
-    if kind == "spreadsheet":
-        return _from_grid(sheet_grid(path, options), options, lambda cells: cells.typed)
+    if grid := grid_of(path, kind, options):
+        return _from_grid(grid, options)
     if kind == "parquet":
         records = parquet_records(path, label_names=False)
         return RawTable(parquet_names(path), enumerate((list(each.values()) for each in records), 1))
@@ -46,11 +44,18 @@ def raw_table(path: Path, options: ReadOptions) -> RawTable | None:
     return None
 
 
-def _from_grid(grid: Grid, options: ReadOptions, stored: Callable[[Any], list[Any]]) -> RawTable:
+def grid_of(path: Path, kind: str, options: ReadOptions) -> Grid | None:
+    if kind == "spreadsheet":
+        return sheet_grid(path, options)
+    return delimited_grid(path, options) if kind in ("tsv", "csv") else None
+
+
+def _from_grid(grid: Grid, options: ReadOptions) -> RawTable:
     shape = shape_of(grid, options, Counter())
     if shape is None:
         return RawTable(None, iter(()))
-    rows = body_rows(grid, shape, options, Counter(), lambda cells: stored(cells)[: len(shape.names)])
+    width = len(shape.names)
+    rows = body_rows(grid, shape, options, Counter(), lambda cells: getattr(cells, "typed", cells)[:width])
     return RawTable(shape.names if shape.header_line else None, _whole(rows))
 
 

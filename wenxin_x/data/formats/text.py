@@ -6,9 +6,12 @@ import hashlib
 import re
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
+from wenxin_x.data.corrections import mark_corrected
+from wenxin_x.data.formats.limits import check_unpacking
 from wenxin_x.errors import DataError
 
 MAX_ROW_CHARACTERS = 5_000_000
@@ -16,6 +19,15 @@ BLOCK_BYTES = 1 << 16
 # Not str.strip()'s default: an ideographic space is something the user typed.
 BLANK = " \t"
 
+_HEAD_CHARACTERS = 4 * MAX_ROW_CHARACTERS
+_MARK = "\ufeff"
+_WIDER_ENCODINGS = {
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "big5": "cp950 or big5hkscs",
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+}
 _WINDOWS_LINE_END = re.compile(r"\r{1,2}\n")  # Python's csv module writes \r\r\n unless told otherwise
 
 
@@ -47,9 +59,11 @@ def too_large(file: object, line: int) -> DataError:
 def read_blocks(path: Path, encoding: str) -> Iterator[str]:
     """Yield the decoded text in pieces, without a byte-order mark."""
     decoder = codecs.getincrementaldecoder(encoding)()
-    line, mark = 1, "\ufeff"
+    line, mark, packed = 1, _MARK, path.suffix.lower() == ".gz"
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        if packed:
+            _check_gzip(path, path.stat().st_size, path.stat().st_mtime_ns)
+        with gzip.open(path) if packed else path.open("rb") as file:
             while block := file.read(BLOCK_BYTES):
                 text = decoder.decode(block).removeprefix(mark)
                 line, mark = line + text.count("\n"), ""
@@ -60,26 +74,54 @@ def read_blocks(path: Path, encoding: str) -> Iterator[str]:
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object.count(b"\n", 0, error.start)
-        raise DataError(
-            f"{path}:{line}: this line is not valid {encoding.upper()} text.\n"
-            "Fix: name the file's encoding with --encoding (gbk for Chinese Windows, cp1252 for Western "
+        fix = (
+            "name the file's encoding with --encoding (gbk for Chinese Windows, cp1252 for Western "
             "Windows, utf-16 for Excel's Unicode text), or save it as UTF-8."
+        )
+        if wider := _WIDER_ENCODINGS.get(encoding):
+            fix = f"try --encoding {wider}, which adds rarer characters; for UTF-8, leave --encoding out."
+        raise DataError(
+            f"{path}:{line}: this line is not valid {encoding.upper()} text.\nFix: {fix}"
         ) from error
     except (OSError, EOFError, zlib.error) as error:
         raise _unreadable(path, error) from error
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """Yield the lines without their ends. Unicode separators and form feeds end no line."""
-    return chain.from_iterable(_line_batches(path, encoding))
+@lru_cache(maxsize=64)  # a file is read several times while it is prepared
+def _check_gzip(path: Path, _size: int, _changed: int) -> None:
+    """Unpacking alone is quick, so the refusal comes before any row is parsed."""
+    with path.open("rb") as packed, gzip.open(packed) as file:
+        while file.read(1 << 20):
+            check_unpacking(file.tell(), packed.tell(), path)
+
+
+def read_lines(path: Path, encoding: str, *, keep_marks: bool = False) -> Iterator[str]:
+    """Yield the lines without their ends. Unicode separators and form feeds end no line.
+
+    Where files were joined, each one's byte-order mark starts a line. It goes, unless `keep_marks` is set.
+    """
+    return chain.from_iterable(_line_batches(path, encoding, keep_marks))
 
 
 def first_lines(path: Path, encoding: str, count: int = 200) -> list[str]:
     """The first lines that are not blank, for telling layouts apart."""
-    return list(islice((line for line in read_lines(path, encoding) if line.strip(BLANK)), count))
+    lines, size = [], 0
+    unmarked = (line.lstrip(_MARK) for line in read_lines(path, encoding, keep_marks=True))
+    for line in islice((line for line in unmarked if line.strip(BLANK)), count):
+        lines.append(line)
+        if (size := size + len(line)) > _HEAD_CHARACTERS:
+            break
+    return lines
 
 
-def _line_batches(path: Path, encoding: str) -> Iterator[list[str]]:
+def _unmarked(lines: list[str]) -> list[str]:
+    plain = [line.lstrip(_MARK) for line in lines]
+    if plain != lines:
+        mark_corrected()
+    return plain
+
+
+def _line_batches(path: Path, encoding: str, keep_marks: bool) -> Iterator[list[str]]:
     rest, done, end = "", 0, ""
     for block in read_blocks(path, encoding):
         # A lone carriage return ends lines only in a file with no other ending, as Excel for Mac saves.
@@ -88,6 +130,8 @@ def _line_batches(path: Path, encoding: str) -> Iterator[list[str]]:
         lines = (_WINDOWS_LINE_END.sub("\n", text) if "\r" in text else text).split(end)
         if len(lines[0]) > MAX_ROW_CHARACTERS:  # no other line is longer than a block
             raise too_large(path, done + 1)
+        if not keep_marks and _MARK in text:
+            lines = _unmarked(lines)
         rest = lines.pop()
         done += len(lines)
         yield lines

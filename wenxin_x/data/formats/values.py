@@ -1,17 +1,27 @@
 """Turns a table's rows into examples."""
 
-import ast
 import math
 import warnings
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import Any
 
+from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.examples import Example, Rejected, Target
-from wenxin_x.data.formats.options import ReadOptions, Rows, shown
+from wenxin_x.data.formats.options import ROLES, ReadOptions, Rows, shown
+from wenxin_x.data.formats.printed import printed_value
 from wenxin_x.data.formats.text import MAX_ROW_CHARACTERS, too_large
 from wenxin_x.errors import WenxinXWarning
 
+LEVEL_SEPARATOR = "/"
+
 _REMEMBERED_LABELS = 10_000
+_TELLING_ROWS = 200
+_LABEL = ROLES.index("label")
+
+
+class LabelColumns(dict[str, Any]):
+    """A row's cells in several label columns, by the columns' names."""
 
 
 class RowFault(Exception):
@@ -44,13 +54,36 @@ def as_text(value: Any, what: str = "text") -> str:
 
 
 def as_list(value: Any) -> list[Any] | None:
-    """The items of a list, also of one that pandas wrote into a CSV cell; None for anything else."""
-    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
-        try:
-            value = ast.literal_eval(value)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return None
+    """The items of a list, also of one that was printed into a text cell; None for anything else."""
+    if isinstance(value, str):
+        value = printed_value(value)
+        if isinstance(value, list) and ... in value[1:-1]:
+            fix = "save the table as JSON lines or Parquet, which keep long lists whole."
+            mark_corrected()
+            raise RowFault("NumPy printed this list with '...' in place of most of its items", fix)
+    if isinstance(value, set):
+        return sorted(value, key=str)
     return list(value) if isinstance(value, list | tuple) else None
+
+
+def first_labels(rows: Rows) -> tuple[list[Any], Rows]:
+    """The filled label cells of the first rows, and all the rows again."""
+    head = list(islice(rows, _TELLING_ROWS))
+    cells = (row[1][_LABEL] for row in head if not isinstance(row, Rejected))
+    return [cell for cell in cells if cell not in (None, "")], chain(head, rows)
+
+
+def with_labels(rows: Rows, change: Callable[[Any], Any], file: str) -> Rows:
+    """The rows, with `change` applied to each filled label cell."""
+    for row in rows:
+        if isinstance(row, Rejected) or row[1][_LABEL] in (None, ""):
+            yield row
+            continue
+        line, cells = row
+        try:
+            yield line, (*cells[:_LABEL], change(cells[_LABEL]), *cells[_LABEL + 1 :])
+        except RowFault as fault:
+            yield fault.at(file, line)
 
 
 def as_id(value: Any) -> str | int | None:
@@ -126,10 +159,25 @@ def _warn_of_spaces(target: Target, options: ReadOptions, file: str, line: int) 
         warnings.warn(message, WenxinXWarning, stacklevel=2)
 
 
+def _joined_levels(columns: LabelColumns) -> str:
+    levels = [as_text(cell, "label").strip() for cell in columns.values()]
+    # A slash inside an upper level would pass for the end of it, so it becomes a full-width one.
+    levels[:-1] = [level.replace(LEVEL_SEPARATOR, "\uff0f") for level in levels[:-1]]
+    while levels and not levels[-1]:
+        levels.pop()
+    if not all(levels):
+        name = list(columns)[levels.index("")]
+        raise RowFault(f"{shown(name)} is empty, but a level below it is not", "fill it in on every row.")
+    return LEVEL_SEPARATOR.join(levels)
+
+
 def as_label(value: Any, options: ReadOptions) -> str | None:
     if isinstance(value, list | tuple):
         raise RowFault(
             f"the label is a list, {shown(value)}", "give each row one label, or use --task multilabel."
         )
-    label = as_text(value, "label")
+    label = _joined_levels(value) if isinstance(value, LabelColumns) else as_text(value, "label")
+    if label in options.hub_labels:
+        mark_corrected()
+        return options.hub_labels[label]
     return options.label_aliases.get(label, label) if label.strip() else None

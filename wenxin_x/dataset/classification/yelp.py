@@ -14,6 +14,7 @@ class YelpFullDataset(CLSBaseDataset):
     column_names = ("label", "text")
     label_meanings = {"1": "1 star", "2": "2 stars", "3": "3 stars", "4": "4 stars", "5": "5 stars"}
     labels = tuple(label_meanings)
+    _hub_labels = {"2 star": "2"}
     metrics = ("accuracy",)
     defaults = Defaults(max_length=256)
 

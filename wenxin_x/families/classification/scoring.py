@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wenxin_x.data.examples import Example
+from wenxin_x.data.formats.values import LEVEL_SEPARATOR
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.statistics import ClassCounts, Overlap, average_ranks, mean, ratio
 
@@ -41,6 +42,7 @@ class ClassificationScorer:
         self._meanings = task.label_meanings
         self._positive = positive_label(labels, self._meanings) if len(labels) == 2 else None
         self._classes, self._class_order = ClassCounts(), labels
+        self._levels = [ClassCounts() for _ in task.reading.get("label", ())]
         self._positive_scores = array("d")
         self._is_positive = array("b")
 
@@ -50,6 +52,12 @@ class ClassificationScorer:
             self._positive_scores.append(prediction["scores"][self._positive])
             self._is_positive.append(gold == self._positive)
         self._classes.add([gold], [prediction["label"]], {gold} & {prediction["label"]})
+        for depth, level in enumerate(self._levels, 1):
+            ours, theirs = (
+                LEVEL_SEPARATOR.join(label.split(LEVEL_SEPARATOR, len(self._levels) - 1)[:depth])
+                for label in (gold, prediction["label"])
+            )
+            level.add([ours], [theirs], {ours} & {theirs})
 
     def result(self) -> dict[str, float]:
         classes = self._classes.overlaps()
@@ -59,6 +67,11 @@ class ClassificationScorer:
             "mcc": _matthews(counts),
             "macro_f1": mean([each.f1 for each in counts]),
         }
+        for depth, level in enumerate(self._levels, 1):
+            found = list(level.overlaps().values())
+            right = ratio(sum(each.correct for each in found), sum(each.gold for each in found))
+            scores[f"level_{depth}_accuracy"] = right
+            scores[f"level_{depth}_macro_f1"] = mean([each.f1 for each in found])
         if self._positive is None:
             return scores
         positive = classes.get(self._positive, Overlap())

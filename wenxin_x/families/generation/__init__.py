@@ -49,8 +49,9 @@ class WrongOutputs(TextFindings):
 class Generation(Family):
     description = "a source text and a target text"
     columns = {
-        "text": f"source src input article mr prompt {TEXT_NAMES} 原文",
-        "label": "target tgt output summary highlights ref reference references label text_b 摘要 译文",
+        "text": f"source src input article mr prompt {TEXT_NAMES} 原文 meaning_representation",
+        "label": "target tgt output summary highlights ref reference references label text_b 摘要 译文 "
+        "human_reference",
     }
     options = ("max_target_length", "max_pair_length", "prefix", "group_references")
     reads = ("texts",)
