@@ -181,6 +181,31 @@ def test_spreadsheet_numbers_are_offsets(write, start, end):
     assert labelled("reading", [question]) == [(SNOW, (Answer("Bergen", 8),))]
 
 
+def test_unquoted_offsets_are_judged_by_the_edges_of_words():
+    records = [{"text": "😀 to Oslo now", "spans": [[start, start + 4, "LOC"]]} for start in (5, 6, 7)]
+    source = sources("tagging", records)["train"]
+    assert [entities(each)[0][0] for each in source] == ["Oslo", "Oslo", "lo"]
+    assert [("UTF-16" in note, count) for note, count in source.notes.items()] == [(True, 1), (False, 1)]
+
+
+def test_combining_marks_stay_in_their_words():
+    (example,) = rows("tagging", [{"text": "दिल्ली में", "spans": [[0, 6, " LOC "]]}])
+    assert (entities(example), example.target) == ([("दिल्ली", "B-LOC")], ("B-LOC", "O"))
+
+
+def test_retyped_files_make_no_silent_difference(write):
+    for name, content in {
+        "a.csv": "ID, Text, Label, comments\n1, a, x#y, \n",
+        "a.txt": "__label__x\xa0__label__y a",
+    }.items():
+        assert labelled("multilabel", write(name, content)) == [("a", ("x", "y"))]
+    write("b.ann", "T1\tLOC 8 14\tBergen")
+    files = {"b.TXT": SNOW, "c.txt": "Snow/O\u3000in/O\xa0Bergen/B-LOC"}
+    files["d.csv"] = "sent_id,word,tag\n1,Snow ,O\n 1, in,O\n1,Bergen,B-LOC \n"
+    for name, content in files.items():
+        assert labelled("tagging", write(name, content)) == TAGGED
+
+
 def test_a_fraction_is_no_offset():
     assert "cannot read" in rows("tagging", [{"text": SNOW, "spans": [[8.5, 14, "LOC"]]}])[0].reason
 

@@ -37,10 +37,17 @@ class Table:
     def names(self) -> list[Any]:
         return list(dict.fromkeys(name for _, record in self.head for name in record))
 
+    @cached_property
+    def _spellings(self) -> dict[str, Any]:
+        return {name_key(name): name for name in reversed(self.names)}
+
     def find(self, *wanted: object) -> Any:
         """The table's spelling of the first of these columns that it has, or None."""
-        spellings = {name_key(name): name for name in reversed(self.names)}
-        return next((spellings[key] for key in map(name_key, wanted) if key in spellings), None)
+        return next((self._spellings[key] for key in map(name_key, wanted) if key in self._spellings), None)
+
+    def has(self, *wanted: str) -> bool:
+        """Whether it has all these columns, however a spreadsheet's user has retyped their names."""
+        return all(self.find(name) is not None for name in wanted)
 
     def values(self, name: object) -> list[Any]:
         return [record[name] for _, record in self.head if record.get(name) is not None]
@@ -89,13 +96,13 @@ def unlabelled(reason: str) -> RowFault:
 
 def nested(cell: Any) -> Any:
     """The list or object that a table's cell spells out; any other value as it is."""
-    if not isinstance(cell, str) or not cell.startswith(("[", "{")):
+    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{")):
         return cell
     try:
-        return json.loads(cell)
+        return json.loads(text)
     except (ValueError, RecursionError):
-        items = as_list(cell if cell[0] == "[" else f"[{cell}]")
-        return cell if items is None else items if cell[0] == "[" else items[0]
+        items = as_list(text if text[0] == "[" else f"[{text}]")
+        return cell if items is None else items if text[0] == "[" else items[0]
 
 
 def objects_in(cells: Iterable[Any]) -> Iterator[Record]:

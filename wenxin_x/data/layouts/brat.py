@@ -21,17 +21,22 @@ _OTHER_KINDS = {"R": "relations", "*": "relations", "E": "events", "A": "attribu
 
 def brat_pair(path: Path, options: ReadOptions) -> tuple[Path, Path] | None:
     """The document and its annotations, if `path` is one of the two."""
-    if "spans" not in options.rules.reads or path.suffix not in (".txt", ".ann") or options.format:
+    if "spans" not in options.rules.reads or path.suffix.lower() not in (".txt", ".ann") or options.format:
         return None
-    text, annotations = path.with_suffix(".txt"), path.with_suffix(".ann")
-    if path == annotations and not text.is_file():
-        raise DataError(f"{path}: its document, {text.name}, is missing.\nFix: put the two side by side.")
-    return (text, annotations) if annotations.is_file() else None
+    text, annotations = _beside(path, ".txt"), _beside(path, ".ann")
+    if text is None:
+        raise DataError(f"{path}: its document, {path.stem}.txt, is missing.\nFix: put the two side by side.")
+    return (text, annotations) if annotations else None
+
+
+def _beside(path: Path, suffix: str) -> Path | None:
+    spellings = (path.suffix,) if path.suffix.lower() == suffix else (suffix, suffix.upper())
+    return next(filter(Path.is_file, map(path.with_suffix, spellings)), None)
 
 
 def brat_documents(files: Sequence[Path], options: ReadOptions) -> list[Path]:
     """The annotated documents among a folder's files, which also hold brat's settings."""
-    pairs = (brat_pair(path, options) for path in files if path.suffix == ".ann")
+    pairs = (brat_pair(path, options) for path in files if path.suffix.lower() == ".ann")
     return [pair[0] for pair in pairs if pair]
 
 
@@ -50,7 +55,7 @@ def brat_rows(document: Path, annotations: Path, options: ReadOptions, notes: No
         except RowFault as fault:
             yield fault.at(str(annotations), line)
             return
-    yield 1, (text.rstrip("\r\n"), None, None, spans, document.stem, None)
+    yield 1, (text.rstrip(f"\r\n{BLANK}"), None, None, spans, document.stem, None)
 
 
 def _counts_the_mark(document: Path, text: str, entries: list[str]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wenxin_x.data.corrections import mark_corrected
-from wenxin_x.data.formats.options import Notes, ReadOptions, Rows
+from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, name_key
 from wenxin_x.data.layouts.base import Record, Table, TableLayout, first_of, objects_in, unlabelled
 
 _JOIN = re.compile(r"#(?=[^#])")  # CSV joins labels as "a#b"; in "C##Go", the first mark is a label's
@@ -23,18 +23,18 @@ def _recognises(table: Table, options: ReadOptions) -> bool:
     if text is None or options.needs_pair or not all(isinstance(cell, str) for cell in table.values(text)):
         return False
     if label is None:
-        return text == "data" and "id" in table.names
+        return name_key(text) == "data" and table.has("id")
     if not {"labels", "spans", "texts"} & {*options.rules.reads}:
         return False
     cells = table.values(label)
     if label == "annotations":
         return any("user" in item for item in objects_in(cells))
     return (
-        ("id" in table.names and ("Comments" in table.names or text == "data"))
+        (table.has("id") and (table.has("Comments") or name_key(text) == "data"))
         or any("start_offset" in item for item in objects_in(cells))
         or (
             label in ("label", "labels", "cats")
-            and (options.rules.one_label or ("id" in table.names and label != "labels"))
+            and (options.rules.one_label or (table.has("id") and label != "labels"))
             and bool(cells)
             and all(isinstance(cell, list) for cell in cells)
             and ("spans" not in options.rules.reads or all(isinstance(i, list) for c in cells for i in c))

@@ -8,7 +8,7 @@ from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
 from wenxin_x.data.formats.text import BLANK, first_lines, read_lines
 from wenxin_x.data.layouts.base import FileLayout
 
-_LABEL = re.compile(r"(?<![^ \t])__label__([^ \t]+)[ \t]*")
+_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
 def _recognises(path: Path, kind: str, options: ReadOptions) -> bool:

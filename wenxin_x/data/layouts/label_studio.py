@@ -142,14 +142,17 @@ def _task_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
 
 
 def _is_flat(table: Table, options: ReadOptions) -> bool:
-    return "annotation_id" in table.names and ("annotator" in table.names or "lead_time" in table.names)
+    return table.has("annotation_id", "annotator") or table.has("annotation_id", "lead_time")
 
 
 def _flat_column(table: Table, options: ReadOptions) -> Any:
     """These exports do not say which fields were imported and which are annotations."""
     if "label" in options.columns:
         return table.find(*options.names_for("label"))
-    taken = (*_BOOKKEEPING, *(table.find(*options.names_for(role)) for role in ("text", "text_pair")))
+    taken = (
+        *map(table.find, _BOOKKEEPING),
+        *(table.find(*options.names_for(role)) for role in ("text", "text_pair")),
+    )
     kind, fitting = _wanted(options), []
     for name in table.names:
         spanned = any("start" in item for item in objects_in(table.values(name)))
@@ -178,7 +181,7 @@ def _flat_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
             return record
         if options.rules.many_labels or not (cell and isinstance(cell, str | int | float)):
             mark_corrected()
-        if not (items := _items(cell)) and record.get("annotation_id") in (None, ""):
+        if not (items := _items(cell)) and record.get(table.find("annotation_id")) in (None, ""):
             raise unlabelled("this task has no annotation")
         return {**record, label: _target(items, record.get(text), options, notes)}
 

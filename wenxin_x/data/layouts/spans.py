@@ -1,5 +1,6 @@
 """Labelled stretches of a text, in every spelling. What they become, such as tags, is up to the family."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,12 +8,13 @@ from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, shown
 from wenxin_x.data.formats.values import RowFault, as_text
 from wenxin_x.data.layouts.base import Record, Table, TableLayout, first_of, nested, objects_in
-from wenxin_x.data.layouts.offsets import other_countings, whole_number
+from wenxin_x.data.layouts.offsets import UTF_16, other_countings, whole_number
 
 _STARTS = ("start", "start_offset", "start_idx", "begin")
 _ENDS = ("end", "end_offset", "end_idx")
 _LABELS = ("label", "type", "entity_type", "labels", "tag")
 _QUOTES = ("text", "entity", "mention")
+_TWO_LETTERS = re.compile(r"[^\W\u0e00-\U0010ffff]{2}")  # of the scripts that put spaces between words
 
 
 class Span(NamedTuple):
@@ -36,16 +38,33 @@ def read_spans(cell: Any, text: str, notes: Notes) -> list[Span]:
     """Return the spans in order. They may overlap. Where they quote the text, that shows how they count."""
     written = _written(cell)
     places = [(span.start, span.end) for span in written]
-    if wrong := _misfit(written, places, text):
-        quoted = all(span.quote for span in written)
-        for counting, places in other_countings(text, places) if quoted else ():  # noqa: B020
-            if not _misfit(written, places, text):
-                mark_corrected()
-                notes[f"rows whose offsets count {counting}, as the quoted text shows"] += 1
-                break
-        else:
-            raise _does_not_fit(wrong)
+    wrong = _misfit(written, places, text)
+    quoted = all(span.quote for span in written)
+    if quoted and wrong:
+        others = other_countings(text, places)
+    elif not quoted and max(text, default="") > "\uffff" and (wrong or _cut_words(places, text)):
+        # A tool in a browser counts an emoji as two. With no quotes, the edges of words must show it.
+        others = (each for each in other_countings(text, places, UTF_16) if not _cut_words(each[1], text))
+    else:
+        others = iter(())
+    for counting, recounted in others:
+        if not _misfit(written, recounted, text):
+            mark_corrected()
+            notes[f"rows whose offsets were found to count {counting}"] += 1
+            return _labelled(written, recounted)
+    if wrong:
+        raise _does_not_fit(wrong)
+    if not quoted and (cut := _cut_words(places, text)):
+        notes["spans that start or end inside a word or on a space, as wrong offsets do"] += cut
     return _labelled(written, places)
+
+
+def _cut_words(places: list[tuple[int, int]], text: str) -> int:
+    return sum(
+        text[start:end] != text[start:end].strip()
+        or any(edge > 0 and _TWO_LETTERS.match(text, edge - 1) for edge in (start, end))
+        for start, end in places
+    )
 
 
 def read_word_spans(cell: Any, text: str, words: Sequence[tuple[int, int]]) -> list[Span]:
@@ -63,8 +82,10 @@ def read_word_spans(cell: Any, text: str, words: Sequence[tuple[int, int]]) -> l
 
 
 def _labelled(written: list[_Written], places: list[tuple[int, int]]) -> list[Span]:
-    pairs = zip(written, places, strict=True)
-    return sorted({Span(start, end, as_text(span.label, "label")) for span, (start, end) in pairs})
+    labels = [as_text(span.label, "label") for span in written]
+    if any(label != label.strip() for label in labels):
+        mark_corrected()
+    return sorted({Span(*place, label.strip()) for place, label in zip(places, labels, strict=True)})
 
 
 def _does_not_fit(span: _Written, units: str = "characters") -> RowFault:

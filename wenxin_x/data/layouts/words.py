@@ -125,7 +125,8 @@ def _word_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
             ended.update([key] if key else [])
             words, tags = [], []
             for line, record in rows:  # noqa: B007 (a fault names its own line)
-                words.append(as_text(record.get(word), "word"))
+                typed = as_text(record.get(word), "word")
+                words.append(typed.strip(BLANK) or typed)
                 tags.append(as_text(record.get(tag), "tag").strip(BLANK))
                 if not words[-1] or (not tags[-1] and options.needs_labels):
                     raise RowFault(f"the {'tag' if words[-1] else 'word'} is empty", "fill it in.")
@@ -166,16 +167,21 @@ WORD_ROWS = TableLayout(
 # word/tag
 
 _TOKEN = re.compile(r"[^ \t]+")
+_WIDE_GAP = re.compile(r"(/[A-Za-z][\w-]*)[\xa0\u3000]+")  # elsewhere, such a space may be a word
 _TAGGED = re.compile(r"(?!\w+://).+/([A-Za-z][\w$*+|\]-]*|-[A-Z]+-|[^\w/]{1,2})")
 # The People's Daily corpus numbers its lines, and brackets compounds: [中央/n 电台/n]nt.
 _LINE_NUMBER = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}")
 _COMPOUND_END = re.compile(r"(/[A-Za-z]+)\]/?[A-Za-z]*$")
 
 
+def _tokens(line: str) -> list[str]:
+    return _TOKEN.findall(_WIDE_GAP.sub(r"\1 ", line.removeprefix("\ufeff")))
+
+
 def _is_slashed(path: Path, kind: str, options: ReadOptions) -> bool:
     if "spans" not in options.rules.reads or options.format or kind not in ("conll", "tsv", "lines"):
         return False
-    lines = [_TOKEN.findall(line) for line in first_lines(path, options.encoding)]
+    lines = [_tokens(line) for line in first_lines(path, options.encoding)]
     tokens = [token for line in lines for token in line]
     tagged = sum(bool(_TAGGED.fullmatch(token)) for token in tokens)
     return len(tokens) > len(lines) and tagged > 0.75 * len(tokens)
@@ -185,7 +191,7 @@ def _slashed_examples(path: Path, options: ReadOptions, notes: Notes) -> Items:
     mark_corrected()
     file = str(path)
     for line, text in enumerate(read_lines(path, options.encoding), 1):
-        tokens = _TOKEN.findall(text.removeprefix("\ufeff"))
+        tokens = _tokens(text)
         key = tokens.pop(0).partition("/")[0] if tokens and _LINE_NUMBER.match(tokens[0]) else None
         if compounds := sum(bool(_COMPOUND_END.search(token)) for token in tokens):
             notes["bracketed compounds read as their words"] += compounds

@@ -1,15 +1,18 @@
 """Turns a row's words and tags, or its text and spans, into one tag for each word."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
+from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, shown
 from wenxin_x.data.formats.values import RowFault, as_id, as_text, checked_text
 from wenxin_x.data.layouts.spans import Span, SpanCell, read_spans, read_word_spans
 from wenxin_x.data.layouts.words import HAN, Places, characters, joined, listed, named_tags
+from wenxin_x.families.tagging.encoding import find_words
 
 _WORD = re.compile(r"\w+|[^\w\s]")
 
@@ -99,7 +102,20 @@ def _words_around(text: str, spans: list[Span], options: ReadOptions) -> Places:
         return characters(text)
     # A span's edge also ends a word.
     edges = sorted({0, len(text), *(edge for start, end, _ in spans for edge in (start, end))})
-    return tuple(word.span() for start, end in pairwise(edges) for word in _WORD.finditer(text, start, end))
+    words = tuple(word.span() for start, end in pairwise(edges) for word in _WORD.finditer(text, start, end))
+    if text.isascii() or not any(map(_is_accented, text, text[1:])):
+        return words
+    # `\w` cuts a word at each combining accent or vowel sign, which prediction does not.
+    mark_corrected()
+    return tuple(
+        (start + first, start + past)
+        for start, end in pairwise(edges)
+        for first, past in find_words(text[start:end], characters=False)
+    )
+
+
+def _is_accented(letter: str, following: str) -> bool:
+    return letter.isalpha() and unicodedata.category(following).startswith("M")
 
 
 def _tags(places: Places, spans: list[Span]) -> tuple[str, ...]:
