@@ -56,6 +56,14 @@ class Store:
                 logger.info("Passing over %s", str(error).splitlines()[0])
         return entries
 
+    @staticmethod
+    def key(name: str, recipe: Mapping[str, JSON]) -> str:
+        return make_key(name, json.loads(json.dumps(dict(recipe))))
+
+    def holds(self, name: str, recipe: Mapping[str, JSON]) -> bool:
+        """Whether an entry, sound or not, is there for `name` and `recipe`."""
+        return (self._root / "entries" / f"{slug(name)}-{self.key(name, recipe)}").exists()
+
     def get_or_build(
         self, name: str, recipe: Mapping[str, JSON], build: Callable[[EntryWriter], None], *, origin: str = ""
     ) -> tuple[Entry, bool]:

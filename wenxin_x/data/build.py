@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import compress
 from pathlib import PurePath
 from typing import Any
@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datasets_cache import EntryWriter
+from wenxin_x.data.corrections import READING
 from wenxin_x.data.examples import Example, Rejected, Source
 from wenxin_x.data.preprocessor import Preprocessor, truncated_examples
 from wenxin_x.data.records import dropped_columns, example_columns
 from wenxin_x.data.rows import Encoded
 from wenxin_x.data.spec import DataSpec
+from wenxin_x.data.spellings import Spellings
 from wenxin_x.data.split_info import LAYOUT_VERSION, SplitInfo
 from wenxin_x.data.survey import chunks_of, survey
 from wenxin_x.data.task import TaskInfo
@@ -58,12 +60,15 @@ class _SplitWriter:
                 info.longest[column] = max(info.longest.get(column, 0), int(rows[column].lengths.max()))
         if (info.examples + len(examples)) // PROGRESS_EVERY > info.examples // PROGRESS_EVERY:
             logger.info("%s: %s examples so far.", self._name, f"{info.examples + len(examples):,}")
-        for note, count in self._spec.rules.build_notes(encoded).items():
-            info.notes[note] = info.notes.get(note, 0) + count
+        self.note(self._spec.rules.build_notes(encoded))
         info.labelled = examples[0].target is not None
         info.examples += len(examples)
         info.rows += len(rows["example"])
         info.truncated += len(lost)
+
+    def note(self, counts: Mapping[str, int]) -> None:
+        for note, count in counts.items():
+            self.info.notes[note] = self.info.notes.get(note, 0) + count
 
     def drop(self, rows: list[Rejected]) -> None:
         if rows:
@@ -84,6 +89,8 @@ def build_entry(
     fingerprints: Mapping[str, Any],
 ) -> None:
     preprocessor, held = survey(sources, spec)
+    if spec.rules.has_labels:
+        spec = replace(spec, spellings=Spellings(preprocessor.labels, tags=spec.rules.has_words))
     splits = {name: _SplitWriter(writer, name, spec, name, {}) for name in sources}
     if held is not None:
         dev = _SplitWriter(writer, "dev", spec, "train", splits["train"].files)
@@ -107,6 +114,7 @@ def build_entry(
     tokenizer = preprocessor.tokenizer
     metadata: dict[str, Any] = {
         "layout_version": LAYOUT_VERSION,
+        **READING,
         "task": task.to_json(),
         "labels": list(preprocessor.labels),
         "splits": {name: split.finish() for name, split in splits.items()},
@@ -151,7 +159,8 @@ def _routed(
 ) -> Iterator[tuple[_SplitWriter, list[Example]]]:
     """Pair each chunk of examples with the split it goes to."""
     seen = 0
-    for examples, dropped, files in chunks_of(source, spec):
+    for examples, dropped, files, notes in chunks_of(source, spec):
+        splits[name].note(notes)
         for file in files:
             splits[name].files.setdefault(file, len(splits[name].files))
         splits[name].drop(dropped)

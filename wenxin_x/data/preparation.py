@@ -2,16 +2,19 @@
 
 import logging
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from datasets_cache import Store
 from wenxin_x.data.build import build_entry, too_long_error
+from wenxin_x.data.corrections import find_or_build, mark_corrected
 from wenxin_x.data.examples import Source
 from wenxin_x.data.misreads import check_declared, check_stored
 from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.screening import ROWS_SHOWN, bad_rows_error
 from wenxin_x.data.spec import DataSpec
+from wenxin_x.data.spellings import Spellings, count_labels
+from wenxin_x.data.survey import chunks_of
 from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.data.tokenizers import Tokenizer
 from wenxin_x.data.understanding import find_layouts, report_examples
@@ -33,11 +36,12 @@ def prepare(
     check_declared(spec.labels)
     layouts = find_layouts(sources)
     fingerprints = {name: source.fingerprint() for name, source in sources.items()}
-    entry, hit = Store().get_or_build(
+    entry, hit = find_or_build(
         task.name,
         spec.recipe(fingerprints),
         lambda writer: build_entry(writer, sources, spec, task, fingerprints),
-        origin=origin,
+        lambda: _read_through(sources, spec),
+        origin,
     )
     prepared = PreparedData(
         entry,
@@ -59,6 +63,17 @@ def prepare(
     report_examples(prepared, spec)
     _report_splits(prepared, spec, sources, official_sizes)
     return prepared
+
+
+def _read_through(sources: Mapping[str, Source], spec: DataSpec) -> None:
+    """Read every row as a build would, but tokenise none."""
+    found: Counter[str] = Counter()
+    for source in sources.values():
+        for chunk in chunks_of(source, spec):
+            if spec.rules.has_labels and spec.labels is None:
+                found.update(count_labels(chunk.examples))
+    if len(Spellings.commonest(found, tags=spec.rules.has_words).labels) < len(found):
+        mark_corrected()
 
 
 def _current_files(source: Source, stored: Sequence[str]) -> Sequence[str]:

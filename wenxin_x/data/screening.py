@@ -1,12 +1,14 @@
 """Reads a source in chunks, and accounts for every row: read = used + dropped."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
+from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.encoders.labels import describe_unknown, labels_of
 from wenxin_x.data.examples import Example, Rejected, Source
+from wenxin_x.data.spellings import Spellings, count_labels, respelled
 from wenxin_x.errors import DataError
 
 # Large enough to keep the tokenizer's threads busy; small enough to bound memory and stay in the CPU's cache.
@@ -19,6 +21,7 @@ class Chunk(NamedTuple):
     examples: list[Example]
     dropped: list[Rejected]
     files: list[str]  # in reading order
+    notes: Mapping[str, int]
 
 
 def _blocks(source: Source) -> Iterator[list[Example | Rejected]]:
@@ -38,7 +41,7 @@ def _blocks(source: Source) -> Iterator[list[Example | Rejected]]:
 
 
 def screened_chunks(
-    source: Source, *, skip_bad_rows: bool, labels: Collection[str] | None
+    source: Source, *, skip_bad_rows: bool, labels: Collection[str] | None, spellings: Spellings | None = None
 ) -> Iterator[Chunk]:
     """Yield the rows in order. A malformed row raises, unless such rows are to be skipped.
 
@@ -47,6 +50,12 @@ def screened_chunks(
     first: Example | None = None
     for block in _blocks(source):
         examples = [row for row in block if isinstance(row, Example)]
+        notes = {}
+        if spellings and (others := spellings.others(counts := count_labels(examples))):
+            mark_corrected()
+            notes = {f"labels spelt {old!r} read as {new!r}": counts[old] for old, new in others.items()}
+            block = [row if isinstance(row, Rejected) else respelled(row, others) for row in block]
+            examples = [row for row in block if isinstance(row, Example)]
         first = first or next(iter(examples), None)
         if first is not None and not _all_fit(examples, first, labels):
             block = [row if isinstance(row, Rejected) else _fault(row, first, labels) or row for row in block]
@@ -54,7 +63,7 @@ def screened_chunks(
         dropped = [] if len(examples) == len(block) else [row for row in block if isinstance(row, Rejected)]
         if not skip_bad_rows and (bad := [row for row in dropped if not row.expected]):
             raise bad_rows_error(bad)
-        yield Chunk(examples, dropped, list(dict.fromkeys(map(attrgetter("file"), block))))
+        yield Chunk(examples, dropped, list(dict.fromkeys(map(attrgetter("file"), block))), notes)
 
 
 def _all_fit(examples: list[Example], first: Example, labels: Collection[str] | None) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wenxin_x.data.rules import DataRules
+from wenxin_x.data.spellings import Spellings
 from wenxin_x.data.split_info import LAYOUT_VERSION
 from wenxin_x.data.task import FAMILIES
 from wenxin_x.data.tokenizers.base import Tokenizer, digest_of
@@ -39,6 +40,7 @@ class DataSpec:
     allow_unknown_targets: bool = False
     dev_fraction: float = 0.1
     split_seed: int = 0
+    spellings: Spellings | None = None  # of the labels found in train, once they are known
 
     @property
     def splitter(self) -> Splitter | None:

@@ -8,12 +8,13 @@ from itertools import chain, compress
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.data.encoders.labels import in_natural_order, labels_of
+from wenxin_x.data.encoders.labels import in_natural_order
 from wenxin_x.data.examples import Example, Source
 from wenxin_x.data.misreads import watch_labels
 from wenxin_x.data.preprocessor import Preprocessor, first_reference
 from wenxin_x.data.screening import Chunk, screened_chunks
 from wenxin_x.data.spec import DataSpec
+from wenxin_x.data.spellings import Spellings, count_labels
 from wenxin_x.data.tokenizers.base import Tokenizer
 from wenxin_x.data.tokenizers.plain import END_TOKEN, PlainTokenizer, Splitter
 from wenxin_x.data.vocabulary import Vocabulary, most_frequent
@@ -25,7 +26,8 @@ CHARACTER_SHARE = 0.95
 
 def chunks_of(source: Source, spec: DataSpec) -> Iterator[Chunk]:
     declared = dict.fromkeys(spec.labels) if spec.rules.has_labels and spec.labels is not None else None
-    return screened_chunks(source, skip_bad_rows=spec.skip_bad_rows, labels=declared)
+    spellings = Spellings(declared, tags=spec.rules.has_words) if declared else spec.spellings
+    return screened_chunks(source, skip_bad_rows=spec.skip_bad_rows, labels=declared, spellings=spellings)
 
 
 def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor, NDArray[np.bool_] | None]:
@@ -40,26 +42,30 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
     holdout = spec.rules.holdout() if spec.holds_out_dev(sources) else None
 
     opening: list[Example] = []
-    found: set[str] = set()
+    found: Counter[str] = Counter()
     if wants_labels or holdout or "separate_pair" in spec.rules.options or spec.rules.has_words:
         for examples, *_ in watch_labels(chain(*(chunks_of(source, spec) for source in leading)), spec):
             opening = opening or examples
             if wants_labels:
-                found |= _labels_in(examples)
+                found.update(count_labels(examples))
             if holdout:
                 holdout.add(examples)
             elif opening and not wants_labels:
                 break
     if wants_labels and not found:  # pairwise training rows have no labels, but those to evaluate on do
-        for name in sources.keys() - {"train"}:
-            found.update(*(_labels_in(chunk.examples) for chunk in chunks_of(sources[name], spec)))
+        for name in (name for name in sources if name != "train"):
+            for chunk in chunks_of(sources[name], spec):
+                found.update(count_labels(chunk.examples))
+    spellings = Spellings.commonest(found, tags=spec.rules.has_words)
+    if len(spellings.labels) < len(found):  # again, so that dev is chosen as it would be from a tidy file
+        return survey(sources, replace(spec, spellings=spellings))
     held = holdout.choose(spec.dev_fraction, spec.split_seed) if holdout else None
 
     tokenizer, target_vocabulary = _tokenizers(leading[0], spec, held)
     word_sizes = [end - start for example in opening for start, end in example.words or ()]
     has_negatives = any(example.text_negative is not None for example in opening)
     if has_negatives and not found:
-        found = {"0", "1"}  # triples have no labels, but the pairs that score them do: 1 is a match
+        found = Counter(["0", "1"])  # triples have no labels, but the pairs that score them do: 1 is a match
     preprocessor = Preprocessor(
         family=spec.family,
         tokenizer=tokenizer,
@@ -77,11 +83,6 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
         character_words=word_sizes.count(1) > CHARACTER_SHARE * len(word_sizes),
     )
     return preprocessor, held if held is not None and held.any() else None
-
-
-def _labels_in(examples: list[Example]) -> set[str]:
-    one_of_each = {example.target: example for example in examples}
-    return set(chain.from_iterable(map(labels_of, one_of_each.values())))
 
 
 def _tokenizers(

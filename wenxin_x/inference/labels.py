@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from wenxin_x._support.suggest import listed, nearest_name, unknown_name
+from wenxin_x.data.spellings import spelling_key
 from wenxin_x.errors import ConfigError
 
 
@@ -58,6 +59,6 @@ def _namesakes(
     alike: defaultdict[str, set[str]] = defaultdict(set)
     for each in data_labels:
         for name in (each, meanings.get(each, each)):
-            alike[name.casefold()].add(each)
-    found = {label: alike[label.casefold()] for label in labels if label not in data_labels}
+            alike[spelling_key(name).casefold()].add(each)
+    found = {label: alike[spelling_key(label).casefold()] for label in labels if label not in data_labels}
     return {label: min(others) for label, others in found.items() if len(others) == 1}

@@ -1,6 +1,7 @@
 """Finds the labelled examples that a model is to be scored on."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,8 +12,9 @@ from wenxin_x.data.batching import Splits
 from wenxin_x.data.examples import Example
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.screening import screened_chunks
+from wenxin_x.data.spellings import Spellings, count_labels
 from wenxin_x.data.splits import TaskData
-from wenxin_x.data.task import TaskInfo
+from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.dataset.habits import habitual_keywords, with_habits
@@ -54,7 +56,9 @@ def find_split(
     if alike and isinstance(dataset, Dataset):
         dataset._options = with_habits(dataset._options, model.task)
     return (
-        _from_cache(dataset._prepared, split) if isinstance(dataset, Splits) else _from_files(dataset, split)
+        _from_cache(dataset._prepared, split)
+        if isinstance(dataset, Splits)
+        else _from_files(dataset, split, model.preprocessor.labels)
     )
 
 
@@ -106,15 +110,22 @@ def _from_cache(data: TaskData, wanted: str | None) -> LabelledSplit:
     )
 
 
-def _from_files(dataset: Dataset, wanted: str | None) -> LabelledSplit:
+def _from_files(dataset: Dataset, wanted: str | None, model_labels: Sequence[str]) -> LabelledSplit:
     # A lone file is scored whole, by an evaluation split's rules; nothing is held out of it.
     sources = dataset._sources(lone_split=wanted or "dev")
     name, source = _choose(sources, wanted)
     task = dataset._task_info()
     chunks = partial(screened_chunks, source, skip_bad_rows=dataset._settings.skip_bad_rows, labels=None)
+    rules, found, dropped = FAMILIES[task.family], Counter[str](), 0
+    for chunk in chunks():
+        found.update(count_labels(chunk.examples) if rules.has_labels else ())
+        dropped += len(chunk.dropped)
+    if rules.has_labels:
+        known = [label for label in (*model_labels, *(dataset._declared_labels() or ())) if label in found]
+        chunks = partial(chunks, spellings=Spellings.commonest(found, tags=rules.has_words, apart=known))
     return LabelledSplit(
         task=task,
         description=dataset._origin() if len(sources) == 1 else describe_split(task, name),
         read=lambda: (example for chunk in chunks() for example in chunk.examples),
-        dropped=sum(len(chunk.dropped) for chunk in chunks()),
+        dropped=dropped,
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from wenxin_x.data.arguments import from_keywords
+from wenxin_x.data.corrections import resuming_on
 from wenxin_x.data.misreads import warn_of_misreads
 from wenxin_x.dataset.base import refuse_unknown
 from wenxin_x.dataset.given import as_dataset
@@ -21,7 +22,7 @@ from wenxin_x.runtime.workers.joining import workers_to_launch
 from wenxin_x.training.additions import Additions, Callback, Loss, Metric
 from wenxin_x.training.blueprint import draw_up
 from wenxin_x.training.job import RunOptions, TrainingJob
-from wenxin_x.training.run_folder import Run, check_available
+from wenxin_x.training.run_folder import Run, RunFolder, check_available
 from wenxin_x.training.settings import resolve_settings
 
 
@@ -86,7 +87,9 @@ def train(
     refuse_unknown({name: value for name, value in data_options.items() if value is not None}, train)
     dataset = as_dataset(data, task, model, data_options)
     workers_to_launch(workers, open_backend(backend, device))  # refuses what it must before slow work
-    prepared = dataset._prepare()
+    began = resume and output and Path(output, "run.json").is_file() and RunFolder(Path(output)).description()
+    with resuming_on(began["data"]["key"] if began else None):
+        prepared = dataset._prepare()
     prepared.entry.verify()
     if launched_rank() == 0:
         warn_of_misreads(prepared)

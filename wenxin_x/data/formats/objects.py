@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from wenxin_x.data.formats.hidden_labels import NoClass
 from wenxin_x.data.formats.limits import check_columns
 from wenxin_x.data.formats.options import ReadOptions
 from wenxin_x.errors import ConfigError, DataError
@@ -57,11 +58,11 @@ def object_name(data: object) -> str:
     return f"<{getattr(data, '__name__', type(data).__name__)}>"
 
 
-def object_records(data: Any, options: ReadOptions) -> Iterator[Any]:
+def object_records(data: Any, options: ReadOptions, *, mark_no_class: bool = True) -> Iterator[Any]:
     """The rows of a `datasets.Dataset`, a DataFrame, a list or a generator function, as plain values."""
     if is_instance(data, "datasets", "Dataset"):
         batches = (table.to_pylist() for table in data.with_format("arrow").iter(_BATCH_ROWS))
-        return _named_labels(batches, data.features.to_dict())
+        return _named_labels(batches, data.features.to_dict(), mark_no_class=mark_no_class)
     if is_instance(data, "pandas", "DataFrame"):
         return _frame_records(data)
     return (_named(row, options) for row in (data() if callable(data) else data))
@@ -106,14 +107,15 @@ def _plain_record(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _named_labels(
-    batches: Iterable[list[dict[str, Any]]], features: Mapping[str, Any]
+    batches: Iterable[list[dict[str, Any]]], features: Mapping[str, Any], *, mark_no_class: bool = True
 ) -> Iterator[dict[str, Any]]:
     """`datasets` stores class labels as numbers, with -1 for a hidden one; give back their names."""
     decoders = {name: decode for name, feature in features.items() if (decode := _decoder(feature))}
     for batch in batches:
         for record in batch:
             for name, decode in decoders.items():
-                record[name] = decode(record.get(name))
+                number = record.get(name)
+                record[name] = NoClass() if mark_no_class and number == -1 else decode(number)
             yield record
 
 

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.code import code_fingerprint
 from wenxin_x.data.formats.files import file_reading, find_format, parallel_examples
+from wenxin_x.data.formats.hidden_labels import without_hidden_labels
 from wenxin_x.data.formats.objects import object_name, object_records
 from wenxin_x.data.formats.options import Items, Notes, ReadOptions
 from wenxin_x.data.formats.readings import Reading, records_reading
@@ -82,13 +83,13 @@ class ObjectPart:
     def fingerprint(self, options: ReadOptions) -> Any:
         # A generator's code does not show that the file or database behind it changed; its rows do.
         digest = hashlib.sha256()
-        for item in self.open(options).examples(Counter()):
+        for item in self.open(options, mark_no_class=False).examples(Counter()):  # as stored keys have it
             digest.update(_row_key(item).encode(errors="backslashreplace"))
         code = code_fingerprint(self.data, with_state=False) if callable(self.data) else None
         return ["rows", digest.hexdigest(), code]
 
-    def open(self, options: ReadOptions) -> Reading:
-        records = enumerate(object_records(self.data, options), 1)
+    def open(self, options: ReadOptions, *, mark_no_class: bool = True) -> Reading:
+        records = enumerate(object_records(self.data, options, mark_no_class=mark_no_class), 1)
         return records_reading(records, options, self.name or object_name(self.data), "Python rows")
 
 
@@ -140,6 +141,11 @@ class SplitSource:
         return {"layout": " and ".join(dict.fromkeys(layouts)), "ignored": list(dict.fromkeys(ignored))}
 
     def __iter__(self) -> Items:
+        if self._options.purpose == "test" and not self._options.rules.writes_text:
+            return without_hidden_labels(self._read, self.notes)
+        return self._read()
+
+    def _read(self) -> Items:
         self.notes.clear()
         items: Items = chain.from_iterable(
             part.open(self._options).examples(self.notes) for part in self._parts

@@ -1,17 +1,16 @@
 """Turns a table's rows into examples."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.examples import Example, Rejected, Target
+from wenxin_x.data.formats.hidden_labels import NoClass
 from wenxin_x.data.formats.options import ROLES, ReadOptions, Rows, shown
 from wenxin_x.data.formats.printed import printed_value
 from wenxin_x.data.formats.text import MAX_ROW_CHARACTERS, too_large
-from wenxin_x.errors import WenxinXWarning
 
 LEVEL_SEPARATOR = "/"
 
@@ -128,7 +127,6 @@ def table_examples(
                 target = _target(read_target, label, options)
                 if type(label) is str and len(known) < _REMEMBERED_LABELS and len(label) < 100:
                     known[label] = target
-                    _warn_of_spaces(target, options, file, line)
         except RowFault as fault:
             yield fault.at(file, line)
         else:
@@ -148,15 +146,9 @@ def _target(read: Callable[[Any, ReadOptions], Target], value: Any, options: Rea
         target = tuple(map(str, target)) if isinstance(target, tuple) else str(target)
     if target is None and options.needs_labels:
         what = options.rules.target_noun
-        fix = "fill it in, or remove the row."
-        raise RowFault(f"the {what} is empty", fix, expected="empty" in options.known_faults)
+        expected = isinstance(value, NoClass) or "empty" in options.known_faults
+        raise RowFault(f"the {what} is empty", "fill it in, or remove the row.", expected=expected)
     return target
-
-
-def _warn_of_spaces(target: Target, options: ReadOptions, file: str, line: int) -> None:
-    if isinstance(target, str) and target != target.strip() and options.purpose != "predict":
-        message = f"{file}:{line}: the label {target!r} is kept as typed, so it is not {target.strip()!r}."
-        warnings.warn(message, WenxinXWarning, stacklevel=2)
 
 
 def _joined_levels(columns: LabelColumns) -> str:
