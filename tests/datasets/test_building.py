@@ -139,7 +139,8 @@ def test_any_text_comes_back_from_the_cache_as_typed(rows):
     "family", ["classification", "multilabel", "pair", "regression", "tagging", "reading", "generation"]
 )
 def test_stored_examples_and_rows_equal_fresh_ones(family, bert):
-    data = open_dataset(family, data="sample", tokenizer=bert, max_length=24)
+    # This tokenizer lacks the German sample's "ß".
+    data = open_dataset(family, data="sample", tokenizer=bert, max_length=24, allow_unknown_targets=True)
     prepared = data._prepare()
     assert examples(prepared.splits["dev"]) == list(data._sources()["dev"])
     chunks = list(prepared.splits["dev"].chunks(30))

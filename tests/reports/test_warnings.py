@@ -42,6 +42,20 @@ def test_check_warns_of_signs_of_a_misread(tmp_path, labels, kinds):
     assert all(f"Warning: {sign['message']}" in cli(*arguments).stdout for sign in signs)
 
 
+@pytest.mark.parametrize(
+    ("task", "columns", "content", "count"),
+    [
+        ("classification", [2], "text,Team (final)\n" + "a,up\nb,down\nc,Team (final)\n" * 3, 1),
+        ("multilabel", ["late", "rude"], "text,late,rude\n" + "a,1,0\nb,0,1\n" * 3, 0),
+    ],
+)
+def test_a_label_is_held_against_the_files_own_column_names(tmp_path, task, columns, content, count):
+    (path := tmp_path / "rows.csv").write_text(content)
+    chosen = [part for column in columns for part in ("--label", column)]
+    signs = cli_json("check", *PLAIN, "--task", task, "--data", path, *chosen)["warnings"]
+    assert [sign["kind"] for sign in signs] == ["label_is_column_name"] * count
+
+
 def test_tags_that_are_all_outside_are_a_single_class(tmp_path):
     (path := tmp_path / "train.conll").write_text("rain\tO\nfell\tO\n\n" * 3)
     [sign] = cli_json("check", "--task", "tagging", "--model", "cnn", "--tokenizer", "raw", "--data", path)[

@@ -79,13 +79,24 @@ def test_the_commands_take_the_output_folder():
     named = label(need_convert=True, vocab_path=names)
     section = reader([text(), named], [(each, ["no", "yes"][mark]) for each, mark in labelled(64)], epoch=8)
     cli_json("train", "--param_path", write_config(training("BowClassification", section)))
-    assert cli_json("evaluate", "out", "--data", "train")["metrics"]["acc"] == 1
+    scored = cli_json("evaluate", "out", "--data", "train")
+    assert scored["metrics"]["acc"] == 1
+    assert {name: row["f1"] for name, row in scored["classes"].items()} == {"no": 1, "yes": 1}
+    assert sum(row["support"] for row in scored["classes"].values()) == 64
     cli_json("export", "out", "--format", "paddle", "--output", "shipped")
     for source in (write("lines.txt", ["b a", "c d"]), write("both.txt", [("b a", "no"), ("c d", "no")])):
         cli_json("predict", "shipped", "--input", source, "--output", "found.jsonl", "--overwrite")
         assert [each["label"] for each in read_lines(Path("found.jsonl"))] == ["yes", "no"]
     assert "Transformers has no such model" in cli("export", "out", "--format", "hf", "--output", "hf").stderr
     assert "max_seq_len" in cli("evaluate", "out", "--max-length", 3).stderr
+
+
+def test_a_finished_config_is_reported_again_in_chinese():
+    path = write_config(bow(20, epoch=1))
+    run = train(path)
+    assert "Training" in open_report(run).text_content()
+    cli_json("train", "--param_path", path, "--resume", "--report-language", "zh")
+    assert "训练过程" in open_report(run).text_content()
 
 
 class Interrupting(wenxin_x.Callback):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.options import name_key, shown, usual_names
-from wenxin_x.data.splits import Split, TaskData
+from wenxin_x.data.prepared import PreparedData
+from wenxin_x.data.splits import Split
 from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.errors import DataError, WenxinXWarning
 
@@ -58,7 +59,7 @@ def watch_labels(chunks: Iterable["Chunk"], spec: "DataSpec") -> Iterator["Chunk
         raise _own_labels_error(opening, f"the {rows:,}")
 
 
-def check_stored(data: TaskData, spec: "DataSpec") -> None:
+def check_stored(data: PreparedData, spec: "DataSpec") -> None:
     """Refuse an entry of an earlier release that `watch_labels` would not let be built."""
     train = data.splits.get("train")
     if train and len(data.labels) >= max(train.num_examples, _ROWS_TO_STOP) and spec.labels is None:
@@ -80,29 +81,32 @@ def _own_labels_error(opening: list[Example], rows: str) -> DataError:
     )
 
 
-def misread_signs(data: TaskData) -> list[dict[str, Any]]:
+def misread_signs(data: PreparedData) -> list[dict[str, Any]]:
     """Return each sign's kind and message. It reads only the label ids of the first labelled split."""
     split = next((split for split in data.splits.values() if split.labelled), None)
     if split is None or not data.labels:
         return []
-    signs = _signs(_label_counts(split, data.labels), split, data.task)
+    columns = data.layouts.get(split.info.source, {}).get("columns", ())
+    signs = _signs(_label_counts(split, data.labels), split, data.task, columns)
     return [{"split": split.name, "kind": kind, "message": message} for kind, message in signs]
 
 
-def warn_of_misreads(data: TaskData) -> None:
+def warn_of_misreads(data: PreparedData) -> None:
     for sign in misread_signs(data):
         warnings.warn(sign["message"], WenxinXWarning, stacklevel=3)
 
 
 def _label_counts(split: Split, labels: tuple[str, ...]) -> dict[str, int]:
     column = next((name for name in ("label", "tags") if name in split.column_names), None)
-    if column is None:  # a plug-in may store them in its own way
+    if column is None or next(split.column(column)).dtype.kind != "i":  # a plug-in may have its own way
         return {}
     counts = split.count_ids(column, len(labels)).tolist()
     return {label: count for label, count in zip(labels, counts, strict=False) if count}
 
 
-def _signs(counts: Mapping[str, int], split: Split, task: TaskInfo) -> Iterator[tuple[str, str]]:
+def _signs(
+    counts: Mapping[str, int], split: Split, task: TaskInfo, columns: Iterable[str]
+) -> Iterator[tuple[str, str]]:
     rules, uses, advice = FAMILIES[task.family], sum(counts.values()), "--label names the right column."
     if len(counts) == 1:
         yield (
@@ -117,14 +121,14 @@ def _signs(counts: Mapping[str, int], split: Split, task: TaskInfo) -> Iterator[
             f"{split.name} has nearly as many labels as {units}: {len(counts):,} in {number:,}. They may be "
             f"ids, scores or free text. Check that {advice}",
         )
-    # A multi-label file may have a column for each label. A text column's name, such as "comment", is a
-    # likely class too, so it counts only when it is as rare as a stray header.
-    chosen = () if rules.many_labels else task.columns.values()
-    names = set(map(name_key, [*usual_names(task.family, "label"), *chosen]))
-    others = {name_key(name) for role in rules.columns for name in usual_names(task.family, role)}
+    names = set(map(name_key, [*columns, *task.columns.values()]))
+    if rules.many_labels:  # such a file may have a column for each label
+        names -= set(map(name_key, task.reading.get("label", ())))
+    # A name that other files use, such as "comment", is a likely class, unless it is as rare as a header.
+    usual = {name_key(name) for role in rules.columns for name in usual_names(task.family, role)}
     for label, count in counts.items():
         key = name_key(label)
-        if not key.isdecimal() and (key in names or (key in others and count <= max(1, _RARE * uses))):
+        if not key.isdecimal() and (key in names or (key in usual and count <= max(1, _RARE * uses))):
             yield (
                 "label_is_column_name",
                 f"The label {shown(label)} in {split.name} is also a column's name. A header may have been "

@@ -52,7 +52,7 @@ def report_examples(prepared: PreparedData, spec: DataSpec) -> None:
 def understanding(prepared: PreparedData, split: PreparedSplit) -> dict[str, Any]:
     """For `check`: the layout, the columns that were ignored, and the first examples."""
     found = prepared.layouts.get(split.info.source, {})
-    return {"layout": None, "ignored": [], **found, "first_examples": first_examples(split)}
+    return {"layout": None, "ignored": [], "columns": [], **found, "first_examples": first_examples(split)}
 
 
 def first_examples(split: PreparedSplit) -> list[dict[str, Any]]:

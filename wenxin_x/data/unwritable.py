@@ -51,9 +51,8 @@ def check_targets(data: PreparedData, *, allowed: bool) -> None:
         if split.name == "train" and share > _MOST_SHARE and not allowed:
             raise DataError(
                 f"{message}\nThe model would learn to answer with gaps, or with nothing.\n"
-                "Fix: choose a --model that knows this language, such as google/mt5-small, or train "
-                "--model seq2seq from scratch. To go on anyway, add --allow-unknown-targets "
-                "(allow_unknown_targets=True)."
+                "Fix: choose a --model whose tokenizer knows these, or train --model seq2seq from scratch. "
+                "To go on anyway, add --allow-unknown-targets (allow_unknown_targets=True)."
             )
         warnings.warn(message, WenxinXWarning, stacklevel=2)
 

@@ -136,6 +136,7 @@ class TrainingJob:
         config, _, weights, frozen = self.blueprint
         return {
             "data": [str(self.data.entry.path), self.data.hit, self.data.task.to_json()],
+            "layouts": self.data.layouts,
             "settings": asdict(self.settings),
             "blueprint": [config.to_json(), weights.new, weights.unused, frozen],
             "options": asdict(self.options),
@@ -145,6 +146,7 @@ class TrainingJob:
     def from_json(cls, stored: Mapping[str, Any], weights: Mapping[str, Weights]) -> "TrainingJob":
         (entry, hit, task), (network, new, unused, frozen) = stored["data"], stored["blueprint"]
         data = PreparedData(Entry(Path(entry)), hit=hit, task=TaskInfo.from_json(task))
+        data.layouts = stored["layouts"]
         config = NetworkConfig.from_json(network)
         start = StartingWeights(weights, weights.__getitem__, new, unused)
         return cls(

@@ -22,6 +22,7 @@ class Reading(NamedTuple):
     examples: Callable[[Notes], Items]  # may be called once
     ignored: Callable[[], list[str]] = list  # notes on annotations that the family does not read
     row_for_row: bool = False  # each example comes from one row of a table
+    columns: tuple[str, ...] = ()  # the names in its header
 
 
 def records_reading(records: Records, options: ReadOptions, file: str, plain_name: str) -> Reading:
@@ -81,4 +82,5 @@ def _reading(
     examples: Callable[[Notes], Items],
 ) -> Reading:
     name, row_for_row = (layout.name, layout.row_for_row) if layout else (plain_name, True)
-    return Reading(name, examples, lambda: ignored_columns(table, options), row_for_row)
+    columns = tuple(map(str, table.names))
+    return Reading(name, examples, lambda: ignored_columns(table, options), row_for_row, columns)

@@ -132,13 +132,19 @@ class SplitSource:
         }
 
     def describe(self) -> dict[str, Any]:
-        """Name the layout, and the columns of annotations that the family ignores."""
+        """Name the layout, the columns, and those of annotations that the family ignores."""
         layouts, ignored = [], []
+        columns: dict[str, None] = {}
         for part in self._parts:
             reading = part.open(self._options)
             layouts.append(reading.layout)
             ignored += reading.ignored()
-        return {"layout": " and ".join(dict.fromkeys(layouts)), "ignored": list(dict.fromkeys(ignored))}
+            columns |= dict.fromkeys(reading.columns)
+        return {
+            "layout": " and ".join(dict.fromkeys(layouts)),
+            "ignored": list(dict.fromkeys(ignored)),
+            "columns": list(columns),
+        }
 
     def __iter__(self) -> Items:
         if self._options.purpose == "test" and not self._options.rules.writes_text:
