@@ -21,7 +21,7 @@ class Chunk(NamedTuple):
     examples: list[Example]
     dropped: list[Rejected]
     files: list[str]  # in reading order
-    notes: Mapping[str, int]
+    notes: Mapping[str, int] = {}
 
 
 def _blocks(source: Source) -> Iterator[list[Example | Rejected]]:
