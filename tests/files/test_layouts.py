@@ -5,6 +5,7 @@ import logging
 
 import pytest
 
+import wenxin_x
 from tests.files.reading import json_lines, labelled, rows, sources
 from tests.support import cli, cli_json
 from wenxin_x import DataError, WenxinXWarning
@@ -232,6 +233,7 @@ def test_brat_folder_whose_line_ends_may_have_changed(write, line_end, start):
         ("b", []),
         ("blood_test", [("Bergen", "B-LOC")]),
     ]
+    assert inputs("tagging", folder) == ["Nothing", examples[1].text, "Not yet"]
 
 
 def test_brat_discontinuous_spans_and_relations_are_counted(write):
@@ -302,6 +304,14 @@ def test_a_word_a_row_is_grouped_by_its_sentence(write, name, content):
     path = write(name, content)
     assert labelled("tagging", path) == [("Snow Bergen", ("O", "B-LOC")), ("NA", ("O",))]
     assert inputs("tagging", path) == ["Snow Bergen", "NA"]
+
+
+def test_untagged_sentences_of_one_document_are_not_taken_for_words(write):
+    assert inputs("tagging", write("a.csv", "doc_id,text\n1,明天刮风\n1,后天下雪\n")) == [
+        "明天刮风",
+        "后天下雪",
+    ]
+    assert inputs("tagging", write("b.csv", "sentence_id,words\n1,明天\n1,刮风\n")) == ["明天 刮风"]
 
 
 def test_a_word_a_row_whose_sentence_comes_back_could_mean_two_things():
@@ -409,3 +419,20 @@ def test_only_files_that_were_misread_count_as_corrected(write, family, name, co
         assert corrected
     else:
         assert not corrected
+
+
+@pytest.mark.paddle
+@pytest.mark.filterwarnings("ignore::wenxin_x.WenxinXWarning")
+def test_a_model_predicts_on_layouts_from_python_and_into_a_table(write, tmp_path):
+    path = write("a.csv", "instruction,output\n" + "say a,a\nsay b,b\n" * 4)
+    options = {"model": "seq2seq", "tokenizer": "raw", "epochs": 1, "output": tmp_path / "run"}
+    wenxin_x.train(path, task="generation", **options)
+    model = wenxin_x.load(tmp_path / "run", max_new_tokens=3)
+    plain = model.predict(["say a"])
+    assert model.predict([{"instruction": "say a"}]) == plain
+    assert model.predict([{"messages": [{"role": "user", "content": "say a"}]}]) == plain
+    model.predict_file(path, tmp_path / "out.csv")
+    lines = (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
+    assert [line.split(",")[:2] for line in lines] == [
+        line.split(",") for line in path.read_text().splitlines()
+    ]

@@ -32,7 +32,14 @@ from wenxin_x.dataset.checks import (
     first_and_all,
 )
 from wenxin_x.dataset.habits import habits_of, header_of
-from wenxin_x.dataset.split_files import find_splits, folder_files, parallel_files, split_name, split_purpose
+from wenxin_x.dataset.split_files import (
+    find_splits,
+    folder_files,
+    is_brat_collection,
+    parallel_files,
+    split_name,
+    split_purpose,
+)
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
 
 __all__ = ["Declaration", "Defaults", "Download", "Example", "Rejected"]
@@ -191,6 +198,8 @@ class Declaration:
         if isinstance(data, Mapping):
             return {split_name(str(split)): self._one_split(rows, str(split)) for split, rows in data.items()}
         if isinstance(data, str | os.PathLike) and (folder := existing_path(data)).is_dir():
+            if is_brat_collection(folder, self._options):
+                return {lone_split: self._one_split(folder, lone_split)}
             declared = {
                 split: [
                     name.replace("{lang}", self.lang)

@@ -1,19 +1,20 @@
 """Reads a file to predict on, in whichever layout the task's own files have, or as plain lines."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.options import ReadOptions
-from wenxin_x.data.formats.sources import FilePart, ObjectPart, ParallelPart, Part
+from wenxin_x.data.formats.sources import BratPart, FilePart, ObjectPart, ParallelPart, Part
 from wenxin_x.data.formats.tables import RawTable, raw_table
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.habits import remembered_columns, with_habits
 from wenxin_x.dataset.registry import family_class, task_classes
+from wenxin_x.dataset.split_files import is_brat_collection
 from wenxin_x.errors import DataError
 
 
@@ -22,8 +23,8 @@ def read_inputs(path: str | os.PathLike[str], task: TaskInfo, **reading: Any) ->
 
     `reading` are a data set's keywords, such as `text`, `encoding` and `sheet`.
     """
-    dataset, part, options = _opened(path, task, reading)
-    return _examples(iter(dataset._source([part], options)))
+    dataset, parts, options = _opened(path, task, reading)
+    return _examples(iter(dataset._source(parts, options)))
 
 
 def read_object_inputs(rows: Any, task: TaskInfo, **reading: Any) -> Iterator[Example]:
@@ -32,25 +33,36 @@ def read_object_inputs(rows: Any, task: TaskInfo, **reading: Any) -> Iterator[Ex
     return _examples(iter(dataset._source([ObjectPart(rows)], options)))
 
 
+def is_laid_out(rows: Any, task: TaskInfo) -> bool:
+    """Whether a list's rows hold their texts in a layout, as chat rows do, and not as plain fields."""
+    first = rows[0] if isinstance(rows, list | tuple) and rows else None
+    if not isinstance(first, Mapping) or first.keys() & {"text", "source", "question"}:
+        return False
+    return not ObjectPart(rows).open(_reader(task, {})[1]).is_plain
+
+
 def input_table(path: str | os.PathLike[str], task: TaskInfo, **reading: Any) -> RawTable | None:
     """The rows that `read_inputs` reads its examples from, if the file is a table."""
-    _, part, options = _opened(path, task, reading)
+    _, (part, *_), options = _opened(path, task, reading)
     return raw_table(part.path, options) if isinstance(part, FilePart) else None
 
 
 def _opened(
     path: str | os.PathLike[str], task: TaskInfo, reading: dict[str, Any]
-) -> tuple[Dataset, Part, ReadOptions]:
+) -> tuple[Dataset, list[Part], ReadOptions]:
     file = Path(path).expanduser()
+    dataset, options = _reader(task, reading)
+    if file.is_dir() and is_brat_collection(file, options):  # those with no annotations yet are inputs too
+        documents = sorted(file.glob("[!.]*.[tT][xX][tT]"))
+        return dataset, [BratPart(each, each.with_suffix(".ann")) for each in documents], options
     if not file.is_file():
         cause = "this is a folder or a pipe, not a file" if file.exists() else "there is no such file"
         raise DataError(f"{path}: {cause}.\nFix: give the path of one file of inputs.")
-    dataset, options = _reader(task, reading)
     part = dataset._file_part(file)
     # One of two parallel files is plain lines, whatever lies beside it.
     if isinstance(part, ParallelPart):
         part, options = FilePart(file), replace(options, format="lines")
-    return dataset, part, options
+    return dataset, [part], options
 
 
 def _reader(task: TaskInfo, reading: dict[str, Any]) -> tuple[Dataset, ReadOptions]:

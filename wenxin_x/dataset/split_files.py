@@ -38,9 +38,7 @@ def find_splits(
     folder: Path, declared: Mapping[str, Sequence[str]], options: ReadOptions
 ) -> dict[str, list[Path]]:
     """Return each split's files, in reading order."""
-    # A brat document may have any name, such as blood_test.txt.
-    documents = brat_documents(_files(folder), options)
-    if not all(_names_a_split(path.stem) for path in documents):
+    if is_brat_collection(folder, options):
         return {"train": folder_files(folder, options)}
     # Archives unpack into a folder of their own, so look a little way down.
     for place in (
@@ -132,8 +130,10 @@ def _kinds(name: str) -> list[str]:
     ]
 
 
-def _names_a_split(name: str) -> bool:
-    return any(pattern.fullmatch(name.lower()) for pattern in _PATTERNS.values())
+def is_brat_collection(folder: Path, options: ReadOptions) -> bool:
+    """Its documents are one split, and may have any name, such as blood_test.txt."""
+    stems = (path.stem.lower() for path in brat_documents(_files(folder), options))
+    return any(not any(pattern.fullmatch(stem) for pattern in _PATTERNS.values()) for stem in stems)
 
 
 def _usual_files(folder: Path, kind: str, taken: set[Path], options: ReadOptions) -> list[Path]:

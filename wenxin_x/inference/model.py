@@ -18,7 +18,7 @@ from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.dataset.inputs import read_inputs, read_object_inputs
+from wenxin_x.dataset.inputs import is_laid_out, read_inputs, read_object_inputs
 from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Decoding, Prediction, family_named
 from wenxin_x.families.cells import with_best_scores
@@ -65,7 +65,7 @@ class Model:
         A DataFrame or a `datasets.Dataset` is read as a file would be; `text` and `text_pair` name columns.
         """
         columns = column_names(inputs)
-        if columns is None and not (text or text_pair):
+        if columns is None and not (text or text_pair or is_laid_out(inputs, self._saved.task)):
             examples = listed_examples(inputs, self._saved.family)
         else:
             task = self._task(paired=bool(text_pair) or "text_pair" in (columns or ()))

@@ -90,14 +90,12 @@ def file_reading(path: Path, options: ReadOptions) -> Reading:
         records = parquet_records(path) if kind == "parquet" else mindrecord_records(path)
         return records_reading(enumerate(records, 1), options, file, "a table")
     grid = (sheet_grid if kind == "spreadsheet" else delimited_grid)(path, with_layout_names(options))
-    return grid_reading(grid, options, "a table", plain)
+    return grid_reading(grid, options, plain)
 
 
 def _is_headed_table(path: Path, options: ReadOptions) -> bool:
     """Whether a file that looks like CoNLL has a header which shows it to be something else."""
-    with warnings.catch_warnings(
-        action="ignore", category=WenxinXWarning
-    ):  # of quotes, which CoNLL has none of
+    with warnings.catch_warnings(action="ignore", category=WenxinXWarning):  # CoNLL has no quoting
         table = grid_table(delimited_grid(path, with_layout_names(options)), options, Counter())
     layout = table_layout(table, options)
     return numbers_sentences(table) if layout is WORD_ROWS else layout is not None

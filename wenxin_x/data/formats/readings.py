@@ -23,6 +23,7 @@ class Reading(NamedTuple):
     ignored: Callable[[], list[str]] = list  # notes on annotations that the family does not read
     row_for_row: bool = False  # each example comes from one row of a table
     columns: tuple[str, ...] = ()  # the names in its header
+    is_plain: bool = False  # a table in no other layout
 
 
 def records_reading(records: Records, options: ReadOptions, file: str, plain_name: str) -> Reading:
@@ -36,9 +37,7 @@ def records_reading(records: Records, options: ReadOptions, file: str, plain_nam
     return _reading(table, layout, options, plain_name, examples)
 
 
-def grid_reading(
-    grid: Grid, options: ReadOptions, plain_name: str, plain: Callable[[Notes], Items]
-) -> Reading:
+def grid_reading(grid: Grid, options: ReadOptions, plain: Callable[[Notes], Items]) -> Reading:
     """`plain` reads a table in no other layout. It makes no mappings of the rows, which would be slow."""
     table = grid_table(grid, options, Counter())
     layout = table_layout(table, options)
@@ -49,7 +48,7 @@ def grid_reading(
         rows = layout.read(grid_table(grid, options, notes), options, notes)
         return options.rules.read_rows(rows, options, grid.file, notes)
 
-    return _reading(table, layout, options, plain_name, examples)
+    return _reading(table, layout, options, "a table", examples)
 
 
 def with_layout_names(options: ReadOptions) -> ReadOptions:
@@ -57,19 +56,27 @@ def with_layout_names(options: ReadOptions) -> ReadOptions:
     return replace(options, preferred={**options.preferred, "id": HEADER_NAMES})
 
 
-def grid_table(grid: Grid, options: ReadOptions, notes: Notes) -> Table:
-    """The rows under the header, by name. With no header there are none."""
+def layout_shape(grid: Grid, options: ReadOptions, notes: Notes) -> Shape | None:
+    """The header, with no column picked yet: a layout picks its own."""
     head = head_of(grid.read())
     row = None if options.header is False else header_row(head, with_layout_names(options))
     if row is None:
-        return Table.of((), grid.file)
+        return None
     line, names = head[row][0], list(head[row][1])
     check_columns(len(names), f"{grid.file}:{line}")
     while not names[-1].strip():
         names.pop()
     if row:
         notes["title lines above the header skipped"] += row
-    shape = Shape(names, {"text": 0}, line)
+    return Shape(names, {"text": 0}, line)
+
+
+def grid_table(grid: Grid, options: ReadOptions, notes: Notes) -> Table:
+    """The rows under the header, by name. With no header there are none."""
+    shape = layout_shape(grid, options, notes)
+    if shape is None:
+        return Table.of((), grid.file)
+    names = shape.names
     records = body_rows(grid, shape, options, notes, lambda cells: dict(zip(names, cells, strict=False)))
     return Table.of(records, grid.file)
 
@@ -83,4 +90,6 @@ def _reading(
 ) -> Reading:
     name, row_for_row = (layout.name, layout.row_for_row) if layout else (plain_name, True)
     columns = tuple(map(str, table.names))
-    return Reading(name, examples, lambda: ignored_columns(table, options), row_for_row, columns)
+    return Reading(
+        name, examples, lambda: ignored_columns(table, options), row_for_row, columns, layout is None
+    )

@@ -10,9 +10,11 @@ from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.delimited import delimited_grid
 from wenxin_x.data.formats.files import file_reading, find_format
 from wenxin_x.data.formats.grid import Grid, body_rows, shape_of
+from wenxin_x.data.formats.header import Shape
 from wenxin_x.data.formats.limits import check_columns
 from wenxin_x.data.formats.objects import parquet_names, parquet_records
 from wenxin_x.data.formats.options import ReadOptions
+from wenxin_x.data.formats.readings import layout_shape, with_layout_names
 from wenxin_x.data.formats.records import Records, TypedFraction, json_records
 from wenxin_x.data.formats.spreadsheets import sheet_grid
 from wenxin_x.errors import DataError
@@ -32,10 +34,13 @@ class RawTable(NamedTuple):
 def raw_table(path: Path, options: ReadOptions) -> RawTable | None:
     """None for a file that is not a table, such as plain lines, CoNLL or SQuAD."""
     kind = find_format(path, options)
-    if not file_reading(path, options).row_for_row:
+    reading = file_reading(path, options)
+    if not reading.row_for_row:
         return None
-    if grid := grid_of(path, kind, options):
-        return _from_grid(grid, options)
+    if grid := grid_of(path, kind, options if reading.is_plain else with_layout_names(options)):
+        return _from_grid(
+            grid, (shape_of if reading.is_plain else layout_shape)(grid, options, Counter()), options
+        )
     if kind == "parquet":
         records = parquet_records(path, label_names=False)
         return RawTable(parquet_names(path), enumerate((list(each.values()) for each in records), 1))
@@ -50,8 +55,7 @@ def grid_of(path: Path, kind: str, options: ReadOptions) -> Grid | None:
     return delimited_grid(path, options) if kind in ("tsv", "csv") else None
 
 
-def _from_grid(grid: Grid, options: ReadOptions) -> RawTable:
-    shape = shape_of(grid, options, Counter())
+def _from_grid(grid: Grid, shape: Shape | None, options: ReadOptions) -> RawTable:
     if shape is None:
         return RawTable(None, iter(()))
     width = len(shape.names)

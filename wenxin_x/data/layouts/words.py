@@ -93,16 +93,22 @@ def _is_word_rows(table: Table, options: ReadOptions) -> bool:
     word, tag = _word_and_tag(table, options) if "spans" in options.rules.reads else (None, None)
     if word is None or (tag is None and options.needs_labels):
         return False
+    # With no tags to go by, Chinese sentences of one document look like the words of one sentence.
+    if (
+        tag is None
+        and table.find(*_SENTENCE_NAMES) in (None, word)
+        and word != table.find("word", "token", "char", "词", "字")
+    ):
+        return False
     cells = table.values(word if tag is None else tag)
     if any(listed(cell) is not None or isinstance(cell, dict) or " " in str(cell).strip() for cell in cells):
         return False
+    own_names = table.find(*options.names_for("text")) != word
     if keys := _key_columns(table, word):
         numbers = [record.get(keys[-1]) for _, record in table.head]
-        own_names = table.find(*options.names_for("text")) != word
         return own_names or any(after in (before, "", None) for before, after in pairwise(numbers))
     # Blank rows between sentences show as gaps in the line numbers.
     steps = {after - before for (before, _), (after, _) in pairwise(table.head)}
-    own_names = table.find(*options.names_for("text")) != word
     return tag is not None and 1 in steps and (len(steps) > 1 or own_names)
 
 
