@@ -349,6 +349,14 @@ def test_an_instruction_leads_the_source(write):
     assert inputs("generation", path) == ["Shorten\nRain all day", "Greet me"]
 
 
+def test_copies_of_a_row_in_another_form_stay_out_of_its_source():
+    assert labelled("generation", [{"instruction": "a", "output": "b", "text": "Q: a A: b"}]) == [
+        ("a", ("b",))
+    ]
+    turns = [{"role": "user", "content": "x"}, {"role": "assistant", "content": "y"}]
+    assert labelled("generation", [{"source": "a", "target": "b", "messages": turns}]) == [("a", ("b",))]
+
+
 def test_squad_paragraphs_alone(write):
     paragraph = {
         "context": SNOW,

@@ -35,6 +35,13 @@ def _turns_column(table: Table, options: ReadOptions) -> Any:
     return None
 
 
+def _is_chat(table: Table, options: ReadOptions) -> bool:
+    column = _turns_column(table, options) if "texts" in options.rules.reads else None
+    text, label = (table.find(*options.names_for(role)) for role in ("text", "label"))
+    # Beside a plain source and target, the turns are only another copy of them.
+    return column is not None and (text in (None, column) or label is None)
+
+
 def _turn(turn: Any) -> tuple[bool, str]:
     """Return whether it is a reply, and its text."""
     if not isinstance(turn, Mapping) or (role := first_of(turn, "role", "from")) is None:
@@ -80,6 +87,11 @@ def _is_instructions(table: Table, options: ReadOptions) -> bool:
 def _instruction_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
     instruction, given = table.find(*_INSTRUCTIONS), table.find(*options.names_for("text"), *_INPUTS)
     label = None if "label" in options.columns else table.find(*options.names_for("label"), *_OUTPUTS)
+    firsts = ((record.get(instruction), record.get(given)) for _, record in table.head)
+    if given == "text" and all(str(asked) in str(text) for asked, text in firsts):
+        given = table.find(
+            *_INPUTS
+        )  # Alpaca's "text" is the whole row filled into a template, output and all
 
     def rewrite(record: Record) -> Record:
         history = nested(record.get("history"))
@@ -95,9 +107,7 @@ def _instruction_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
 
 CHAT = TableLayout(
     name="chat rows",
-    recognises=lambda table, options: (
-        "texts" in options.rules.reads and _turns_column(table, options) is not None
-    ),
+    recognises=_is_chat,
     read=_chat_rows,
     header_names=_TURNS[:2],
 )
