@@ -198,8 +198,12 @@ def test_a_header_of_unknown_names_above_numbered_columns(write, caplog, top):
             assert next(read_inputs(inputs, task, **options)).text == "slow van"
 
 
-def test_a_short_dev_file_has_the_header_that_train_has(write):
+@pytest.mark.parametrize("options", [{"text": "1"}, {"header": True}])
+def test_a_short_dev_file_has_the_header_that_train_has(write, options):
     train, dev = write("a.csv", "issue,team\n" + TEAM_ROWS), write("b.csv", "issue,team\nlate,delivery\n")
+    assert labelled("classification", train, "dev", dev=dev, **options) == [("late", "delivery")]
+    assert [example.text for example in read_inputs(dev, trained_task(train, **options))] == ["late"]
+
     assert labelled("classification", train, "dev", dev=dev, text="1") == [("late", "delivery")]
 
 
@@ -243,6 +247,18 @@ def test_a_long_delimiter_in_csv_keeps_to_the_quotes(write):
 def test_a_decimal_comma_in_a_semicolon_file(write, header):
     path = write("a.csv", header + "a;3,5\nb;-0,25\nc;1.234,5\nd;1,234\n")
     assert labelled("regression", path) == [("a", 3.5), ("b", -0.25), ("c", 1234.5), ("d", 1.234)]
+
+
+def test_scores_as_people_type_them_and_a_row_of_totals(write):
+    path = write("a.csv", "text,score\na,\u22120.5\nb,\uff13\uff0e\uff15\nc,1\n")
+    assert targets("regression", path) == [-0.5, 3.5, 1.0]
+    summed = write("b.csv", "text,score\na,1.5\nb,2\nmean,0\nTotal,3.5\n")
+    assert labelled("regression", summed) == [("a", 1.5), ("b", 2.0), ("mean", 0.0)]
+
+
+def test_a_space_after_every_comma_belongs_to_it(write):
+    path = write("a.csv", "".join(f"{team}, {text}\n" for text, team in TEAMS))
+    assert labelled("classification", path) == TEAMS
 
 
 @pytest.mark.parametrize("content", ["a;2.5\nb;1,234\n", "a;2,5\nb;1.234\n"])

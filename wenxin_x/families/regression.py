@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from wenxin_x.architectures.base import NetworkConfig
+from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.options import TEXT_NAMES, ReadOptions, shown
 from wenxin_x.data.formats.values import RowFault, as_text
@@ -26,6 +27,7 @@ from wenxin_x.families.statistics import average_ranks
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor
 
 _MOST_POINTS = 1000
+_TYPED_SIGNS = str.maketrans("\u2212\uff0d\uff0e", "--.")  # a true minus, and full-width forms
 _LARGEST_SCORE = 1e15  # errors and their gradients are squared and summed in float32, which ends at 3e38
 
 
@@ -118,8 +120,10 @@ class Regression(Family):
         text = as_text(cell, "score")
         if not text.strip():
             return None
+        if (plain := text.translate(_TYPED_SIGNS)) != text:
+            mark_corrected()
         try:
-            score = math.nan if "_" in text else float(text)
+            score = math.nan if "_" in text else float(plain)
         except ValueError:
             score = math.nan
         if not math.isfinite(score):

@@ -27,7 +27,7 @@ _STAND_IN = "\ud800"  # for a long delimiter, which the csv module refuses. No d
 class Dialect(NamedTuple):
     delimiter: str
     quoted: bool
-    spaced: bool = False  # "a, b": the header shows that the space belongs to the separator
+    spaced: bool = False  # "a, b": the header, or every row, shows that the space belongs to the separator
 
     def advice(self) -> str:
         if self.quoted:
@@ -115,6 +115,12 @@ def find_dialect(path: Path, options: ReadOptions) -> Dialect:
     ):
         mark_corrected()  # "good;3,5" is not the text "good;3"
         return semicolons
+    others_cells = [cell for _, cells in heads[best] for cell in cells[1:]]
+    # A file to predict on may be one column of sentences, whose commas have spaces after them too.
+    is_table = options.needs_labels and best in others and len(heads[best]) > 1
+    if is_table and others_cells and all(cell.startswith(" ") for cell in others_cells):
+        mark_corrected()
+        return best._replace(spaced=True)
     return best
 
 

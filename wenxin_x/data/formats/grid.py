@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from operator import itemgetter
@@ -19,6 +20,7 @@ logger = logging.getLogger("wenxin_x")
 
 HEAD_ROWS = 200
 _HEAD_CELLS = 1_000_000
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean", "合计", "总计", "平均", "平均值")
 
 Cells: TypeAlias = Iterator[tuple[int, list[str] | csv.Error]]
 T = TypeVar("T")
@@ -63,14 +65,35 @@ def grid_rows(grid: Grid, options: ReadOptions, notes: Notes) -> Rows:
     # Roles without a column read the None that is put after the last cell.
     pick = itemgetter(*(shape.positions.get(role, -1) for role in ROLES))
     gather = label_gatherer(shape.names, shape.positions, options, grid.file)
-    if gather is None:
-        return body_rows(grid, shape, options, notes, pick)
 
     def with_label(cells: list[Any]) -> tuple[Any, ...]:
         text, pair, negative, _, *rest = pick(cells)
-        return text, pair, negative, gather(cells.__getitem__), *rest
+        return text, pair, negative, gather and gather(cells.__getitem__), *rest
 
-    return body_rows(grid, shape, options, notes, with_label)
+    rows = body_rows(grid, shape, options, notes, with_label if gather else pick)
+    if options.rules.numeric_target and options.needs_labels:
+        return _without_totals(rows, notes)
+    return rows
+
+
+def _without_totals(rows: Rows, notes: Notes) -> Rows:
+    """A row called "Total" is not an example if its score is the sum or the mean of those above it."""
+    total, count = 0.0, 0
+    for row in rows:
+        if not isinstance(row, Rejected):
+            text, _, _, cell, *_ = row[1]
+            try:
+                score = float(cell.replace(",", "."))
+            except (ValueError, AttributeError):
+                score = math.nan
+            named = count > 1 and len(text) < 20 and text.strip(" :\uff1a").lower() in _TOTALS
+            if named and any(math.isclose(score, each, abs_tol=0.01) for each in (total, total / count)):
+                mark_corrected()
+                notes["rows of totals skipped"] += 1
+                continue
+            if math.isfinite(score):
+                total, count = total + score, count + 1
+        yield row
 
 
 def body_rows(

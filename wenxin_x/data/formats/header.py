@@ -37,13 +37,13 @@ def find_shape(head: Head, filled: Filled, options: ReadOptions, file: str) -> S
     row = None if options.header is False else header_row(head, options)
     if row is None and not options.header:
         return _headerless_shape(head, filled, options, file)
-    known = row is not None
+    known = header_row(head, replace(options, known_header=())) is not None
     if row is None:
         row = title_rows([cells for _, cells in head], _MAX_TITLE_ROWS)
     line, names = head[row][0], _trimmed(head[row][1])
     check_columns(len(names), f"{file}:{line}")
     below = [cells[: len(names)] for _, cells in head[row + 1 :] if len(cells) >= len(names)]
-    if not known or tuple(names) == options.known_header:
+    if not known:
         options = _with_remaining_column(options, len(names))
     try:
         return Shape(names, find_columns(names, options, f"{file}:{line}"), line)

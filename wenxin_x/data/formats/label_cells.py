@@ -1,6 +1,7 @@
 """Labels that are spread over several columns, or written as vectors of 0 and 1."""
 
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +9,15 @@ from itertools import compress
 from typing import Any
 
 from wenxin_x.data.corrections import mark_corrected
-from wenxin_x.data.formats.options import ReadOptions, Rows, missing_column, name_key, position_of, shown
+from wenxin_x.data.formats.options import (
+    ReadOptions,
+    Rows,
+    column_number,
+    missing_column,
+    name_key,
+    position_of,
+    shown,
+)
 from wenxin_x.data.formats.values import (
     LabelColumns,
     RowFault,
@@ -42,7 +51,8 @@ def label_gatherer(
         for wanted in options.label_columns:
             if (position := position_of(wanted, names, place)) is None:
                 raise missing_column("label", names, options, place, tried=[wanted])
-            found[names[position].strip()] = position
+            # As it was asked for, so that splits whose headers differ in case have the same labels.
+            found[names[position].strip() if column_number(wanted) else str(wanted)] = position
         if len(found) < len(options.label_columns):
             raise DataError(f"{place}: two label columns have one name.\nFix: name each column once.")
         return lambda cell: LabelColumns({name: cell(position) for name, position in found.items()})
@@ -82,7 +92,9 @@ def _split_numbers(item: str, options: ReadOptions) -> list[str]:
 
 
 def _spelling(cell: Any) -> str:
-    return "" if cell is None or cell != cell else str(cell).strip().lower()  # NaN is an empty cell
+    if cell is None or cell != cell:  # NaN is an empty cell
+        return ""
+    return unicodedata.normalize("NFKC", str(cell)).strip().lower()
 
 
 def _is_set(flag: Any, name: str) -> bool:

@@ -4,8 +4,6 @@ import ast
 import re
 from typing import Any
 
-from wenxin_x.data.corrections import mark_corrected
-
 _TOKEN = re.compile(
     r"""(?P<value>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
     |(?P<dropped>\s+|,\s*dtype=(?:'[^']*'|\w+))
@@ -29,12 +27,16 @@ def printed_value(text: str) -> Any:
         value = ast.literal_eval(literal)
     except _NOT_A_LITERAL:
         return None
-    if not isinstance(value, list | tuple | set | dict):
-        return None
-    # The first release knew only Python's own lists.
-    if not isinstance(value, dict) and (text[0] != "[" or "".join(literal.split()) != "".join(text.split())):
-        mark_corrected()
-    return value
+    return value if isinstance(value, list | tuple | set | dict) else None
+
+
+def is_shortened(value: Any) -> bool:
+    """Past a thousand items, NumPy prints only the first and last three."""
+    return isinstance(value, list) and ... in value[1:-1]
+
+
+def is_pythons_list(text: str) -> bool:
+    return text.startswith("[") and "".join((_as_literal(text) or "").split()) == "".join(text.split())
 
 
 def _as_literal(text: str) -> str | None:

@@ -9,7 +9,7 @@ from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.examples import Example, Rejected, Target
 from wenxin_x.data.formats.hidden_labels import NoClass
 from wenxin_x.data.formats.options import ROLES, ReadOptions, Rows, shown
-from wenxin_x.data.formats.printed import printed_value
+from wenxin_x.data.formats.printed import is_pythons_list, is_shortened, printed_value
 from wenxin_x.data.formats.text import MAX_ROW_CHARACTERS, too_large
 
 LEVEL_SEPARATOR = "/"
@@ -55,10 +55,11 @@ def as_text(value: Any, what: str = "text") -> str:
 def as_list(value: Any) -> list[Any] | None:
     """The items of a list, also of one that was printed into a text cell; None for anything else."""
     if isinstance(value, str):
-        value = printed_value(value)
-        if isinstance(value, list) and ... in value[1:-1]:
-            fix = "save the table as JSON lines or Parquet, which keep long lists whole."
+        text, value = value, printed_value(value)
+        if isinstance(value, list | tuple | set) and not is_pythons_list(text):
             mark_corrected()
+        if is_shortened(value):
+            fix = "save the table as JSON lines or Parquet, which keep long lists whole."
             raise RowFault("NumPy printed this list with '...' in place of most of its items", fix)
     if isinstance(value, set):
         return sorted(value, key=str)

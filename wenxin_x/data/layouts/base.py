@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows, name_key
+from wenxin_x.data.formats.printed import is_shortened, printed_value
 from wenxin_x.data.formats.records import Records, record_rows
-from wenxin_x.data.formats.values import RowFault, as_list
+from wenxin_x.data.formats.values import RowFault
 
 Record: TypeAlias = Mapping[Any, Any]
 
@@ -101,8 +102,8 @@ def nested(cell: Any) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        items = as_list(text if text[0] == "[" else f"[{text}]")
-        return cell if items is None else items if text[0] == "[" else items[0]
+        value = printed_value(text)
+        return value if isinstance(value, list | dict) and not is_shortened(value) else cell
 
 
 def objects_in(cells: Iterable[Any]) -> Iterator[Record]:
