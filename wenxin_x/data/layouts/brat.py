@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, shown
 from wenxin_x.data.formats.text import BLANK, MAX_ROW_CHARACTERS, read_blocks, read_lines, too_large
 from wenxin_x.data.formats.values import RowFault
@@ -42,7 +41,6 @@ def brat_documents(files: Sequence[Path], options: ReadOptions) -> list[Path]:
 
 def brat_rows(document: Path, annotations: Path, options: ReadOptions, notes: Notes) -> Rows:
     """One row: the whole document, whose id is its name."""
-    mark_corrected()
     text = ""
     for block in read_blocks(document, options.encoding):
         if len(text := text + block) > MAX_ROW_CHARACTERS:

@@ -95,7 +95,6 @@ def _annotation(task: Record, notes: Notes) -> Record:
 
 
 def _task_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
-    mark_corrected()
     data = Table.of([(line, task.get("data")) for line, task in table.head], table.file)
     text, kind = _text_column(data, options), _wanted(options)
     asked = [name_key(name) for name in options.names_for("label")] if "label" in options.columns else []
