@@ -3,7 +3,9 @@
 Paddle 3's Python functions can no longer build that form, so its operators are appended by name.
 """
 
+import errno
 import itertools
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,16 +46,18 @@ def save_program(graph: Graph, weights: Mapping[str, Weights], prefix: Path) -> 
                 program=program,
                 skip_prune_program=True,  # pruning would drop the inputs that nothing reads
             )
-        _require_room(prefix.with_name(f"{prefix.name}.pdiparams"))
+        _require_room(prefix.with_name(f"{prefix.name}.pdiparams"), writer.stored_bytes)
         _tidy(prefix.with_name(f"{prefix.name}.pdmodel"), list(graph.outputs))
 
 
-def _require_room(path: Path) -> None:
+def _require_room(path: Path, least_bytes: int) -> None:
     """Paddle ignores a failed write and leaves the file cut short. One more byte meets the same error."""
     size = path.stat().st_size
     with path.open("ab", buffering=0) as file:
         file.write(b"\0")
         file.truncate(size)
+    if size < least_bytes:  # some room has come free since
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
 
 
 def _tidy(path: Path, outputs: Sequence[str]) -> None:
@@ -70,13 +74,14 @@ def _tidy(path: Path, outputs: Sequence[str]) -> None:
 class _Writer:
     def __init__(self, block: Any, scope: Any, weights: Mapping[str, Weights]) -> None:
         self._block, self._scope, self._weights = block, scope, weights
-        self._numbers = itertools.count()
+        self._numbers, self.stored_bytes = itertools.count(), 0
 
     def _variable(self, stem: str, dtype: str = "float32") -> Any:
         return self._block.create_var(name=f"{stem}_{next(self._numbers)}.tmp", dtype=dtype)
 
     def _stored(self, array: NDArray[Any], name: str | None = None) -> Any:
         name, array = name or f"constant_{next(self._numbers)}", np.ascontiguousarray(array)
+        self.stored_bytes += array.nbytes
         self._scope.var(name).get_tensor().set(array, paddle.CPUPlace())
         return self._block.create_var(name=name, shape=array.shape, dtype=array.dtype, persistable=True)
 

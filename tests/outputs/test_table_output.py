@@ -160,7 +160,7 @@ def test_more_than_a_sheet_holds_is_refused_before_any_prediction(
 @pytest.mark.parametrize("ending", ["csv", "xlsx"])
 def test_a_table_is_written_in_flat_memory(model, tmp_path, ending):
     def peak(rows):
-        saved(tmp_path / "in.csv", [["text", "note"], *(["好", f"{n:0600}"] for n in range(rows))])
+        saved(tmp_path / "in.csv", [["text", "note"], *(["好", f"{n:020000}"] for n in range(rows))])
         tracemalloc.start()
         try:
             model.predict_file(tmp_path / "in.csv", tmp_path / f"{rows}.{ending}")
@@ -169,7 +169,7 @@ def test_a_table_is_written_in_flat_memory(model, tmp_path, ending):
             tracemalloc.stop()
 
     peak(1)  # imports
-    assert peak(8000) < 1.2 * peak(4000)
+    assert peak(400) < 1.2 * peak(200)
 
 
 def test_each_family_has_its_columns(predict, tmp_path):
