@@ -98,6 +98,10 @@ def test_the_family_trains_resumes_reports_and_exports(backend_name, tmp_path):
     (tmp_path / "new.jsonl").write_text("\n".join(map(json.dumps, QUESTIONS)))
     cli_json("predict", shipped, "--input", tmp_path / "new.jsonl", "--output", tmp_path / "out.jsonl")
     assert [each["answer"] for each in read_lines(tmp_path / "out.jsonl")] == ["plum", "green"]
+    model.predict_file(tmp_path / "new.jsonl", tmp_path / "out.tsv")
+    rows = [line.split("\t") for line in (tmp_path / "out.tsv").read_text().splitlines()]
+    assert [row[-2] for row in rows] == ["prediction", "plum", "green"]
+    assert [float(row[-1]) for row in rows[1:]] == [max(each["scores"]) for each in model.predict(QUESTIONS)]
 
 
 @pytest.mark.paddle

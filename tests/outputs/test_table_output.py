@@ -17,7 +17,6 @@ import wenxin_x
 from tests.outputs.conftest import REVIEWS, train
 from tests.released.recorded import STORED
 from tests.support import cli, cli_json, read_lines
-from wenxin_x.families import cells
 from wenxin_x.inference import workbook
 from wenxin_x.inference.predictor import Predictor
 
@@ -229,11 +228,6 @@ def test_top_k_limits_the_scores_but_not_the_evaluation(run, model, predict, tmp
     assert wenxin_x.load(run, top_k=1).evaluate(rows) == model.evaluate(rows)
     with pytest.raises(wenxin_x.ConfigError, match="top_k is 0"):
         wenxin_x.load(run, top_k=0)
-
-
-def test_a_plug_ins_first_value_is_its_prediction():
-    assert cells.answer_cells({"answer": "b", "scores": [0.2, 0.8]}, 1) == {"prediction": "b", "score": 0.8}
-    assert cells.answer_cells({"output": "hi", "unfinished": True}, 1) == {"prediction": "hi"}
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, datasets.Dataset.from_dict])

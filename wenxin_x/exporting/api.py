@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -86,17 +87,16 @@ def export(
 
 @contextmanager
 def _room_for(target: Path) -> Iterator[None]:
+    """Report a full disk under the user's name for the export, and without advice that is meant for a run."""
     try:
         yield
     except (OSError, TrainingError) as error:
-        # `write_tensors` raises the second kind, with advice for a run.
-        if isinstance(error, OSError) and error.errno not in NO_ROOM:
+        # safetensors gives the number only in its message.
+        stated = re.search(r"\(os error (\d+)\)", str(error))
+        number = int(stated[1]) if stated else getattr(error, "errno", 0)
+        if number not in NO_ROOM:
             raise
-        cause = error.strerror if isinstance(error, OSError) else error.__cause__
-        raise ConfigError(
-            f"{target} cannot be written ({cause}). Nothing was published, and the run is unchanged.\n"
-            "Fix: free some space, or choose an --output on another disk."
-        ) from error
+        raise OSError(number, os.strerror(number), str(target)) from error
 
 
 def _preflight(model: SavedModel, format: str) -> dict[str, Graph]:

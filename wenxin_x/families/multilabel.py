@@ -56,7 +56,7 @@ class MultiLabelClassifier(SentenceNetwork):
 
 def likely_labels(chances: ArrayLike, labels: Sequence[str], top_k: int | None = None) -> Prediction:
     row = np.asarray(chances)
-    likely = [labels[index] for index in np.flatnonzero(row > 0.5)]
+    likely = [labels[index] for index in np.flatnonzero(row > 0.5).tolist()]
     return {"labels": likely, "scores": label_scores(row, labels, top_k)}
 
 

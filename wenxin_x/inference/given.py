@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.objects import is_instance
@@ -23,7 +23,7 @@ def listed_examples(inputs: Any, family: Family) -> Iterator[Example]:
     if isinstance(inputs, str | Mapping | os.PathLike):
         fix = "put a single input in a list"
         if is_instance(inputs, "datasets", "DatasetDict"):
-            fix = f"choose one of its splits: {', '.join(map(str, inputs))}"
+            fix = f"choose one of its splits: {', '.join(cast(Any, inputs))}"
         elif isinstance(inputs, os.PathLike):
             fix = "use predict_file for a file"
         elif isinstance(inputs, Mapping) and all(isinstance(value, list) for value in inputs.values()):

@@ -83,7 +83,7 @@ class TableOutput:
                 if prediction is not None:
                     cells = self._family.cells_by_row(prediction, len(rows)) if spread else []
                     cells = cells or [self._family.cells(prediction, ranks)]
-                yield from itertools.zip_longest(rows, cells, fillvalue={})  # type: ignore[misc]
+                yield from itertools.zip_longest(rows, cells, fillvalue={})
 
         added = list(dict.fromkeys(name for _, cells in answered(ahead) for name in cells))
         added = added or ["prediction", "score"]

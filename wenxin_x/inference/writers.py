@@ -30,6 +30,8 @@ _BREAKS_A_TSV_CELL = re.compile(r'^"|[\t\r\n]')
 def choose_format(output: Path, wanted: str | None) -> str:
     if wanted is None:
         ending = output.suffix.lower().removeprefix(".")
+        if ending in ("xls", "ods"):
+            logger.info("%s gets JSON lines. For a spreadsheet, end its name in .xlsx.", output)
         return ending if ending in FORMATS else "jsonl"
     if wanted not in FORMATS:
         raise unknown_name("format", wanted, FORMATS)

@@ -21,7 +21,7 @@ class Reading(NamedTuple):
     layout: str  # for people: it is no part of a cache key
     examples: Callable[[Notes], Items]  # may be called once
     ignored: Callable[[], list[str]] = list  # notes on annotations that the family does not read
-    row_for_row: bool = False  # each example comes from one row of a table
+    row_for_row: bool = False  # each example starts at a row of a table
     columns: tuple[str, ...] = ()  # the names in its header
     is_plain: bool = False  # a table in no other layout
 

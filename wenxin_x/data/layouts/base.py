@@ -79,7 +79,7 @@ class TableLayout:
     name: str
     recognises: Callable[[Table, ReadOptions], bool]
     read: Callable[[Table, ReadOptions, Notes], Rows]
-    row_for_row: bool = True  # each row is one example, so predictions can be written beside its cells
+    row_for_row: bool = True  # each example starts at a row, so predictions can be written beside its cells
     header_names: tuple[str, ...] = ()  # columns that show a delimited file's row to be its header
 
 

@@ -166,7 +166,6 @@ WORD_ROWS = TableLayout(
     name="a word a row",
     recognises=_is_word_rows,
     read=_word_rows,
-    row_for_row=False,
     header_names=(*_SENTENCE_NAMES[:3], *_WORD_NAMES[:2], *_TAG_NAMES[:3], "词", "字", "标签", "词性"),
 )
 
