@@ -179,6 +179,18 @@ def test_two_joined_exports_are_their_rows(write, content):
     assert labelled("classification", write("a.csv", content)) == [("good", "up"), ("bad", "down")]
 
 
+def test_joined_exports_with_a_header_of_unknown_names(write):
+    path = write("a.csv", ("\ufeffWhat went wrong?,Team (final)\n" + TEAM_ROWS) * 2)
+    assert labelled("classification", path, **BY_NUMBER) == TEAMS * 2
+    copies = write("b.csv", "good,Up\nbad,down\n" * 5)
+    assert len(rows("classification", copies, **BY_NUMBER)) == 10
+
+
+def test_a_list_of_labels_without_quotes(write):
+    path = write("a.tsv", "text\tlabels\na\t[late, card lost]\nb\t[late]\n")
+    assert targets("multilabel", path) == [("late", "card lost"), ("late",)]
+
+
 def test_joined_exports_with_columns_in_another_order_are_refused(write):
     with pytest.raises(DataError, match=r"a.csv:3: .*another order"):
         rows("classification", write("a.csv", "text,label\ngood,up\nlabel,text\ndown,bad\n"))
@@ -213,6 +225,14 @@ def test_a_first_row_with_a_rare_label_is_not_a_header(write):
     assert labelled("classification", path, **BY_NUMBER) == [first, *TEAMS]
     late = write("b.csv", "torn,packing\n" + TEAM_ROWS * 60 + "wet,packing\n")
     assert labelled("classification", late, **BY_NUMBER)[0] == ("torn", "packing")
+
+
+def test_what_was_inferred_of_a_header_is_said_once(write):
+    path = write("a.csv", "issue,team\n" + TEAM_ROWS)
+    options = ("--tokenizer", "raw", "--text", "1", "--label", "2")
+    assert (
+        cli("check", "--task", "classification", "--data", path, *options).stderr.count("as the header") == 1
+    )
 
 
 def test_header_and_no_header_settle_doubt(write):

@@ -20,12 +20,16 @@ def names_the_columns(
     positions: Mapping[str, int],
     options: ReadOptions,
 ) -> bool:
-    near = list(islice(below(), 200))
+    # Joined files repeat their header, but seldom; an example may have any number of copies.
+    opening = list(islice(below(), 200))
+    near = [row for row in opening if row[: len(first)] != first]
+    copies_are_few = 4 * len(near) >= 3 * len(opening)
     texts = {positions.get(role) for role in ("text", "text_pair", "text_negative")}
     others = [column for column, name in enumerate(first) if column not in texts and name.strip()]
     if any(NUMBERS.fullmatch(first[column]) for column in others):
         return False
-    if len(near) > 1 and any(all(NUMBERS.fullmatch(row[column]) for row in near) for column in others):
+    numeric = any(all(NUMBERS.fullmatch(row[column]) for row in near) for column in others)
+    if numeric and len(near) > 1 and copies_are_few:
         return True
     if not options.rules.targets_repeat:
         return False
@@ -34,26 +38,30 @@ def names_the_columns(
     for column in [each for each in others if positions.get("label", each) == each][:10]:
         own = set(map(name_key, split(first[column]))) - {""}
         counts: Counter[str] = Counter()
+        copied = False
         for row in islice(below(), _ROWS_SEARCHED):
+            if copies_are_few and row[: len(first)] == first:
+                copied = True
+                continue
             labels = [label for label in split(row[column]) if label.strip()]
             if not own.isdisjoint(map(name_key, labels)):
                 break
             counts.update(labels)
         else:
-            if _stands_alone(first[column], counts, first[positions["text"]]):
+            may_be_text = copied or _SENTENCE.search(first[positions["text"]].strip())
+            if _spelt_otherwise(first[column], counts) or (not may_be_text and _all_repeat(counts)):
                 return True
     return False
 
 
-def _stands_alone(name: str, counts: Counter[str], text: str) -> bool:
-    """`name` is nowhere among the labels that `counts` holds. Is it just a rare one?"""
-    if counts.total() < 2:
-        return False
-    if any(mark.search(name) and not any(map(mark.search, counts)) for mark in _SPELLINGS):
-        return True
-    # The share of labels seen once is the chance that a row brings a new one.
-    lone = sum(count == 1 for count in counts.values())
-    return counts.total() >= 4 and 20 * lone <= counts.total() and not _SENTENCE.search(text.strip())
+def _spelt_otherwise(name: str, labels: Counter[str]) -> bool:
+    unlike = any(mark.search(name) and not any(map(mark.search, labels)) for mark in _SPELLINGS)
+    return unlike and labels.total() >= 2
+
+
+def _all_repeat(labels: Counter[str]) -> bool:
+    """Nearly all, that is. The share of labels seen once is the chance that a row brings a new one."""
+    return labels.total() >= 4 and 20 * sum(count == 1 for count in labels.values()) <= labels.total()
 
 
 def title_rows(rows: Sequence[list[str]], most: int) -> int:

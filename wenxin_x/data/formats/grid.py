@@ -60,7 +60,8 @@ def grid_rows(grid: Grid, options: ReadOptions, notes: Notes) -> Rows:
     shape = shape_of(grid, options, notes)
     if shape is None:
         return iter(())
-    if shape.remark:
+    if shape.remark and shape.remark not in options.logged:
+        options.logged.add(shape.remark)
         logger.info("%s", shape.remark)
     # Roles without a column read the None that is put after the last cell.
     pick = itemgetter(*(shape.positions.get(role, -1) for role in ROLES))

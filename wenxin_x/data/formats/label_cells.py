@@ -18,6 +18,7 @@ from wenxin_x.data.formats.options import (
     position_of,
     shown,
 )
+from wenxin_x.data.formats.printed import printed_value
 from wenxin_x.data.formats.values import (
     LabelColumns,
     RowFault,
@@ -35,6 +36,7 @@ _FLAGS = {
     **dict.fromkeys(("yes", "y", "x", "\u2713", "\u2714", "\u221a", "是", "有"), True),
     **dict.fromkeys(("no", "n", "", "-", "\u00d7", "否", "无"), False),
 }
+_BARE_LIST = re.compile(r"\[[^\[\]]*\]")  # [joy, love], as Spark and Java print one
 _SPACED_NUMBERS = re.compile(r"[0-9]+( +[0-9]+)+")
 _OTHER_SEPARATORS = re.compile("[|;\uff0c\uff1b\u3001]")
 _REFERENCE_COLUMNS = ("references", "refs", "targets")
@@ -76,8 +78,9 @@ def as_labels(cell: Any, options: ReadOptions) -> tuple[str, ...]:
     else:
         items = as_list(cell)
     if items is None:
+        text = as_text(cell, "label")
         # Spaces beside the separator belong to it: "joy, love".
-        items = [item.strip(" ") for item in as_text(cell, "label").split(options.label_separator)]
+        items = [item.strip(" ") for item in text.split(options.label_separator)]
         if options.label_separator == ",":
             items = [label for item in items for label in _split_numbers(item, options)]
     labels = (as_label(as_text(item, "label"), options) for item in items)
@@ -120,9 +123,18 @@ def label_sets(rows: Rows, options: ReadOptions, file: str) -> Rows:
                 "named.\nFix: give --labels one name for each position, in order."
             )
         return with_labels(rows, lambda cell: _named(cell, names), file)
+    elif cells and all(isinstance(cell, str) and _BARE_LIST.fullmatch(cell) for cell in cells):
+        return with_labels(rows, _unbracketed, file)
     elif options.label_separator == "," and options.purpose == "train":
         _warn_of_separators(cells, file)
     return rows
+
+
+def _unbracketed(cell: Any) -> Any:
+    if isinstance(cell, str) and _BARE_LIST.fullmatch(cell) and printed_value(cell) is None:
+        mark_corrected()
+        return cell[1:-1]
+    return cell
 
 
 def _vector(cell: Any) -> tuple[bool, ...] | None:

@@ -55,6 +55,7 @@ class ReadOptions:
     hub_labels: Mapping[str, str] = field(default_factory=dict)  # more aliases
     known_header: tuple[str, ...] = ()
     known_delimiter: str | None = None
+    logged: set[str] = field(default_factory=set, compare=False)  # a file is read often, but described once
 
     def key(self) -> str:
         """Part of every cache key, so its text is a stored format. Add an option only when it is set."""
