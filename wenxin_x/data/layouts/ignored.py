@@ -1,5 +1,7 @@
 """Notices annotations that the chosen family does not learn from."""
 
+from functools import cache
+
 from wenxin_x.data.formats.options import ReadOptions, shown
 from wenxin_x.data.layouts.base import HEAD_RECORDS, Table, nested
 from wenxin_x.data.task import FAMILIES
@@ -12,6 +14,7 @@ _COLUMNS = {
 }
 
 
+@cache  # asked for each annotation, and listing the families reads every package's entry points
 def who_reads(kind: str) -> str:
     readers = " or ".join(f"--task {family.name}" for family in FAMILIES if kind in family.reads)
     return f"{readers} reads {kind}" if readers else f"no installed family reads {kind}"
