@@ -62,6 +62,16 @@ def test_each_model_is_reported_loaded_scored_and_exported(name):
             for output, cell in zip(prediction["outputs"], cells[len(fields) :], strict=True):
                 assert output == pytest.approx(json.loads(cell), abs=1e-5)
 
+    names = ["text_a", "text_b"][: len(fields)]
+    Path("new.tsv").write_text("".join("\t".join(row) + "\n" for row in [names, *rows]))
+    model.predict_file("new.tsv", "answers.tsv")
+    header, *table = (line.split("\t") for line in Path("answers.tsv").read_text().splitlines())
+    assert [tuple(row[: len(fields)]) for row in table] == rows
+    answers = [at for at, column in enumerate(header) if column.endswith("prediction")]
+    for row, prediction in zip(table, found, strict=True):
+        for at, head in zip(answers, prediction.get("fields", {"": prediction}).values(), strict=True):
+            assert row[at] == head.get("label", head.get("output", row[at]))
+
 
 def test_a_tagger_answers_in_the_users_own_text():
     rows = tagged(160, 0)
