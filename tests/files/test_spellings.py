@@ -33,7 +33,8 @@ def labels_in(splits, name):
     ("typed", "meant"),
     [
         (["praise ", "Praise", "Praise.", "Praise", " PRAISE"], "Praise"),
-        (["1.0", "1", "1"], "1"),
+        (["1.0", "1", "1", "1.00E+00"], "1"),
+        (["cafe\u0301", "caf\xe9", "caf\xe9"], "caf\xe9"),
         (["好评", "好评。", "好评\u3000"], "好评"),
         (["card  lost", "Card lost", "Card lost"], "Card lost"),
         (["ＶＩＰ", "VIP", "VIP"], "VIP"),

@@ -1,5 +1,6 @@
 """Notices files that the first release misread. They get another cache key, and all others keep theirs."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -9,6 +10,8 @@ from typing import Any
 
 from datasets_cache import Entry, EntryWriter, Store
 from wenxin_x.errors import DataError, WenxinXWarning
+
+logger = logging.getLogger("wenxin_x")
 
 # Every new entry records this. It enters a key only if the first release would have read the files otherwise.
 READING = {"reading": 2}
@@ -69,6 +72,7 @@ def find_or_build(
             if "reading" not in entry.metadata and not mark.exists():
                 _read_again(read, mark, resumed=resumed)
             return entry, hit
+        logger.info("The first release read these files otherwise, so their entry has another key.")
     return store.get_or_build(name, corrected, build, origin=origin)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from wenxin_x.data.examples import Example
 
-_WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0+")
+_WHOLE_NUMBER = re.compile(r"([-+]?\d+)(\.0+|(\.0+)?[eE]\+00)")  # as pandas and spreadsheets write one
 _SPAN_TAG = re.compile(r"[BIMESLU][-_].+", re.IGNORECASE)
 
 
