@@ -1,6 +1,7 @@
 """Names and helpers that several test files share."""
 
 import json
+import tracemalloc
 
 from typer.main import get_command
 from typer.testing import CliRunner
@@ -34,3 +35,12 @@ def cli_command(*words):
 def read_lines(path):
     with path.open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
+
+
+def with_peak_memory(function, *arguments, **keywords):
+    """Return the function's result, and the most bytes that Python held for it."""
+    tracemalloc.start()
+    try:
+        return function(*arguments, **keywords), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import tracemalloc
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -16,7 +15,7 @@ import pytest
 import wenxin_x
 from tests.outputs.conftest import REVIEWS, train
 from tests.released.recorded import STORED
-from tests.support import cli, cli_json, read_lines
+from tests.support import cli, cli_json, read_lines, with_peak_memory
 from wenxin_x.inference import workbook
 from wenxin_x.inference.predictor import Predictor
 
@@ -160,12 +159,7 @@ def test_more_than_a_sheet_holds_is_refused_before_any_prediction(
 def test_a_table_is_written_in_flat_memory(model, tmp_path, ending):
     def peak(rows):
         saved(tmp_path / "in.csv", [["text", "note"], *(["好", f"{n:020000}"] for n in range(rows))])
-        tracemalloc.start()
-        try:
-            model.predict_file(tmp_path / "in.csv", tmp_path / f"{rows}.{ending}")
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        return with_peak_memory(model.predict_file, tmp_path / "in.csv", tmp_path / f"{rows}.{ending}")[1]
 
     peak(1)  # imports
     assert peak(400) < 1.2 * peak(200)

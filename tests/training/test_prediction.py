@@ -1,14 +1,13 @@
 """Prediction and evaluation of a saved model."""
 
 import json
-import tracemalloc
 
 import pandas as pd
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
 import wenxin_x
-from tests.support import TINY_BERT, cli, cli_json, read_lines
+from tests.support import TINY_BERT, cli, cli_json, read_lines, with_peak_memory
 from tests.training.tiny_models import tiny_encoder
 from wenxin_x.families.reading.network import SpanFinder
 
@@ -122,13 +121,10 @@ def test_python_memory_does_not_grow_with_the_number_of_inputs(load, reader, tmp
     def peak(questions):
         line = json.dumps({"context": "It was held in Paris.", "question": "Where?"})
         (tmp_path / "in.jsonl").write_text(f"{line}\n" * questions)
-        tracemalloc.start()
-        try:
-            counts = model.predict_file(tmp_path / "in.jsonl", tmp_path / "out.jsonl", overwrite=True)
-            assert counts["examples"] == questions
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        files = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+        counts, most = with_peak_memory(model.predict_file, *files, overwrite=True)
+        assert counts["examples"] == questions
+        return most
 
     peak(10)  # imports
     assert peak(6200) < 1.2 * peak(2100)
