@@ -154,6 +154,7 @@ class Store:
             for found in select(self._root, None)
             if found.manifest and found.name == name
         ]
+        others = [(shown, key) for names, key in others if (shown := _without_private(names)) or not names]
         if not others:
             return "it is not in the cache yet"
         differences, key = min(others, key=lambda other: len(other[0]))
@@ -192,3 +193,8 @@ def _differences(old: Mapping[str, JSON], new: Mapping[str, JSON]) -> list[str]:
             short = max(len(before), len(after)) <= 24
             differences.append(f"{name} ({before} before, {after} now)" if short else name)
     return differences
+
+
+def _without_private(differences: list[str]) -> list[str]:
+    """A recipe's keys that start with an underscore mean nothing to whoever reads the log."""
+    return [each for each in differences if not each.startswith("_")]

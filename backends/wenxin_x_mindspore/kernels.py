@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
+from threadpoolctl import ThreadpoolController
 
 from wenxin_x.networks import Indices
 from wenxin_x.runtime.kernels.compiler import Differentiable, Floats, empty, in_order

@@ -83,7 +83,7 @@ class MultipleChoice(Family):
                     f"{example.file}:{example.line}: the answer {example.target!r} is not a choice.\n"
                     "Fix: give the text of the right choice."
                 )
-            pairs += [example._replace(text_pair=choice) for choice in choices]
+            pairs += [Example(example.text, None, choice, example.file, example.line) for choice in choices]
             owners += [number] * len(choices)
             is_right += [choice == example.target for choice in choices]
         rows = preprocessor.encode_texts(pairs) | {"example": np.array(owners, np.int64)}

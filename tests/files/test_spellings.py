@@ -35,7 +35,7 @@ def labels_in(splits, name):
         (["praise ", "Praise", "Praise.", "Praise", " PRAISE"], "Praise"),
         (["1.0", "1", "1", "1.00E+00"], "1"),
         (["cafe\u0301", "caf\xe9", "caf\xe9"], "caf\xe9"),
-        (["好评", "好评。", "好评\u3000"], "好评"),
+        (["好评", "好评。", "好评\u3000", "好评\u200b"], "好评"),
         (["card  lost", "Card lost", "Card lost"], "Card lost"),
         (["ＶＩＰ", "VIP", "VIP"], "VIP"),
     ],
@@ -139,3 +139,4 @@ def test_a_file_to_evaluate_on_may_have_other_spellings(tmp_path):
     model = wenxin_x.load(wenxin_x.train("sample", output=tmp_path / "run", **options).path)
     untidy, tidy = rows("Positive.", "positive ", "NEGATIVE"), rows("positive", "positive", "negative")
     assert model.evaluate(untidy).metrics == model.evaluate(tidy).metrics
+    assert set(model.evaluate(rows("positive.", " negative")).classes) == {"positive", "negative"}

@@ -31,6 +31,9 @@ def labelled(path, labels):
         (["up", "down"] * 20 + ["Category"], ["label_is_column_name"]),
         (["up", "down"] * 20 + ["sentence"], ["label_is_column_name"]),
         (["up"] * 30, ["single_class"]),
+        (["情感类别"] + ["up", "down"] * 20, ["stray_label"]),
+        (["up", "down"] * 20 + ["40"], ["stray_label"]),
+        (["up", "down"] * 10 + ["rare"] + ["up", "down"] * 10, []),
         (["comment", "question"] * 20, []),
         ([f"n{row % 20}" for row in range(60)], []),
     ],
@@ -121,6 +124,7 @@ def targets(path, chinese, rows=10):
     return path
 
 
+@pytest.mark.paddle
 def test_targets_that_a_tokenizer_cannot_write_stop_prepare_and_train(tmp_path, t5):
     path = targets(tmp_path / "rows.jsonl", 3)
     options = ("--task", "generation", "--model", t5, "--data", path, "--dev-fraction", 0)
@@ -166,3 +170,13 @@ def test_a_fault_in_the_audit_costs_one_warning(train, overlapping, tmp_path, mo
     monkeypatch.setattr(reporter, "audit", lambda _: 1 / 0)
     assert rows_of(open_report(train(overlapping, tmp_path / "run")), "labels")
     assert caplog.text.count("ZeroDivisionError") == 1
+
+
+@pytest.mark.paddle
+def test_multilabel_rows_that_all_lack_labels_are_named_by_check_and_train(tmp_path):
+    (tmp_path / "rows.csv").write_text("text,labels\na,\nb,\nc,\n")
+    options = ("--task", "multilabel", *PLAIN[2:], "--data", tmp_path / "rows.csv")
+    assert [sign["kind"] for sign in cli_json("check", *options)["warnings"]] == ["no_labels"]
+    result = cli("train", *options, "--output", tmp_path / "run")
+    assert result.exit_code == 2
+    assert "no row has a label" in result.stderr

@@ -14,7 +14,7 @@ from wenxin_x.errors import DataError, WenxinXWarning
 logger = logging.getLogger("wenxin_x")
 
 # Every new entry records this. It enters a key only if the first release would have read the files otherwise.
-READING = {"reading": 2}
+READING = {"_reading": 2}
 _READ_AGAIN = ".read-again"  # a folder that names the first release's entries which were found to be right
 
 _watching = ContextVar("watching for corrections", default=False)
@@ -69,10 +69,10 @@ def find_or_build(
         with suppress(ReadingCorrected), watching_for_corrections():
             entry, hit = store.get_or_build(name, recipe, build, origin=origin)
             mark = store.root / _READ_AGAIN / entry.key
-            if "reading" not in entry.metadata and not mark.exists():
+            if "_reading" not in entry.metadata and not mark.exists():
                 _read_again(read, mark, resumed=resumed)
             return entry, hit
-        logger.info("The first release read these files otherwise, so their entry has another key.")
+        logger.info("Some rows need tidying, which is part of the key, so the build starts again.")
     return store.get_or_build(name, corrected, build, origin=origin)
 
 

@@ -22,6 +22,7 @@ _ROWS_TO_STOP = 20  # fewer may well be one example of each class
 _USES_TO_WARN = 10
 _NEARLY_ALL = 0.7
 _RARE = 0.02
+_END_ROWS = 3
 
 
 def check_declared(labels: Collection[str] | None) -> None:
@@ -84,8 +85,11 @@ def _own_labels_error(opening: list[Example], rows: str) -> DataError:
 def misread_signs(data: PreparedData) -> list[dict[str, Any]]:
     """Return each sign's kind and message. It reads only the label ids of the first labelled split."""
     split = next((split for split in data.splits.values() if split.labelled), None)
-    if split is None or not data.labels:
+    if split is None or not FAMILIES[data.task.family].has_labels:
         return []
+    if not data.labels:
+        message = f"No row of {split.name} has a label. Check that --label names the right column."
+        return [{"split": split.name, "kind": "no_labels", "message": message}]
     columns = data.layouts.get(split.info.source, {}).get("columns", ())
     signs = _signs(_label_counts(split, data.labels), split, data.task, columns)
     return [{"split": split.name, "kind": kind, "message": message} for kind, message in signs]
@@ -126,6 +130,7 @@ def _signs(
         names -= set(map(name_key, task.reading.get("label", ())))
     # A name that other files use, such as "comment", is a likely class, unless it is as rare as a header.
     usual = {name_key(name) for role in rules.columns for name in usual_names(task.family, role)}
+    strays = _strays(counts, split)
     for label, count in counts.items():
         key = name_key(label)
         if not key.isdecimal() and (key in names or (key in usual and count <= max(1, _RARE * uses))):
@@ -134,3 +139,18 @@ def _signs(
                 f"The label {shown(label)} in {split.name} is also a column's name. A header may have been "
                 "read as a row: remove it, or give --header.",
             )
+        elif row := strays.get(label):
+            yield (
+                "stray_label",
+                f"{row.file}:{row.line}: only this row has the label {shown(label)}, and it is among the "
+                "first or last. If it is a title, a header or a total, remove it.",
+            )
+
+
+def _strays(counts: Mapping[str, int], split: Split) -> dict[str, Example]:
+    """Labels that occur once, at either end of a split whose other labels are all common."""
+    others = [count for count in counts.values() if count > 1]
+    if not others or min(others) < _USES_TO_WARN or split.num_examples < _USES_TO_WARN:
+        return {}
+    ends = [*split.examples(0, _END_ROWS), *split.examples(split.num_examples - _END_ROWS, _END_ROWS)]
+    return {label: row for row in ends for label in labels_of(row) if counts.get(label) == 1}

@@ -11,12 +11,13 @@ from typing import Any
 from wenxin_x.data.examples import Example
 
 _WHOLE_NUMBER = re.compile(r"([-+]?\d+)(\.0+|(\.0+)?[eE]\+00)")  # as pandas and spreadsheets write one
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff"))
 _SPAN_TAG = re.compile(r"[BIMESLU][-_].+", re.IGNORECASE)
 
 
 def spelling_key(label: str, *, tags: bool = False) -> str:
     """Equal for the spellings of one label. Case tells single letters apart, and parts of speech."""
-    key = " ".join(unicodedata.normalize("NFKC", label).split())
+    key = " ".join(unicodedata.normalize("NFKC", label).translate(_INVISIBLE).split())
     if number := _WHOLE_NUMBER.fullmatch(key):
         return number[1]
     if tags and not _SPAN_TAG.fullmatch(key):

@@ -102,6 +102,8 @@ class Model:
         table = None if format == "jsonl" else TableOutput(format, source, task, reading)
         if table and self._saved.family.one_label and len(self.labels) > _MANY_LABELS:
             top_k = top_k or 1  # a table shows no more
+        elif table and self._saved.family.many_labels:
+            top_k = None  # it shows the score of each label that was given
         counts = dict.fromkeys(("examples", "empty", "truncated"), 0)
 
         def answers() -> Iterator[tuple[Example, Prediction]]:

@@ -121,7 +121,10 @@ def _from_files(dataset: Dataset, wanted: str | None, model_labels: Sequence[str
         found.update(count_labels(chunk.examples) if rules.has_labels else ())
         dropped += len(chunk.dropped)
     if rules.has_labels:
-        known = [label for label in (*model_labels, *(dataset._declared_labels() or ())) if label in found]
+        # An untidy spelling takes the model's, but a difference of case alone leaves the data's name.
+        in_other_case = set(map(str.casefold, found))
+        known = [label for label in model_labels if label in found or label.casefold() not in in_other_case]
+        known += [label for label in dataset._declared_labels() or () if label in found]
         chunks = partial(chunks, spellings=Spellings.commonest(found, tags=rules.has_words, apart=known))
     return LabelledSplit(
         task=task,

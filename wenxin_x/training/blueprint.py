@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wenxin_x.architectures.base import ARCHITECTURES, Architecture, NetworkConfig, preset_named
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.tokenizers.loading import load_pretrained
-from wenxin_x.errors import ConfigError
+from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Family, family_named
 from wenxin_x.model_io.fit import check_fit
 from wenxin_x.model_io.stored import StartingWeights, StoredModel
@@ -30,6 +30,11 @@ def draw_up(data: TaskData, settings: TrainSettings) -> Blueprint:
     family, preset = family_named(data.task.family), preset_named(settings.model)
     if settings.crf and "crf" not in family.options:
         raise ConfigError(f"A CRF is for tagging, and this is {family.name}.\nFix: leave out --crf.")
+    if family.has_labels and not data.labels:
+        raise DataError(
+            f"There is nothing to learn in {data.task.name}: no row has a label.\n"
+            "Fix: name the column of labels with --label, and check that it is filled in."
+        )
     head, stored = family.head_for(data), None
     if preset:
         _require_service(settings.model, ARCHITECTURES[settings.model], family)
