@@ -116,6 +116,19 @@ def test_whole_numbers_split_at_spaces(write):
     assert targets("multilabel", path) == [("3", "7"), ("card lost",), ("top 10", "3")]
 
 
+def test_every_other_label_separator_is_named(write):
+    path = write("a.tsv", "text\tlabel\na\t慢、贵\nb\t贵|旧\nc\t慢;旧\n")
+    with pytest.warns(WenxinXWarning, match="replace it with ','") as caught:
+        rows("multilabel", path)
+    assert {str(each.message).split("'")[1] for each in caught} == {*"、|;"}
+
+
+def test_flag_columns_under_classification_point_to_multilabel(write):
+    path = write("a.csv", "text,late,rude\na,1,0\nb,0,1\n")
+    with pytest.warns(WenxinXWarning, match="--task multilabel"):
+        assert targets("classification", path, label=["late", "rude"]) == ["1/0", "0/1"]
+
+
 def test_another_label_separator_is_suggested_and_taken(write):
     path = write("a.tsv", "text\tlabel\na\t慢、贵\nb\t贵\n")
     with pytest.warns(WenxinXWarning, match="--label-separator '、'"):

@@ -80,6 +80,12 @@ def test_doccano_texts_that_nobody_labelled_are_counted(write):
     assert "multilabel" in several.fix
 
 
+def test_doccano_joined_labels_are_no_class(write):
+    path = write("a.csv", "id,text,label,Comments\n1,a,x#y,[]\n2,b,x#x,[]\n")
+    several, agreed = rows("classification", path)
+    assert ("multilabel" in several.fix, agreed.target) == (True, "x")
+
+
 LOC = {"start": 8, "end": 14, "labels": ["LOC"]}
 
 
@@ -148,6 +154,16 @@ def test_label_studio_controls_that_could_both_be_meant_are_named(record):
     assert labelled("classification", [record], label="topic") == [("a", "y")]
 
 
+@pytest.mark.parametrize("control", ["sentiment", "mood"])
+def test_label_studio_imported_labels_do_not_pass_for_annotations(write, control):
+    table = write("a.csv", f"annotation_id,annotator,id,label,{control},text\n4,1,1,old,new,a\n")
+    for data in ([{"label": "old", **flat("a", **{control: "new"})}], table):
+        with pytest.raises(DataError, match=f"'{control}' or of 'label'"):
+            rows("classification", data)
+        assert labelled("classification", data, label=control) == [("a", "new")]
+    assert labelled("classification", [{control: "old", **flat("a", label="new")}]) == [("a", "new")]
+
+
 def test_label_studio_annotations_of_another_kind_do_not_pass_for_no_entities():
     with pytest.raises(DataError, match="no annotation holds spans; they hold 'mood'"):
         rows("tagging", [task(SNOW, choice("cold", name="mood"))])
@@ -187,6 +203,21 @@ def test_unquoted_offsets_are_judged_by_the_edges_of_words():
     source = sources("tagging", records)["train"]
     assert [entities(each)[0][0] for each in source] == ["Oslo", "Oslo", "lo"]
     assert [("UTF-16" in note, count) for note, count in source.notes.items()] == [(True, 1), (False, 1)]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(("telling", "shift"), [([[5, 7, "LOC"]], 1), ([[1, 3, "PER"]], 0)])
+def test_utf16_offsets_are_decided_for_the_whole_file(step, telling, shift):
+    either = {"text": "😀张三在北京玩", "spans": [[4 + shift, 6 + shift, "LOC"]]}
+    source = sources("tagging", [either, {"text": "😀张三在北京", "spans": telling}][::step])["train"]
+    assert entities(list(source)[::step][0]) == [("北", "B-LOC"), ("京", "I-LOC")]
+    assert list(source.notes.values()) == [2] * shift
+
+
+def test_offsets_that_fit_both_countings_are_reported():
+    source = sources("tagging", [{"text": "😀在北京玩", "spans": [[2, 4, "LOC"]]}])["train"]
+    assert [entities(each) for each in source] == [[("北", "B-LOC"), ("京", "I-LOC")]]
+    assert ["counts it as two" in note for note in source.notes] == [True]
 
 
 def test_combining_marks_stay_in_their_words():
@@ -265,6 +296,18 @@ def test_fasttext_labels_lose_their_prefix(write):
     several, one = rows("classification", path)
     assert ("multilabel" in several.fix, one.target) == (True, "late")
     assert inputs("classification", path) == ["No  word, sorry", "", "很慢"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+def test_fasttext_under_any_name_and_with_commas(write, name):
+    path = write(name, "__label__a,__label__b fine, thanks\n__label__b, __label__c so so\n__label__a no\n")
+    expected = [("fine, thanks", ("a", "b")), ("so so", ("b", "c")), ("no", ("a",))]
+    assert labelled("multilabel", path) == expected
+
+
+def test_fasttext_labels_in_a_column_leave_a_table_a_table(write):
+    path = write("a.csv", "__label__a,fine day\n__label__b,wet day\n__label__a,warm day\n")
+    assert sources("classification", path)["train"].describe()["layout"] == "a table"
 
 
 def test_word_slash_tag(write):

@@ -8,6 +8,7 @@ from typing import Any
 from wenxin_x.data.arguments import ArgumentError
 from wenxin_x.data.encoders.labels import label_ids, labels_of
 from wenxin_x.data.examples import Example, Target
+from wenxin_x.data.formats.label_cells import label_levels
 from wenxin_x.data.formats.options import LABEL_NAMES, TEXT_NAMES, Items, Notes, ReadOptions, Rows
 from wenxin_x.data.formats.values import as_label, table_examples
 from wenxin_x.data.holdout import Holdout
@@ -62,6 +63,8 @@ class DataRules:
     def read_rows(
         self, rows: Rows, options: ReadOptions, file: str, notes: Notes, *, decoded: bool = False
     ) -> Items:
+        if options.label_columns and self.one_label and options.purpose == "train":
+            rows = label_levels(rows, file)
         return table_examples(rows, options, file, decoded=decoded)
 
     def read_target(self, cell: Any, options: ReadOptions) -> Target:

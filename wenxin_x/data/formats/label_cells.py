@@ -125,8 +125,8 @@ def label_sets(rows: Rows, options: ReadOptions, file: str) -> Rows:
         return with_labels(rows, lambda cell: _named(cell, names), file)
     elif cells and all(isinstance(cell, str) and _BARE_LIST.fullmatch(cell) for cell in cells):
         return with_labels(rows, _unbracketed, file)
-    elif options.label_separator == "," and options.purpose == "train":
-        _warn_of_separators(cells, file)
+    elif options.purpose == "train":
+        _warn_of_separators(cells, options.label_separator, file)
     return rows
 
 
@@ -167,13 +167,29 @@ def _named(cell: Any, names: Sequence[str]) -> list[str]:
     return list(compress(names, vector))
 
 
-def _warn_of_separators(cells: list[Any], file: str) -> None:
-    for cell in cells:
-        if isinstance(cell, str) and (found := _OTHER_SEPARATORS.search(cell)):
-            warnings.warn(
-                f"{file}: {found[0]!r} does not separate labels, as in {shown(cell)}. "
-                f"If it should, add --label-separator {found[0]!r}.",
-                WenxinXWarning,
-                stacklevel=2,
-            )
-            return
+def _warn_of_separators(cells: list[Any], separator: str, file: str) -> None:
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    found: dict[str, str] = {}
+    for text in texts:
+        for mark in _OTHER_SEPARATORS.findall(text.replace(separator, "")):
+            found.setdefault(mark, text)
+    for mark, text in found.items():
+        fix = f"add --label-separator {mark!r}"
+        if len(found) > 1 or any(separator in each for each in texts):
+            fix = f"replace it with {separator!r}, since a file has one separator"
+        message = f"{file}: {mark!r} does not separate labels, as in {shown(text)}. If it should, {fix}."
+        warnings.warn(message, WenxinXWarning, stacklevel=2)
+
+
+def label_levels(rows: Rows, file: str) -> Rows:
+    """The rows of a family that joins its label columns into one class, which is seldom meant for flags."""
+    cells, rows = first_labels(rows)
+    spellings = {_spelling(flag) for cell in cells if isinstance(cell, Mapping) for flag in cell.values()}
+    if spellings - {""} and spellings <= _FLAGS.keys():
+        warnings.warn(
+            f"{file}: the label columns hold only flags, such as 0 and 1, and are joined into classes such "
+            "as '1/0'. If each column is a label, use --task multilabel.",
+            WenxinXWarning,
+            stacklevel=2,
+        )
+    return rows

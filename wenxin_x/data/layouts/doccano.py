@@ -46,6 +46,7 @@ def _read(table: Table, options: ReadOptions, notes: Notes) -> Rows:
     text, label = _columns(table, options)
     rules = options.rules
     drops = options.needs_labels or (options.purpose == "test" and any(table.values(label)))
+    splits = (rules.many_labels or rules.one_label) and options.label_separator == ","
 
     def rewrite(record: Record) -> Record:
         if label is None or "spans" in rules.reads:
@@ -53,13 +54,12 @@ def _read(table: Table, options: ReadOptions, notes: Notes) -> Rows:
         cell = found = record.get(label)
         if label == "annotations" and isinstance(cell, list):
             cell = [first_of(item, "label", "text") if isinstance(item, Mapping) else item for item in cell]
-        if rules.many_labels:
-            if isinstance(cell, str) and options.label_separator == "," and _JOIN.search(cell, 1):
-                cell = _JOIN.split(cell)
-        elif cell in ([], "", None) and drops:
+        if splits and isinstance(cell, str) and _JOIN.search(cell, 1) and cell not in options.label_names:
+            cell = _JOIN.split(cell)
+        if cell in ([], "", None) and drops and not rules.many_labels:
             mark_corrected()
             raise unlabelled("nobody has labelled this text in doccano")
-        elif rules.one_label and isinstance(cell, list) and all(item == cell[0] for item in cell):
+        if rules.one_label and isinstance(cell, list) and all(item == cell[0] for item in cell):
             cell = cell[0] if cell else None  # a shared project lists each person's choice
         if cell != found:
             mark_corrected()

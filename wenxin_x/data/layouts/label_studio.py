@@ -144,6 +144,13 @@ def _is_flat(table: Table, options: ReadOptions) -> bool:
     return table.has("annotation_id", "annotator") or table.has("annotation_id", "lead_time")
 
 
+def _may_be_annotated(table: Table, name: Any) -> bool:
+    """JSON-MIN writes the imported fields, the id, the controls and the annotator, in that order."""
+    order = [name, table.find("id"), table.find("annotator")]
+    imported = [each for each in table.names if each in order] == order
+    return not imported and any(cell != "" for cell in table.values(name))
+
+
 def _flat_column(table: Table, options: ReadOptions) -> Any:
     """These exports do not say which fields were imported and which are annotations."""
     if "label" in options.columns:
@@ -158,7 +165,11 @@ def _flat_column(table: Table, options: ReadOptions) -> Any:
         if name not in taken and spanned == (kind == "spans"):
             fitting.append(name)
     if (usual := table.find(*options.names_for("label"))) in fitting:
-        return usual
+        rivals = [name for name in fitting if name != usual and _may_be_annotated(table, name)]
+        remembered = "label" in options.preferred and usual == table.find(options.names_for("label")[0])
+        if remembered or not (rivals and options.needs_labels):
+            return usual
+        fitting = [*rivals, usual]
     if len(fitting) > 1 and options.needs_labels:
         raise _several(table.file, fitting, kind)
     return fitting[0] if len(fitting) == 1 else None if options.purpose == "predict" else usual

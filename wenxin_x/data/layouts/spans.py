@@ -59,6 +59,20 @@ def read_spans(cell: Any, text: str, notes: Notes) -> list[Span]:
     return _labelled(written, places)
 
 
+def fitting_countings(cell: Any, text: str) -> dict[str, list[Span]]:
+    """The spans by code points and by UTF-16 units, as far as each fits. Empty if the two are the same."""
+    written = _written(cell)
+    places = [(span.start, span.end) for span in written]
+    countings = {"in code points": places, **dict(other_countings(text, places, UTF_16))}
+    quoted = all(span.quote for span in written)
+    fits = {
+        name: _labelled(written, each)
+        for name, each in countings.items()
+        if not _misfit(written, each, text) and (quoted or not _cut_words(each, text))
+    }
+    return {} if countings[UTF_16] == places or (quoted and len(fits) > 1) else fits
+
+
 def _cut_words(places: list[tuple[int, int]], text: str) -> int:
     return sum(
         text[start:end] != text[start:end].strip()

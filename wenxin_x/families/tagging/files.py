@@ -10,6 +10,7 @@ from wenxin_x.data.corrections import mark_corrected
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, shown
 from wenxin_x.data.formats.values import RowFault, as_id, as_text, checked_text
+from wenxin_x.data.layouts.counting import counted_alike
 from wenxin_x.data.layouts.spans import Span, SpanCell, read_spans, read_word_spans
 from wenxin_x.data.layouts.words import HAN, Places, characters, joined, listed, named_tags
 from wenxin_x.families.tagging.encoding import find_words
@@ -21,6 +22,8 @@ def tagged_examples(
     rows: Rows, options: ReadOptions, file: str, notes: Notes
 ) -> Iterator[Example | Rejected]:
     """Rows of words and tags (lists, or joined by spaces or \\x02), or of a text and its spans."""
+    if options.purpose != "predict":
+        rows = counted_alike(rows, _character_spans, notes)
     for row in rows:
         if isinstance(row, Rejected):
             yield row
@@ -36,6 +39,19 @@ def tagged_examples(
             yield fault.at(file, line)
 
 
+def _character_spans(text: str, label: Any) -> Any:
+    items = label if isinstance(label, Mapping) else listed(label)
+    return items if listed(text) is None and _holds_spans(label, items, None) else None
+
+
+def _holds_spans(label: Any, items: Any, words: list[Any] | None) -> bool:
+    return isinstance(label, SpanCell | Mapping) or (
+        items is not None
+        and words is None
+        and all(isinstance(item, Mapping | list | tuple) for item in items)
+    )
+
+
 def _tagged(
     text: Any, label: Any, options: ReadOptions, notes: Notes
 ) -> tuple[str, Places | None, tuple[str, ...] | None]:
@@ -43,11 +59,7 @@ def _tagged(
     items = label if isinstance(label, Mapping) else listed(label)
     if items is None:
         items = as_text(label, "tag list").split() or None
-    if isinstance(label, SpanCell | Mapping) or (
-        items is not None
-        and words is None
-        and all(isinstance(item, Mapping | list | tuple) for item in items)
-    ):
+    if _holds_spans(label, items, words):
         return _spanned(text, words, items, options, notes)
 
     tags = None if items is None else named_tags(tuple(as_text(item, "tag") for item in items), options)
