@@ -181,6 +181,8 @@ def test_each_family_has_its_columns(predict, tmp_path):
     )
     scores = dict(zip(row["prediction"].split(","), map(float, row["score"].split(",")), strict=True))
     assert scores == {label: prediction["scores"][label] for label in ("food", "music")}
+    _, cells = predict(tmp_path / "in.csv", model=wenxin_x.load(tmp_path / "multilabel", top_k=1))
+    assert cells[1:] == [row["prediction"], row["score"]]
 
 
 def test_a_tagger_lists_entities_or_tags_each_word_that_has_a_row(predict, tmp_path, bert):
