@@ -136,7 +136,7 @@ def predict(
         source, output, format=format, overwrite=overwrite, **reading.given()
     )
     flagged = ", ".join(f"{counts[kind]:,} {kind}" for kind in ("empty", "truncated") if counts[kind])
-    summary = f"Wrote {counts['examples']:,} predictions to {output}" + (
+    summary = f"Wrote {counts['examples']:,} prediction{'s' * (counts['examples'] != 1)} to {output}" + (
         f" (inputs: {flagged})." if flagged else "."
     )
     return Outcome({**counts, "output": str(output)}, summary)

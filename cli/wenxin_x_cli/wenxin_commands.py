@@ -74,7 +74,8 @@ def predict_config(wenxin: WenxinOptions, options: Mapping[str, Any]) -> Outcome
     assert wenxin.param_path is not None
     given = _overrides(options, list(inspect.signature(predict).parameters)[2:])
     result = predict(wenxin.param_path, plugins=wenxin.plugin or (), **given)
-    return Outcome(result, f"Wrote {result['examples']:,} predictions to {result['output']}.")
+    count = result["examples"]
+    return Outcome(result, f"Wrote {count:,} prediction{'s' * (count != 1)} to {result['output']}.")
 
 
 def scores(title: str, metrics: Mapping[str, float], notes: Sequence[str] = ()) -> str:

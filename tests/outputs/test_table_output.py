@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import wenxin_x
+from tests.files.workbooks import xlsx
 from tests.outputs.conftest import REVIEWS, train
 from tests.released.recorded import STORED
 from tests.support import cli, cli_json, read_lines, with_peak_memory
@@ -234,3 +235,26 @@ def test_a_data_frame_or_a_dataset_is_read_as_a_file_would_be(model, make):
     assert [each.get("empty") for each in model.predict(make({"text": ["好", None]}))] == [None, True]
     with pytest.raises(wenxin_x.DataError, match="The columns are 'a', 'b'"):
         model.predict(make({"a": LABELS, "b": TEXTS}))
+
+
+def test_the_title_of_one_column_is_not_predicted_on(predict, tmp_path):
+    rows = [["六月留言"], ["评语"], [TEXTS[0]]]
+    for source in (xlsx(tmp_path / "in.xlsx", data=rows), saved(tmp_path / "in.csv", rows)):
+        for options in ({}, {"text": "评语"}):
+            assert [row[0] for row in predict(source, **options)] == ["评语", TEXTS[0]]
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_blank_rows_keep_the_output_level_with_the_input(predict, tmp_path, ending):
+    rows = [["id", "评语"], ["1", "好\n吃"], ["", ""], ["id", "评语"], ["2", TEXTS[0]], ["", ""]]
+    found = predict(saved(tmp_path / "in.csv", rows), ending)
+    assert [row[0] for row in found] == ["id", "1", "", "", "2"]
+    assert (found[2], found[4][2]) == ([""] * 4, LABELS[0])
+
+
+def test_a_note_beside_a_sheets_table_is_kept(run, tmp_path):
+    source = xlsx(tmp_path / "in.xlsx", data=[["id", "评语"], ["1", TEXTS[0], "再看看"]])
+    result = cli("predict", run, "--input", source, "--output", tmp_path / "out.csv")
+    assert "Wrote 1 prediction to" in result.output
+    header, row = read_table(tmp_path / "out.csv")
+    assert (header[2], row[2:4]) == ("column_3", ["再看看", LABELS[0]])

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.options import name_key, usual_names
+from wenxin_x.data.formats.tables import SpacedRow
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.inputs import input_table, read_inputs
 from wenxin_x.families.base import Prediction, family_named
@@ -87,11 +88,18 @@ class TableOutput:
 
         added = list(dict.fromkeys(name for _, cells in answered(ahead) for name in cells))
         added = added or ["prediction", "score"]
-        self._write(
-            path,
-            [*self._names, *_free_names(added, self._names)],
-            ([*row, *map(cells.get, added)] for row, cells in answered(chain(ahead, groups))),
-        )
+        names = [*self._names, *_free_names(added, self._names)]
+
+        def written() -> Iterator[Row]:
+            last = None
+            for row, cells in answered(chain(ahead, groups)):
+                # Blank rows end sentences, and keep the output level with the input.
+                if isinstance(row, SpacedRow) and row is not last:
+                    yield from itertools.repeat([None] * len(names), row.gap)
+                yield [*row, *map(cells.get, added)]
+                last = row
+
+        self._write(path, names, written())
 
 
 def _joined(lines: Lines, answers: Answers) -> Iterator[Group]:

@@ -98,7 +98,7 @@ def find_dialect(path: Path, options: ReadOptions) -> Dialect:
             return dialect._replace(spaced=spaced)
         if dialect == tabs and not is_csv and usual_width(head) > 1:
             return tabs
-    one_column = headers[tabs] == 0 and not options.needs_labels  # its commas are then text
+    one_column = headers[tabs] is not None and not options.needs_labels  # its commas are then text
     if not is_csv or one_column:
         return tabs
     # With no header to go by, take the separator that cuts the most rows into the same number of cells.

@@ -12,6 +12,7 @@ NUMBERS = re.compile(r"\s*[-+]?(\d+|\d*[.,]\d[\d.,]*)([eE][-+]?\d+)?\s*")  # als
 _ROWS_SEARCHED = 50_000
 _SPELLINGS = tuple(map(re.compile, (r"^[A-Z]", "[(?:\uff08\uff1f\uff1a]", "[\u3400-\u9fff]")))
 _SENTENCE = re.compile(".{40}|[.!\u3002\uff01]$")
+_DATE = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)|\d\s*\u6708")
 
 
 def names_the_columns(
@@ -62,6 +63,11 @@ def _spelt_otherwise(name: str, labels: Counter[str]) -> bool:
 def _all_repeat(labels: Counter[str]) -> bool:
     """Nearly all, that is. The share of labels seen once is the chance that a row brings a new one."""
     return labels.total() >= 4 and 20 * sum(count == 1 for count in labels.values()) <= labels.total()
+
+
+def is_dated(cells: list[str]) -> bool:
+    """Whether a year or a month stands beside the first cell, as it often does in a title."""
+    return any(map(_DATE.search, cells[1:]))
 
 
 def title_rows(rows: Sequence[list[str]], most: int) -> int:

@@ -31,6 +31,7 @@ class Grid(NamedTuple):
     read: Callable[[], Cells]  # may be called again
     advice: str  # for a row of the wrong width
     hint: str = ""  # what else may be wrong, when the columns cannot be found
+    is_sheet: bool = False  # a cell beyond the header is then a note, and never part of a text that was cut
 
 
 def head_of(rows: Cells) -> Head:
@@ -112,6 +113,7 @@ def body_rows(
     if not header_line or width == 1:
         header_cells.clear()
     blank_is_input = width == 1 and options.purpose == "predict"
+    allows_notes = grid.is_sheet and options.purpose == "predict"
     for line, cells in grid.read():
         if line <= header_line:
             continue
@@ -123,7 +125,7 @@ def body_rows(
                 if not blank_is_input:
                     continue
                 cells = cells or [""]
-            elif len(cells) < width or "".join(cells[width:]).strip(BLANK):
+            elif len(cells) < width or (not allows_notes and "".join(cells[width:]).strip(BLANK)):
                 expected = f"{width} column{'s' * (width > 1)} ({', '.join(names)})"
                 reason = f"expected {expected}, found {len(cells)}, starting {shown(cells[0])}"
                 fix = grid.advice + grid.hint * (len(cells) == 1)

@@ -1,12 +1,13 @@
 """Finds the header of a delimited file, or works out the columns of one that has none."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from wenxin_x.data.corrections import mark_corrected
-from wenxin_x.data.formats.first_row import NUMBERS, names_the_columns, title_rows
+from wenxin_x.data.formats.first_row import NUMBERS, is_dated, names_the_columns, title_rows
 from wenxin_x.data.formats.limits import check_columns
 from wenxin_x.data.formats.options import (
     ROLES,
@@ -23,6 +24,7 @@ Head = Sequence[tuple[int, list[str]]]  # the first rows that are not blank, wit
 Filled = Callable[[], Iterable[tuple[int, list[str]]]]  # reads all such rows
 
 _MAX_TITLE_ROWS = 10
+_MAX_PLAIN_TITLE_ROWS = 3  # where they are as wide as the header, and so look like examples
 
 
 class Shape(NamedTuple):
@@ -35,6 +37,8 @@ class Shape(NamedTuple):
 def find_shape(head: Head, filled: Filled, options: ReadOptions, file: str) -> Shape:
     check_columns(usual_width(head), f"{file}:{head[0][0]}")
     row = None if options.header is False else header_row(head, options)
+    if row is None and options.header is not False and (titles := _titles(head, filled, options, file)):
+        head, options = head[titles:], replace(options, header=True)
     if row is None and not options.header:
         return _headerless_shape(head, filled, options, file)
     known = header_row(head, replace(options, known_header=())) is not None
@@ -65,6 +69,10 @@ def header_row(head: Head, options: ReadOptions) -> int | None:
     known.update(
         name_key(name) for name in (*options.label_columns, *options.known_header) if not column_number(name)
     )
+    # The text's own name, given or remembered, is unlikely to be an example.
+    own = {name_key(name) for name in options.names_for("text") if column_number(name) is None}
+    if "text" not in options.columns:
+        own -= set(map(name_key, usual_names(options.family, "text")))
     width, widest_above, lone_name = usual_width(head), 0, None
     for row, (_, cells) in enumerate(head[: _MAX_TITLE_ROWS + 1]):
         filled = [cell for cell in cells if cell.strip()]
@@ -75,8 +83,60 @@ def header_row(head: Head, options: ReadOptions) -> int | None:
             return row
         if alone and len(cells) >= min(width, 2):
             lone_name = row  # perhaps only a title, such as "Review", with the header below it
+        elif lone_name is None and row <= _MAX_PLAIN_TITLE_ROWS and len(cells) >= width:
+            lone_name = row if named == 1 and _holds_name(filled, own) else None
         widest_above = max(widest_above, len(filled))
     return lone_name
+
+
+def _holds_name(cells: list[str], names: set[str]) -> bool:
+    return not names.isdisjoint(map(name_key, cells)) and not any(map(NUMBERS.fullmatch, cells))
+
+
+def _titles(head: Head, filled: Filled, options: ReadOptions, file: str) -> int:
+    """How many rows stand above a header of unknown names, where the labels below show it to be one."""
+    if not options.needs_labels or options.rules.writes_text or options.column_names:
+        return 0
+    try:
+        shape = _headerless_shape(head, filled, replace(options, header=False), file)
+    except DataError:  # the caller meets it again
+        return 0
+    width, column = len(shape.names), shape.positions.get("label")
+    rows = [(line, cells) for line, cells in head if len(cells) >= width]
+    if column is None or len(rows) < 8:
+        return 0
+    labels = [cells[column] for _, cells in rows]
+
+    def could_be_header(at: int) -> bool:
+        def below() -> Iterable[list[str]]:
+            return (cells for line, cells in filled() if line > rows[at][0] and len(cells) >= width)
+
+        stands_out = _first_stands_out(labels[at:], by_rarity=options.rules.targets_repeat)
+        return stands_out and names_the_columns(rows[at][1][:width], below, shape.positions, options)
+
+    at = title_rows([cells for _, cells in rows], _MAX_TITLE_ROWS)
+    upper_line, upper = rows[at]
+    is_odd = labels[at] not in labels[at + 1 :] and not NUMBERS.fullmatch(labels[at])
+    if is_odd and could_be_header(at + 1):
+        at += 1
+        is_sure = is_dated(upper) and not is_dated(rows[at][1])
+    elif at and could_be_header(at):
+        is_sure = True
+    else:
+        return 0
+    line, names = rows[at]
+    if is_sure and (options.header or options.columns):
+        mark_corrected()
+        return sum(above < line for above, _ in head)
+    if options.header:
+        return 0
+    flags = [f"--{role.replace('_', '-')} {shlex.quote(names[at])}" for role, at in shape.positions.items()]
+    raise DataError(
+        f"{file}:{line}: this row looks like a header below a title, as {shown(names[column])} is unlike "
+        f"the labels below it.\nFix: if so, add {' '.join(flags)}. "
+        + ("" if is_sure else f"If line {upper_line} is the header, add --header. ")
+        + "If every row is an example, add --no-header."
+    )
 
 
 def usual_width(head: Head) -> int:

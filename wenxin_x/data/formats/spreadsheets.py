@@ -10,6 +10,7 @@ from xml.parsers.expat import ExpatError
 
 from wenxin_x.data.formats.grid import Grid
 from wenxin_x.data.formats.options import ReadOptions, column_number, name_key, shown
+from wenxin_x.data.formats.sheet_errors import warn_of_lost_cells
 from wenxin_x.data.formats.workbook_size import check_workbook
 from wenxin_x.errors import DataError
 
@@ -52,8 +53,9 @@ def sheet_grid(path: Path, options: ReadOptions) -> Grid:
             f"{path}: not a readable spreadsheet ({error}).\n"
             "Fix: open it and save it again as .xlsx; if it is really text, name it .csv."
         ) from error
+    warn_of_lost_cells(path, sheet.name)
     advice = "give every filled column a name in the header, or clear the cells beyond it."
-    return Grid(str(path), partial(_rows, sheet), advice)
+    return Grid(str(path), partial(_rows, sheet), advice, is_sheet=True)
 
 
 def _chosen(workbook: Any, wanted: str | int | None, path: Path) -> Any:

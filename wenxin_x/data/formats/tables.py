@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.delimited import delimited_grid
 from wenxin_x.data.formats.files import file_reading, find_format
-from wenxin_x.data.formats.grid import Grid, body_rows, shape_of
+from wenxin_x.data.formats.grid import Cells, Grid, body_rows, shape_of
 from wenxin_x.data.formats.header import Shape
 from wenxin_x.data.formats.limits import check_columns
 from wenxin_x.data.formats.objects import parquet_names, parquet_records
@@ -29,6 +29,12 @@ class RawTable(NamedTuple):
 
     names: list[str] | None  # None for a file with no header
     rows: Iterator[tuple[int, list[Any]]]
+
+
+class SpacedRow(list[Any]):
+    """A row with `gap` rows just above it that hold no example: blank ones, or a repeated header."""
+
+    gap = 0
 
 
 def raw_table(path: Path, options: ReadOptions) -> RawTable | None:
@@ -58,9 +64,33 @@ def grid_of(path: Path, kind: str, options: ReadOptions) -> Grid | None:
 def _from_grid(grid: Grid, shape: Shape | None, options: ReadOptions) -> RawTable:
     if shape is None:
         return RawTable(None, iter(()))
+    names, passed = [*shape.names, *_note_columns(grid, shape)], 0
+
+    def counted() -> Cells:
+        nonlocal passed
+        for row in grid.read():
+            passed += row[0] > shape.header_line
+            yield row
+
+    def own_cells(cells: list[Any]) -> SpacedRow:
+        nonlocal passed
+        row = SpacedRow(getattr(cells, "typed", cells)[: len(names)])
+        row.gap, passed = passed - 1, 0
+        return row
+
+    rows = body_rows(grid._replace(read=counted), shape, options, Counter(), own_cells)
+    return RawTable(names if shape.header_line else None, _whole(rows))
+
+
+def _note_columns(grid: Grid, shape: Shape) -> list[str]:
+    """Names for the columns of a sheet that are filled beyond its header."""
     width = len(shape.names)
-    rows = body_rows(grid, shape, options, Counter(), lambda cells: getattr(cells, "typed", cells)[:width])
-    return RawTable(shape.names if shape.header_line else None, _whole(rows))
+    for line, cells in grid.read() if grid.is_sheet else ():
+        if not isinstance(cells, list) or len(cells) == width:  # a sheet's rows are all of one length
+            break
+        if line > shape.header_line:
+            width = max((at + 1 for at in range(width, len(cells)) if cells[at].strip()), default=width)
+    return [f"column_{at + 1}" for at in range(len(shape.names), width)]
 
 
 def _from_json(read: Callable[[], Records], file: str) -> RawTable | None:

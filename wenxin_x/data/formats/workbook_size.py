@@ -37,7 +37,7 @@ def _check(path: Path, size: int, _changed: int) -> None:
                 if part.filename == "content.xml":
                     _OpenDocument(path).measure(content)
                 elif "sharedstrings" in part.filename.lower():
-                    for block in _blocks(content):
+                    for block in xml_blocks(content):
                         rest, *new = map(len, _SHARED_TEXT.split(block))
                         texts[-1] += rest
                         texts += new
@@ -46,7 +46,7 @@ def _check(path: Path, size: int, _changed: int) -> None:
     return None
 
 
-def _blocks(content: IO[bytes]) -> Iterator[bytes]:
+def xml_blocks(content: IO[bytes]) -> Iterator[bytes]:
     """Cut where a row or a shared text ends, so that no cell lies across two."""
     rest = b""
     while block := content.read(_BLOCK_BYTES):
@@ -76,7 +76,7 @@ def _check_cells(rows: int, columns: int, path: Path) -> None:
 
 def _measure_excel(content: IO[bytes], texts: list[int], path: Path) -> None:
     rows = columns = copied = 0
-    for block in _blocks(content):
+    for block in xml_blocks(content):
         if cells := _FILLED_CELL.findall(block):
             letters, numbers = zip(*cells, strict=True)
             rows = max(rows, *map(int, set(numbers)))
