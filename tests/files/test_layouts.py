@@ -155,11 +155,11 @@ def test_label_studio_controls_that_could_both_be_meant_are_named(record):
 
 
 @pytest.mark.parametrize("control", ["sentiment", "mood"])
-def test_label_studio_imported_labels_do_not_pass_for_annotations(write, control):
+def test_label_studio_labels_that_may_be_imported_are_warned_of(write, control):
     table = write("a.csv", f"annotation_id,annotator,id,label,{control},text\n4,1,1,old,new,a\n")
     for data in ([{"label": "old", **flat("a", **{control: "new"})}], table):
-        with pytest.raises(DataError, match=f"'{control}' or of 'label'"):
-            rows("classification", data)
+        with pytest.warns(WenxinXWarning, match=f"read from 'label'.* are in '{control}'"):
+            assert labelled("classification", data) == [("a", "old")]
         assert labelled("classification", data, label=control) == [("a", "new")]
     assert labelled("classification", [{control: "old", **flat("a", label="new")}]) == [("a", "new")]
 

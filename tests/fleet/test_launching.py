@@ -77,7 +77,8 @@ def test_a_run_survives_ctrl_c_a_dead_worker_and_a_killed_parent(tmp_path, scrat
     stopped = steps_done("run")
     assert Path(f"run/checkpoints/step-{stopped}").is_dir()
     # No line comes from the launcher, the framework or a second worker.
-    assert [line.split()[0] for line in output.splitlines() if line] == ["Building", "Training", "Saved"]
+    starts = [line.split()[0] for line in output.splitlines() if line[:1].strip()]
+    assert starts == ["train:", "dev:", "Building", "train:", "dev:", "Training", "Saved"]
 
     status, output = interrupted(lambda _, family: kill(family[2]), stopped + 5, "--resume")
     assert status == 2

@@ -22,5 +22,6 @@ def test_a_model_whose_description_lost_a_key_is_refused(train, load):
     content = json.loads(description.read_bytes())
     del content["network"]
     description.write_text(json.dumps(content))
+    description.with_name("checksums.json").unlink()  # or the edit would be named as damage
     with pytest.raises(wenxin_x.ConfigError, match=r"incomplete \('network'\)"):
         load(description.parent)

@@ -1,5 +1,6 @@
 """Label Studio's exports: whole tasks (JSON), and a row for each annotation (JSON-MIN, CSV and TSV)."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ from wenxin_x.data.formats.values import RowFault, as_text
 from wenxin_x.data.layouts.base import Record, Table, TableLayout, first_of, nested, objects_in, unlabelled
 from wenxin_x.data.layouts.ignored import who_reads
 from wenxin_x.data.layouts.spans import SpanCell, read_spans
-from wenxin_x.errors import DataError
+from wenxin_x.errors import DataError, WenxinXWarning
 
 _KINDS = {  # what each type of result holds
     "choices": "labels",
@@ -167,9 +168,15 @@ def _flat_column(table: Table, options: ReadOptions) -> Any:
     if (usual := table.find(*options.names_for("label"))) in fitting:
         rivals = [name for name in fitting if name != usual and _may_be_annotated(table, name)]
         remembered = "label" in options.preferred and usual == table.find(options.names_for("label")[0])
-        if remembered or not (rivals and options.needs_labels):
-            return usual
-        fitting = [*rivals, usual]
+        if rivals and options.needs_labels and not remembered:  # no error: most such files are read right
+            warnings.warn(
+                f"{table.file}: the labels are read from {shown(usual)}, but Label Studio also exports "
+                f"imported fields. If the annotations are in {' or '.join(map(shown, rivals))}, "
+                "choose with --label.",
+                WenxinXWarning,
+                stacklevel=2,
+            )
+        return usual
     if len(fitting) > 1 and options.needs_labels:
         raise _several(table.file, fitting, kind)
     return fitting[0] if len(fitting) == 1 else None if options.purpose == "predict" else usual
