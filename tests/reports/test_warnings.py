@@ -180,3 +180,9 @@ def test_multilabel_rows_that_all_lack_labels_are_named_by_check_and_train(tmp_p
     result = cli("train", *options, "--output", tmp_path / "run")
     assert result.exit_code == 2
     assert "no row has a label" in result.stderr
+
+
+def test_a_total_is_named_however_small_the_file(tmp_path):
+    write_table(tmp_path / "rows.csv", [("fine", "1"), ("poor", "0")] * 3 + [("合计", "3")])
+    [sign] = cli_json("check", *PLAIN, "--data", tmp_path / "rows.csv", "--dev-fraction", 0)["warnings"]
+    assert "rows.csv:8: only this row has the label '3'" in sign["message"]

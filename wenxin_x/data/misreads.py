@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
+from wenxin_x.data.formats.grid import TOTALS
 from wenxin_x.data.formats.options import name_key, shown, usual_names
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.splits import Split
@@ -130,7 +131,7 @@ def _signs(
         names -= set(map(name_key, task.reading.get("label", ())))
     # A name that other files use, such as "comment", is a likely class, unless it is as rare as a header.
     usual = {name_key(name) for role in rules.columns for name in usual_names(task.family, role)}
-    strays = _strays(counts, split)
+    strays = _strays(counts, split) if 1 in counts.values() else {}
     for label, count in counts.items():
         key = name_key(label)
         if not key.isdecimal() and (key in names or (key in usual and count <= max(1, _RARE * uses))):
@@ -148,9 +149,9 @@ def _signs(
 
 
 def _strays(counts: Mapping[str, int], split: Split) -> dict[str, Example]:
-    """Labels that occur once, at either end of a split whose other labels are all common."""
-    others = [count for count in counts.values() if count > 1]
-    if not others or min(others) < _USES_TO_WARN or split.num_examples < _USES_TO_WARN:
-        return {}
-    ends = [*split.examples(0, _END_ROWS), *split.examples(split.num_examples - _END_ROWS, _END_ROWS)]
-    return {label: row for row in ends for label in labels_of(row) if counts.get(label) == 1}
+    """Labels that occur once, at either end of a split: in a total, or where all the others are common."""
+    others_common = min((count for count in counts.values() if count > 1), default=0) >= _USES_TO_WARN
+    size = min(_END_ROWS, split.num_examples)
+    ends = [*split.examples(0, size), *split.examples(split.num_examples - size, size)]
+    suspects = (row for row in ends if others_common or row.text.strip().casefold() in TOTALS)
+    return {label: row for row in suspects for label in labels_of(row) if counts.get(label) == 1}

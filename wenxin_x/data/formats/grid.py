@@ -20,7 +20,7 @@ logger = logging.getLogger("wenxin_x")
 
 HEAD_ROWS = 200
 _HEAD_CELLS = 1_000_000
-_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean", "合计", "总计", "平均", "平均值")
+TOTALS = ("total", "totals", "grand total", "sum", "average", "mean", "合计", "总计", "平均", "平均值")
 
 Cells: TypeAlias = Iterator[tuple[int, list[str] | csv.Error]]
 T = TypeVar("T")
@@ -88,7 +88,7 @@ def _without_totals(rows: Rows, notes: Notes) -> Rows:
                 score = float(cell.replace(",", "."))
             except (ValueError, AttributeError):
                 score = math.nan
-            named = count > 1 and len(text) < 20 and text.strip(" :\uff1a").lower() in _TOTALS
+            named = count > 1 and len(text) < 20 and text.strip(" :\uff1a").lower() in TOTALS
             if named and any(math.isclose(score, each, abs_tol=0.01) for each in (total, total / count)):
                 mark_corrected()
                 notes["rows of totals skipped"] += 1
