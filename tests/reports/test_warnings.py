@@ -186,3 +186,11 @@ def test_a_total_is_named_however_small_the_file(tmp_path):
     write_table(tmp_path / "rows.csv", [("fine", "1"), ("poor", "0")] * 3 + [("合计", "3")])
     [sign] = cli_json("check", *PLAIN, "--data", tmp_path / "rows.csv", "--dev-fraction", 0)["warnings"]
     assert "rows.csv:8: only this row has the label '3'" in sign["message"]
+
+
+@pytest.mark.paddle
+def test_a_crf_refuses_more_tags_than_its_limit(tmp_path):
+    rows = [(["a", "b"], ["O", f"T{number}"]) for number in range(1000)]
+    options = {"model": "bilstm-crf", "tokenizer": "raw", "dev_fraction": 0}
+    with pytest.raises(wenxin_x.ConfigError, match="1,001 tags, and a CRF takes at most 1,000"):
+        wenxin_x.train(rows, task="tagging", output=tmp_path / "run", **options)
