@@ -11,6 +11,7 @@ from mindspore import Parameter, ops
 from wenxin_x.networks import Ops, Param, Tensor, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
 from wenxin_x.runtime.host import fast_cpu_operations
+from wenxin_x.runtime.precision import Precision
 from wenxin_x_mindspore.cpu import CpuOps, PlainCpuOps
 from wenxin_x_mindspore.ops import MindSporeOps, Slots
 
@@ -22,6 +23,9 @@ class MindSporeBackend:
 
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
         return MindSporeSession(params, weights, self.device)
+
+    def fast_precisions(self) -> Sequence[Precision]:
+        return ()
 
 
 def _parameters(params: Sequence[Param], values: Mapping[str, Weights] | None) -> dict[str, Parameter]:

@@ -12,11 +12,12 @@ import paddle
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Ops, Param, Tensor, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
-from wenxin_x.runtime.host import choose_device, fast_cpu_operations
+from wenxin_x.runtime.host import fast_cpu_operations, has_bfloat16_instructions
 from wenxin_x.runtime.precision import LossScale, Precision
 from wenxin_x.runtime.team import Team
-from wenxin_x_paddle import fleet
+from wenxin_x_paddle import fleet, wheel
 from wenxin_x_paddle.cpu import CpuOps
+from wenxin_x_paddle.cpu.products import has_bfloat16
 from wenxin_x_paddle.gpu import GpuOps
 from wenxin_x_paddle.ops import PaddleOps
 from wenxin_x_paddle.optimizer import Optimizer
@@ -26,14 +27,15 @@ if TYPE_CHECKING:
     from wenxin_x.graphs.paddle_files import StaticGraphs
 
 
-def _has_gpu() -> bool:
-    return bool(paddle.device.is_compiled_with_cuda() and paddle.device.cuda.device_count())
-
-
 class PaddleBackend:
     def __init__(self, device: str) -> None:
-        self.device = choose_device("Paddle", device, {"gpu": _has_gpu})
-        self.version: str = paddle.__version__
+        self.wheel = wheel.installed()
+        self.device, self.version = self.wheel.choose_device(device, wheel.card_in_use), self.wheel.version
+
+    def fast_precisions(self) -> Sequence[Precision]:
+        if self.device == "gpu" and (card := wheel.card_in_use()):
+            return card.fast_precisions()
+        return ["bf16"] if fast_cpu_operations() and has_bfloat16_instructions() and has_bfloat16() else []
 
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
         return (PaddleSession if self.device == "cpu" else GpuSession)(params, weights, self.device)
@@ -75,7 +77,8 @@ class PaddleSession(Session):
         paddle.set_device(device)
         self._params, self._shell = params, _Shell(params, weights)
         self._tensors = self._trained = self._shell.by_name
-        self._ops, self._execution, self._last_part = self._make_ops("fp32"), Execution(), True
+        self._execution, self._last_part = Execution(), True
+        self._ops = self._make_ops("fp32")
         self._replica: fleet.Replica | None = None
 
     def _make_ops(self, precision: Precision) -> PaddleOps:
@@ -84,7 +87,7 @@ class PaddleSession(Session):
                 "Paddle cannot train in fp16 on a CPU.\nFix: use --precision fp32 or bf16, or --device gpu."
             )
         if fast_cpu_operations():
-            return CpuOps(self._tensors, bfloat16=precision == "bf16")
+            return CpuOps(self._tensors, bfloat16=precision == "bf16", fixed=self._execution.predicting)
         if precision == "bf16":
             raise ConfigError(
                 "bf16 on a CPU needs the fast operations.\nFix: unset WENXIN_X_FAST_CPU, or use fp32."
@@ -96,11 +99,12 @@ class PaddleSession(Session):
 
     def run(self, compute: Callable[[Ops], Result]) -> Result:
         self._ops.random = self._ops.recomputer = None
-        with paddle.no_grad():
+        with paddle.no_grad(), self._autocast() if self._execution.predicting else nullcontext():
             return compute(self._ops)
 
     def configure(self, execution: Execution) -> None:
-        self._execution, self._ops = execution, self._make_ops(execution.precision)
+        self._execution = execution
+        self._ops = self._make_ops(execution.precision)
         self._trained = {name: each for name, each in self._tensors.items() if name not in execution.frozen}
         if not self._trained:
             raise ConfigError("Every weight is frozen, so nothing can be trained.\nFix: freeze fewer.")

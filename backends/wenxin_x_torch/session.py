@@ -10,8 +10,9 @@ import torch
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Ops, Param, Tensor, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
-from wenxin_x.runtime.host import choose_device
-from wenxin_x.runtime.precision import LossScale
+from wenxin_x.runtime.host import has_bfloat16_instructions
+from wenxin_x.runtime.precision import LossScale, Precision
+from wenxin_x_torch import wheel
 from wenxin_x_torch.gpu import GpuOps
 from wenxin_x_torch.ops import TorchOps
 
@@ -20,8 +21,13 @@ _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 class TorchBackend:
     def __init__(self, device: str) -> None:
-        self.device = choose_device("PyTorch", device, {"gpu": torch.cuda.is_available})
-        self.version = str(torch.__version__)
+        self.wheel = wheel.installed()
+        self.device, self.version = self.wheel.choose_device(device, wheel.card_in_use), self.wheel.version
+
+    def fast_precisions(self) -> Sequence[Precision]:
+        if self.device == "gpu" and (card := wheel.card_in_use()):
+            return card.fast_precisions()
+        return ["bf16"] if has_bfloat16_instructions() else []
 
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
         return TorchSession(params, weights, "cuda" if self.device == "gpu" else "cpu")
@@ -53,7 +59,8 @@ class TorchSession(Session):
 
     def run(self, compute: Callable[[Ops], Result]) -> Result:
         self._ops.random = None
-        with torch.no_grad():
+        half = _HALVES.get(self._execution.precision) if self._execution.predicting else None
+        with torch.no_grad(), torch.autocast(self._device, half, enabled=half is not None):
             return compute(self._ops)
 
     def start_training(self, optimizer: AdamW, state: OptimizerState | None = None) -> None:

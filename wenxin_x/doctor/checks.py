@@ -13,6 +13,7 @@ from wenxin_x.doctor.operations import OPERATIONS, Operation, projected
 from wenxin_x.networks import Layout, Ops, Param, Tensor, Weights
 from wenxin_x.networks.params import constant
 from wenxin_x.runtime.backend import AdamW, Backend, Execution, Session
+from wenxin_x.runtime.fused import relative_error as _error
 from wenxin_x.runtime.precision import LossScaling, Precision
 
 # Well above what rounding gives: fp16 keeps 11 bits of a number, and bf16 keeps 8.
@@ -26,12 +27,6 @@ def _arrays(shapes: Sequence[tuple[int, ...]], seed: int = 0) -> list[Weights]:
     return [random.standard_normal(shape, np.float32) for shape in shapes]
 
 
-def _error(found: NDArray[Any], expected: NDArray[Any]) -> float:
-    if found.shape != expected.shape:
-        raise ValueError(f"the result has the shape {found.shape}, not {expected.shape}")
-    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
-
-
 def _worst(*errors: float) -> float:
     return float(np.max(errors))  # which keeps a NaN, as `max` may not
 
@@ -40,6 +35,10 @@ def _worst(*errors: float) -> float:
 class Subject:
     backend: Backend
     precision: Precision
+    predicting: bool = False
+
+    def probe(self) -> Session:
+        return self.start([np.zeros(1)])[0]
 
     def start(self, inputs: Sequence[NDArray[Any]]) -> tuple[Session, list[Param]]:
         """Return a session whose parameters hold `inputs`. Raises ConfigError for a precision it lacks."""
@@ -47,8 +46,11 @@ class Subject:
         weights = {param.name: each.astype(np.float32) for param, each in zip(params, inputs, strict=True)}
         session = self.backend.session(params, weights)
         scaling = LossScaling(init_loss_scaling=16) if self.precision == "fp16" else None
-        session.configure(Execution(precision=self.precision, loss_scaling=scaling))
-        session.start_training(_OPTIMIZER)
+        session.configure(
+            Execution(precision=self.precision, loss_scaling=scaling, predicting=self.predicting)
+        )
+        if not self.predicting:
+            session.start_training(_OPTIMIZER)
         return session, params
 
     def differentiate(
@@ -70,16 +72,21 @@ class Subject:
         return [*outputs, *session.gradients().values()]
 
 
+def _prediction(operation: Operation, subject: Subject) -> float:
+    """Without gradients, a back end may take other kernels."""
+    inputs = _arrays(operation.shapes)
+    session, params = subject.start(inputs)
+    predicted = session.run(lambda ops: ops.to_numpy(operation.compute(ops, *map(ops.read, params))))
+    return _error(predicted, operation.exactly(inputs))
+
+
 def _operation(operation: Operation, subject: Subject) -> float:
     inputs = _arrays(operation.shapes)
     expected = operation.exactly(inputs)
     (shares,) = _arrays([expected.shape], seed=1)
     output, *gradients = subject.differentiate(operation.compute, inputs, shares)
-    # Without gradients, a back end may take other kernels.
-    session, params = subject.start(inputs)
-    predicted = session.run(lambda ops: ops.to_numpy(operation.compute(ops, *map(ops.read, params))))
     of_gradients = (operation.gradient_error(inputs, shares, *each) for each in enumerate(gradients))
-    return _worst(_error(output, expected), _error(predicted, expected), *of_gradients)
+    return _worst(_error(output, expected), _prediction(operation, subject), *of_gradients)
 
 
 def _dropped(subject: Subject, compute: Callable[..., Tensor], x: NDArray[Any]) -> list[Weights]:
@@ -163,4 +170,7 @@ CHECKS: dict[str, Callable[[Subject], float]] = {
     "attention dropout": _attention_dropout,
     "residual dropout": _residual_dropout,
     "clipping and AdamW": _adamw,
+}
+PREDICTION_CHECKS: dict[str, Callable[[Subject], float]] = {
+    name: partial(_prediction, operation) for name, operation in OPERATIONS.items()
 }

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from wenxin_x._support.processes import send
 from wenxin_x.doctor.checks import CHECKS, TOLERANCES, Subject
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Ops
-from wenxin_x.runtime.backend import Backend, open_backend
+from wenxin_x.runtime.arithmetic import check_arithmetic
+from wenxin_x.runtime.backend import Backend, CudaBackend, open_backend
+from wenxin_x.runtime.cards import visible_cards
+from wenxin_x.runtime.fused import measured
 
 
 def _hardware(ops: Ops) -> str | None:
@@ -19,25 +21,23 @@ def _hardware(ops: Ops) -> str | None:
 
 
 def run_check(name: str, subject: Subject) -> dict[str, Any]:
-    tolerance, error, problem = TOLERANCES[subject.precision], math.nan, None
-    try:
-        error = CHECKS[name](subject)
-    except Exception as fault:  # frameworks raise every kind
-        problem = f"{type(fault).__name__}: {str(fault).strip()}"
-    if problem is None and not error <= tolerance:
-        problem = f"the relative error is {error:.1e}, and the limit {tolerance:.0e}"
+    tolerance = TOLERANCES[subject.precision]
+    error, problem = measured(partial(CHECKS[name], subject), tolerance)
     return {"error": error if math.isfinite(error) else None, "tolerance": tolerance, "problem": problem}
 
 
 def findings(backend: Backend) -> Iterator[dict[str, Any]]:
     """Each check is announced before it runs, so that a crash can be put down to it."""
-    probe = [np.zeros(1)]
-    hardware = Subject(backend, "fp32").start(probe)[0].run(_hardware)
+    check_arithmetic(backend)
+    hardware = Subject(backend, "fp32").probe().run(_hardware)
     yield {"about": {"version": backend.version, "device": backend.device, "hardware": hardware}}
+    if isinstance(backend, CudaBackend) and (cards := visible_cards()):
+        complaint = backend.wheel.complaint(cards)
+        yield {"wheel": {"cuda": backend.wheel.build.cuda, "covers": not complaint, "advice": complaint}}
     for precision in TOLERANCES:
         subject = Subject(backend, precision)
         try:
-            subject.start(probe)
+            subject.probe()
         except ConfigError:  # not offered on this device
             continue
         for name in CHECKS:

@@ -13,6 +13,7 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.nodes import Dims
 from wenxin_x.graphs.tracing import Graph, Runner
 from wenxin_x.networks import Ops, Weights
+from wenxin_x.runtime.arithmetic import check_arithmetic
 from wenxin_x.runtime.backend import open_backend
 
 Compiled: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]  # takes tensors and arrays; gives tensors
@@ -62,4 +63,5 @@ def open_static(prefix: Path, *, device: str = "cpu", threads: int | None = None
     for path in (model, parameters):
         if not path.is_file():
             raise ConfigError(f"{path} is missing.\nFix: copy the whole model folder again.")
-    return paddle_graphs().open_program(model, parameters, open_backend("paddle", device).device, threads)
+    check_arithmetic(backend := open_backend("paddle", device))
+    return paddle_graphs().open_program(model, parameters, backend.device, threads)

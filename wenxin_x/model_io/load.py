@@ -1,5 +1,6 @@
 """Opens a model that is ready to predict: one of ours, an export, or a fine-tuned Hugging Face checkpoint."""
 
+import logging
 from pathlib import Path
 from typing import cast
 
@@ -7,6 +8,7 @@ from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.data.tokenizers.loading import load_pretrained
+from wenxin_x.doctor.start import fastest_precision, start_session
 from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.host import HostOps
 from wenxin_x.model_io.exported import is_export, open_export
@@ -14,7 +16,10 @@ from wenxin_x.model_io.folder import SavedModel, find_model_folder, read_model_f
 from wenxin_x.model_io.foreign import trained_family
 from wenxin_x.model_io.stored import StartingWeights, StoredModel, summarise
 from wenxin_x.networks import Network
-from wenxin_x.runtime.backend import Session, open_backend
+from wenxin_x.runtime.backend import Execution, Session, open_backend
+from wenxin_x.runtime.precision import PredictionPrecision
+
+logger = logging.getLogger("wenxin_x")
 
 
 def open_trained(model: str) -> SavedModel:
@@ -30,12 +35,23 @@ def open_trained(model: str) -> SavedModel:
     return saved
 
 
-def start_trained(saved: SavedModel, backend: str, device: str) -> tuple[Network, Session]:
+def start_trained(
+    saved: SavedModel, backend: str, device: str, precision: PredictionPrecision = "fp32"
+) -> tuple[Network, Session]:
     """A Paddle or ONNX export runs on its own engine, whatever `backend` says."""
     if saved.open_graphs:
+        if precision not in ("fp32", "auto"):
+            raise ConfigError(
+                f"precision is {precision}, but an exported graph runs as it was saved, in fp32.\n"
+                "Fix: leave out --precision, or use the run folder."
+            )
         return saved.open_graphs(device), cast(Session, HostOps(saved.weights))
-    network = saved.build_network()
-    return network, open_backend(backend, device).session(network.params, saved.weights)
+    network, framework = saved.build_network(), open_backend(backend, device)
+    chosen = fastest_precision(framework, predicting=True) if precision == "auto" else precision
+    if precision == "auto":
+        logger.info("Predicting in %s.", chosen)
+    execution = Execution(precision=chosen, predicting=True)
+    return network, start_session(framework, network.params, saved.weights, execution)
 
 
 def _check_complete(model: str, saved: SavedModel) -> None:

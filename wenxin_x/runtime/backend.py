@@ -13,6 +13,7 @@ import numpy as np
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Ops, Param, Tensor, Weights
+from wenxin_x.runtime.cards import Wheel
 from wenxin_x.runtime.precision import LossScale, LossScaling, Precision
 from wenxin_x.runtime.team import ALONE, Team
 
@@ -42,6 +43,7 @@ class Execution:
     frozen: frozenset[str] = frozenset()  # these parameters get no gradient and no optimiser state
     team: Team = ALONE  # `update` uses the sum of all its workers' gradients
     shard: bool = False  # each worker keeps the optimiser state of only some parameters
+    predicting: bool = False  # the weights never change, and `run` computes in `precision`, not in fp32
 
     def refuse(self, who: str, *, but: Sequence[str] = ()) -> None:
         """Raise if anything beyond plain fp32 training is asked for, other than the features in `but`."""
@@ -53,8 +55,9 @@ class Execution:
             "several workers": self.team.size > 1,
         }
         if missing := [feature for feature, wanted in asked.items() if wanted and feature not in but]:
+            work = "predict" if self.predicting else "train"
             raise ConfigError(
-                f"{who} cannot train with {missing[0]}.\nFix: leave it out, or use --backend paddle."
+                f"{who} cannot {work} with {missing[0]}.\nFix: leave it out, or use --backend paddle."
             )
 
 
@@ -122,6 +125,14 @@ class Backend(Protocol):
 
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
         """Copy the weights into the framework. Each is read once, so `weights` may load lazily."""
+
+    def fast_precisions(self) -> Sequence[Precision]:
+        """Those that this back end computes faster than fp32 on this device."""
+
+
+@runtime_checkable
+class CudaBackend(Backend, Protocol):
+    wheel: Wheel
 
 
 @runtime_checkable

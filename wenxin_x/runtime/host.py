@@ -8,6 +8,8 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
+from functools import cache
+from pathlib import Path
 
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
@@ -32,6 +34,18 @@ def choose_device(framework: str, wanted: str, accelerators: Mapping[str, Callab
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def processor_traits() -> frozenset[str]:
+    """The processor's maker and instruction sets, as Linux names them; none on another system."""
+    description = Path("/proc/cpuinfo")
+    return frozenset(description.read_text().split() if description.exists() else ())
+
+
+def has_bfloat16_instructions() -> bool:
+    """Other processors emulate them, which is slower than float32."""
+    return not processor_traits().isdisjoint({"avx512_bf16", "amx_bf16"})
 
 
 def usual_threads() -> int:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from wenxin_x._support.tensor_files import LazyTensors
+from wenxin_x.doctor.start import start_session
 from wenxin_x.networks import Param, Weights
 from wenxin_x.runtime.backend import AdamW, Backend, Execution, Session
 from wenxin_x.runtime.host import keep_freed_memory
@@ -30,8 +31,7 @@ def open_session(
     with memory_advice(
         "while the model was loaded", "use a smaller model, or several --workers with --shard"
     ):
-        session = backend.session(params, state.weights if state else weights)
-        session.configure(execution)
+        session = start_session(backend, params, state.weights if state else weights, execution)
         session.start_training(optimizer, state.optimizer if state else None)
     if state and state.loss_scale and session.loss_scale:
         session.loss_scale = state.loss_scale

@@ -1,7 +1,7 @@
 """Chooses a kernel for each operation that has one, and the plain form where that cannot apply."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import paddle
@@ -18,21 +18,33 @@ _WORTH_A_KERNEL = 1_000_000  # multiplications; a smaller product is quicker wit
 
 
 class CpuOps(PaddleOps):
-    def __init__(self, parameters: Mapping[str, paddle.Tensor], *, bfloat16: bool = False) -> None:
-        """With `bfloat16`, the linear layers of a training pass round their factors; all else is float32."""
+    def __init__(
+        self, parameters: Mapping[str, paddle.Tensor], *, bfloat16: bool = False, fixed: bool = False
+    ) -> None:
+        """With `bfloat16`, the linear layers of a training pass round their factors; all else is float32.
+
+        If the weights are `fixed`, every pass rounds, and each weight is rounded only once.
+        """
         super().__init__(parameters)
         if bfloat16 and not products.has_bfloat16():
             raise ConfigError(
                 "This processor or Paddle build cannot multiply in bf16.\nFix: use --precision fp32."
             )
-        self._bfloat16 = bfloat16
+        self._bfloat16, self._fixed = bfloat16, fixed
+        self._rounded = {
+            id(tensor): cache(partial(products.as_bfloat16, view(tensor)))
+            for tensor in (parameters.values() if bfloat16 and fixed else ())
+        }
 
     def _product(
         self, x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None, *, transposed: bool
     ) -> paddle.Tensor:
         wanted = needs_gradient(x), needs_gradient(weight)
-        bfloat16 = self._bfloat16 and any(wanted)
-        kernel = partial(products.linear, transposed=transposed, bfloat16=bfloat16, wanted=wanted)
+        bfloat16 = self._bfloat16 and (self._fixed or any(wanted))
+        rounded = self._rounded[id(weight)]() if id(weight) in self._rounded else None
+        kernel = partial(
+            products.linear, transposed=transposed, bfloat16=bfloat16, wanted=wanted, rounded=rounded
+        )
         return apply_kernel(kernel, x, weight, bias)
 
     def linear(

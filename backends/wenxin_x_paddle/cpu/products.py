@@ -52,7 +52,7 @@ def _round(start: int, stop: int, bits: NDArray[np.uint32], out: NDArray[np.uint
             out[row, place] = 0x7FC0 if value & np.uint32(0x7FFFFFFF) > 0x7F800000 else nearest >> 16  # NaN
 
 
-def _as_bfloat16(x: Floats) -> NDArray[np.uint16]:
+def as_bfloat16(x: Floats) -> NDArray[np.uint16]:
     out = np.empty(x.shape, np.uint16)
     spread(_round, len(x), x.size, x.view(np.uint32), out)
     return out
@@ -83,16 +83,20 @@ def linear(
     transposed: bool = False,
     bfloat16: bool = False,
     wanted: tuple[bool, bool] = (True, True),
+    rounded: NDArray[np.uint16] | None = None,
 ) -> Differentiable:
-    """`wanted` tells whether `x` and `weight` need gradients."""
-    left, right = (_as_bfloat16(x), _as_bfloat16(weight)) if bfloat16 else (x, weight)
+    """`wanted` tells whether `x` and `weight` need gradients. `rounded` is `weight` in bfloat16, if known."""
+    left: NDArray[Any] = x
+    right: NDArray[Any] = weight
+    if bfloat16:
+        left, right = as_bfloat16(x), as_bfloat16(weight) if rounded is None else rounded
     right = right.T if transposed else right
     out = _product(left, right)
     if bias is not None:
         spread(_add_to_rows, len(out), out.size, out, bias.reshape(out.shape[1]))
 
     def backward(above: Floats) -> list[Floats | None]:
-        given = _as_bfloat16(above) if bfloat16 else above
+        given = as_bfloat16(above) if bfloat16 else above
         of_bias = None if bias is None else _product(np.ones((1, len(above)), np.float32), above)[0]
         of_x, of_weight = _product(given, right.T) if wanted[0] else None, None
         if wanted[1]:

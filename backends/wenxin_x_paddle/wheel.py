@@ -1,0 +1,45 @@
+"""Which Paddle is installed, which card it has, and what to install where the two do not match."""
+
+import paddle
+
+from wenxin_x.runtime.cards import Build, Card, Wheel
+
+RELEASE = "3.3.1"
+# Paddle publishes no list of each wheel's cards. These only choose what to advise, and so keep to the cards
+# that its guide and its build scripts agree on; an installed wheel is asked for its own list.
+BUILDS = (
+    Build("12.6", (70, 75, 80, 90)),
+    Build("12.9", (75, 80, 90, 100, 120)),
+    Build("13.0", (75, 80, 90, 100, 120)),
+    Build("11.8", (61, 70, 75, 80)),
+)
+_PYPI_BINARIES = (61, 70, 75, 80, 86)  # of 2.6.2, which cannot be asked
+
+
+def install_command(build: Build) -> str:
+    index = f"https://www.paddlepaddle.org.cn/packages/stable/cu{str(build.cuda).replace('.', '')}/"
+    return f"pip install paddlepaddle-gpu=={RELEASE} -i {index}"
+
+
+def _build() -> Build:
+    if not paddle.device.is_compiled_with_cuda() or paddle.is_compiled_with_rocm():
+        return Build(None)
+    cuda = str(paddle.version.cuda())
+    if hasattr(paddle.version, "cuda_archs"):
+        return Build(cuda, tuple(map(int, paddle.version.cuda_archs())))
+    return Build(cuda, _PYPI_BINARIES if (paddle.__version__, cuda) == ("2.6.2", "11.8") else ())
+
+
+def installed() -> Wheel:
+    # The wheels share their files and their version, so pip would keep the one that is there.
+    removal = "pip uninstall -y paddlepaddle paddlepaddle-gpu"
+    offers = {build: f"{removal} && {install_command(build)}" for build in BUILDS}
+    return Wheel("Paddle", paddle.__version__, _build(), offers)
+
+
+def card_in_use() -> Card | None:
+    """The card that `set_device("gpu")` takes. Asking runs no kernel, and takes none of its memory."""
+    if not (paddle.device.is_compiled_with_cuda() and paddle.device.cuda.device_count()):
+        return None
+    found = paddle.device.cuda.get_device_properties(paddle.distributed.ParallelEnv().device_id)
+    return Card(found.name, (found.major, found.minor))
