@@ -152,8 +152,6 @@ def test_a_section_of_any_other_shape_is_a_fault(junk):
 @pytest.mark.parametrize(
     ("config", "name"),
     [
-        ({"model": {"type": "ErnieFcIe"}}, "ErnieFcIe"),
-        ({"dataset_reader": {"predict_reader": {"type": "IEReader"}}}, "ErnieFcIe"),
         ({"model": {"type": "ErnieInfillingGeneration"}}, "ErnieInfillingGeneration"),
     ],
 )

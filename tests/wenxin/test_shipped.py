@@ -20,11 +20,11 @@ ERNIE_CONFIGS = [
     "text_matching/mtch_ernie_pairwise_simnet_ch",
     "sequence_labeling/seqlab_ernie_fc_ch",
     "data_distillation/cls_ernie_fc_ch",
+    "information_extraction_many_to_many/many_to_many_ie_relation_ernie_fc_ch",
 ]
 STUDENTS = ["data_distillation/cls_bow_ch", "data_distillation/cls_cnn_ch"]
 AS_SHIPPED = {"text_classification/cls_bow_ch": (21, 200), "text_matching/mtch_bow_pairwise_ch": (126, 500)}
 REFUSED = {
-    "information_extraction_many_to_many/many_to_many_ie_relation_ernie_fc_ch": "ErnieFcIe",
     "text_generation/cls_ernie_gen_infilling_ch": "ErnieInfillingGeneration",
 }
 
@@ -128,7 +128,8 @@ def test_other_configs_run_on_stand_ins(name, enter):
     if twin.exists():
         done = cli_json("predict", "--param_path", twin, "--device", "cpu", "--model", run["inference_model"])
         assert done["static"]
-        assert len(results()) == done["examples"] >= 24
+        rows = json.loads(Path(done["output"]).read_bytes()) if "_ie_" in name else results()
+        assert len(rows) == done["examples"] >= 24
 
 
 @pytest.mark.parametrize("name", REFUSED)

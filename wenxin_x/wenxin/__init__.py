@@ -10,6 +10,7 @@ from wenxin_x.wenxin.constants import (
     InstanceName,
     MaxTruncation,
 )
+from wenxin_x.wenxin.extraction import reader as _extraction  # noqa: F401  (it registers IEReader)
 from wenxin_x.wenxin.fields import FieldReader
 from wenxin_x.wenxin.model import ClassificationModel
 from wenxin_x.wenxin.prediction import predict

@@ -30,6 +30,7 @@ _READERS = {
     "label": "ScalarFieldReader",
     "labels": "MultiLabelFieldReader",
     "tags": "ErnieSeqlabelLabelFieldReader",
+    "triples": "the reader type IEReader makes one",
     "target": "GenerateLabelFieldReader",
 }
 
@@ -76,6 +77,8 @@ def draw_design(
         for head in () if triples else heads:
             if head.field not in labels[name] or model.learns[reader.fields[head.field].role] != head.kind:
                 notes.fault(f"dataset_reader.{name}.fields", f"it lacks train_reader's field {head.field}")
+            elif reader.fields[head.field].label_names != train.fields[head.field].label_names:
+                notes.fault(f"dataset_reader.{name}.config", "its label map is not train_reader's")
             used.append(head.field)
         for field in reader.fields.keys() - used:
             ignore_field(notes, name, reader, field)
@@ -170,7 +173,7 @@ def _head(
     outputs = own or (config.num_labels if alone else None) or listed or config.num_labels or 2
     if kind == "text":
         outputs = max(listed or outputs, END_ID + 1)
-    named = vocabulary.tokens if vocabulary else {}
+    named = vocabulary.tokens if vocabulary else field.label_names
     names = [named.get(index, str(index)) for index in range(outputs)] if named or kind == "text" else []
     return HeadDesign(field=field.config.name, kind=kind, outputs=outputs, names=names)
 
@@ -182,7 +185,7 @@ def _settings(
     unread = {key for key in _SIZE_KEYS if key != "vocab_size" or model.uses_ernie} - model.defaults.keys()
     if heads[0].kind == "ranking" or config.num_labels not in [head.outputs for head in heads]:
         unread.add("num_labels")
-    if not heads[0].by_token or len(heads) > 1:
+    if heads[0].kind not in ("tags", "crf") or len(heads) > 1:
         unread.add("vocab_path")
     notes.ignore("model", config, sorted(unread), _NOT_READ)
     for key in model.defaults:

@@ -18,10 +18,9 @@ from wenxin_x.wenxin.syntax import read_config, without_nulls
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 _REFUSED = {
-    "ErnieFcIe": "information extraction (ErnieFcIe, with IEReader)",
     "ErnieInfillingGeneration": "infilling generation (ErnieInfillingGeneration, with InfillingGenReader)",
 }
-_REFUSED |= {"IEReader": _REFUSED["ErnieFcIe"], "InfillingGenReader": _REFUSED["ErnieInfillingGeneration"]}
+_REFUSED |= {"InfillingGenReader": _REFUSED["ErnieInfillingGeneration"]}
 _FIELD_KEYS = FieldConfig.model_fields.keys() - {"name", "join_calculation"}
 
 
@@ -70,6 +69,32 @@ def build_reader(
     section = notes.parse(ReaderConfig, subsection(raw, "dataset_reader").get(name), path)
     if section is None:
         return None
+    kind: type[BasicDataSetReader] = find(BasicDataSetReader.kind, section.type)
+    build = _with_own_fields if kind.params_type else _with_listed_fields
+    if reader := build(notes, kind, section, path, encoding):
+        reader.predicting = name == "predict_reader"
+    return reader
+
+
+def _with_own_fields(
+    notes: ConfigNotes, kind: type[BasicDataSetReader], section: ReaderConfig, path: str, encoding: str
+) -> BasicDataSetReader | None:
+    assert kind.params_type is not None
+    notes.ignore(path, section, ["fields"] * bool(section.fields), _NOT_READ)
+    place = f"{path}.config.extra_params"
+    if params := notes.parse(kind.params_type, section.config.extra_params, place):
+        with notes.faults_at(place):
+            fields = kind.own_fields(params)
+            listed = section.model_copy(update={"fields": [field.config for field in fields.values()]})
+            reader = kind(listed, fields, encoding)
+            reader.params = params
+            return reader
+    return None
+
+
+def _with_listed_fields(
+    notes: ConfigNotes, kind: type[BasicDataSetReader], section: ReaderConfig, path: str, encoding: str
+) -> BasicDataSetReader | None:
     fields, counts = {}, Counter(field.name for field in section.fields)
     for index, field in enumerate(section.fields):
         place = f"{path}.fields[{index}]"
@@ -84,9 +109,7 @@ def build_reader(
         notes.fault(f"{path}.fields", "no field has join_calculation on")
     elif len(fields) == sum(field.join_calculation for field in section.fields):
         with notes.faults_at(path):
-            reader: BasicDataSetReader = find(BasicDataSetReader.kind, section.type)(
-                section, fields, encoding
-            )
+            reader = kind(section, fields, encoding)
             if is_built_in(type(reader)):
                 notes.ignore(f"{path}.config", section.config, ["extra_params"], _NOT_READ)
             return reader
@@ -115,11 +138,12 @@ def _build_field(notes: ConfigNotes, config: FieldConfig, path: str) -> FieldRea
 
 def ignore_field(notes: ConfigNotes, name: str, reader: BasicDataSetReader, field: str) -> None:
     path = f"dataset_reader.{name}.fields[{reader.names.index(field)}]"
-    notes.ignore_all(path, "a column that the model does not use")
+    if not reader.params_type:
+        notes.ignore_all(path, "a column that the model does not use")
 
 
 def ignore_padding(notes: ConfigNotes, name: str, reader: BasicDataSetReader, pad_id: int) -> None:
-    for field in reader.fields.values():
+    for field in () if reader.params_type else reader.fields.values():
         if field.role != "text" or field.config.padding_id != pad_id:
             path = f"dataset_reader.{name}.fields[{reader.names.index(field.config.name)}]"
             notes.ignore(path, field.config, ["padding_id"], "the model pads as its first training text does")

@@ -49,6 +49,10 @@ class InstanceName:
     MASK_IDS = "mask_ids"
     TASK_IDS = "task_ids"
     SEQ_LENS = "seq_lens"
+    REL_POS_IDS = "rel_pos_ids"
+    DEEP_IDS = "deep_ids"
+    BEG_IDS = "beg_ids"
+    END_IDS = "end_ids"
 
     TRAIN_LABEL_SRC_IDS = "train_label_src_ids"
     TRAIN_LABEL_MASK_IDS = "train_label_mask_ids"

@@ -28,7 +28,7 @@ PADDED_LENGTH = "padded_length"
 NAME = "wenxin.config"  # of the family and the architecture
 TEXT_COLUMNS = ("input_ids", "pair_ids", "negative_ids")
 
-HeadKind: TypeAlias = Literal["label", "labels", "tags", "crf", "ranking", "text"]
+HeadKind: TypeAlias = Literal["label", "labels", "tags", "crf", "triples", "ranking", "text"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class HeadDesign:
 
     @property
     def by_token(self) -> bool:
-        return self.kind in ("tags", "crf")
+        return self.kind in ("tags", "crf", "triples")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +130,7 @@ class Design(ArchitectureConfig):
                 f"field {head.field}: this row has an id outside the model's 0 to {head.outputs - 1}",
                 "correct the row, or raise num_labels",
             )
-            if head.by_token:
+            if head.by_token and head.kind != "triples":
                 yield (
                     np.flatnonzero(rows[head.column].lengths != rows["input_ids"].lengths),
                     f"field {head.field} does not have one tag for each token",

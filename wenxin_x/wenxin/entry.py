@@ -74,7 +74,10 @@ def store_rows(reader: BasicDataSetReader) -> StoredRows:
                 f"{reader.config.data_path} changed while it was being read, so nothing was cached.\n"
                 "Fix: wait until it is completely written, then run again."
             )
-        writer.metadata["tally"] = asdict(tally)
+        # Earlier releases may share the cache, and know no remarks.
+        writer.metadata["tally"] = {
+            name: value for name, value in asdict(tally).items() if value or name != "remarks"
+        }
 
     origin = str(Path(reader.config.data_path).resolve())
     stored = StoredRows(*Store().get_or_build(WENXIN_ENTRY, recipe, build, origin=origin), reader.files)

@@ -74,6 +74,13 @@ class ErnieFcSeqLabel(ErnieClassification):
         return ops.dropout(self.ernie.tokens(ops, texts[0]), self.design.dropout)
 
 
+@register
+class ErnieFcIe(ErnieFcSeqLabel):
+    """Any number of tags for each token, from which triples are read."""
+
+    learns: ClassVar[Mapping[Role, HeadKind]] = {"triples": "triples"}
+
+
 class _Gru:
     def __init__(self, scope: Scope, inputs: int, *, reverse: bool) -> None:
         gates = 3 * _HIDDEN_WIDTH

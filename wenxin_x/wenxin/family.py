@@ -35,6 +35,8 @@ from wenxin_x.networks import Batch, Network, Ops
 from wenxin_x.networks.search import search
 from wenxin_x.wenxin.design import HeadDesign
 from wenxin_x.wenxin.entry import open_entry
+from wenxin_x.wenxin.extraction.answers import WrongSpans, placed_spans, relation_cells, relations
+from wenxin_x.wenxin.extraction.tags import choose_tags, tag_grid, token_tags
 from wenxin_x.wenxin.fields import FieldReader
 from wenxin_x.wenxin.label_fields import END_ID
 from wenxin_x.wenxin.model import WenxinNetwork
@@ -50,6 +52,7 @@ _KINDS: Mapping[str, tuple[str, type[Findings]]] = {
     "ranking": ("pair", WrongLabels),
     "tags": ("tagging", WrongEntities),
     "crf": ("tagging", WrongEntities),
+    "triples": ("tagging", WrongSpans),
     "text": ("generation", WrongOutputs),
 }
 
@@ -93,9 +96,17 @@ def _answer(head: HeadDesign, result: Sequence[Any], example: Example, field: Fi
             return likely_labels(result, labels)
         case "ranking":
             return ranked_labels(np.reshape(result, (2, -1)).T, labels)
+        case "triples":
+            return relations(labels, np.asarray(result), example.text, field)
         case "text":
             return {"output": " ".join(labels[index] for index in result)}
     return _tagged(labels, result, example, field)
+
+
+def _plain(head: HeadDesign, result: Any) -> Any:
+    if head.kind == "triples":
+        return choose_tags(result)
+    return result["tag"].tolist() if head.by_token else result
 
 
 class ConfigFamily(Family):
@@ -160,12 +171,13 @@ class ConfigFamily(Family):
             pairs = list(zip(readers.design.heads, results, strict=True))
             answers = {head.field: _answer(head, result, example, readers.first) for head, result in pairs}
             shown = {"fields": answers} if len(answers) > 1 else next(iter(answers.values()))
-            plain = [result["tag"].tolist() if head.by_token else result for head, result in pairs]
-            predictions.append({**shown, "outputs": plain})
+            predictions.append({**shown, "outputs": [_plain(head, result) for head, result in pairs]})
         return predictions
 
     def cells(self, prediction: Prediction, ranks: int) -> dict[str, Any]:
         """With several heads, each column's name starts with its field's."""
+        if "relations" in prediction:
+            return relation_cells(prediction)
         if "fields" not in prediction:
             return entity_cells(prediction) if "entities" in prediction else super().cells(prediction, ranks)
         return {
@@ -186,6 +198,8 @@ class ConfigFamily(Family):
             return Baseline("writes nothing", lambda _: {"outputs": [[]]})
         if heads[0].kind == "ranking":
             return Baseline("finds all texts equally alike", lambda _: {"outputs": [[0.5, 0.5]]})
+        if heads[0].kind == "triples":
+            return Baseline("finds nothing", lambda _: {"outputs": [[]]})
         usual = [int(train.count_ids(head.column, head.outputs).argmax()) for head in heads]
 
         def predict(example: Any) -> Prediction:
@@ -207,6 +221,10 @@ class ConfigFamily(Family):
 
         def translate(example: Any, prediction: Prediction) -> tuple[Example, Prediction]:
             ids, target = example.target.ids[0] if example.target else (), None
+            if head.kind == "triples":
+                sides = token_tags(tag_grid(ids, head.outputs)), prediction["outputs"][0]
+                gold, found = (placed_spans(head.labels, tags, example.text, readers.first) for tags in sides)
+                return example._replace(target=gold), {"spans": found}
             if head.by_token:
                 certain = np.array([(tag, 0, 0) for tag in ids], CHOICE)
                 target = _tagged(head.labels, certain, example, readers.first)["tags"]

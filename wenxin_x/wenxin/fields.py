@@ -14,7 +14,7 @@ from wenxin_x.wenxin.schema import FieldConfig
 from wenxin_x.wenxin.tokenizers import Tokenizer
 
 # What a built-in model does with the field: reads it, learns it, or neither.
-Role: TypeAlias = Literal["text", "label", "labels", "tags", "target", "numbers"]
+Role: TypeAlias = Literal["text", "label", "labels", "tags", "triples", "target", "numbers"]
 Array: TypeAlias = NDArray[Any]
 Item = TypeVar("Item")
 
@@ -58,6 +58,7 @@ class FieldReader(Component):
     first_position: ClassVar[int] = 0
     unused: ClassVar[tuple[str, ...]] = ("num_labels", "data_type")  # keys of the field
     dtype: type[np.number[Any]] = np.int32  # as stored; whole numbers are yielded as int64
+    label_names: Mapping[int, str] = {}  # by id, where they come from no vocabulary
 
     def __init__(self, config: FieldConfig) -> None:
         self.config = config

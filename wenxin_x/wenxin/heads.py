@@ -9,10 +9,12 @@ from wenxin_x.families.tagging.network import crf_choices, separate_choices
 from wenxin_x.networks import Batch, Init, Layout, Linear, Ops, Scope, Tensor
 from wenxin_x.networks.crf import Crf
 from wenxin_x.wenxin.design import HeadDesign
+from wenxin_x.wenxin.extraction.tags import prior_logits, tag_grid
 from wenxin_x.wenxin.fields import Array
 from wenxin_x.wenxin.label_fields import multi_hot
 
 _CRF_RATE = 0.2
+_SEVERAL = ("labels", "triples")  # kinds in which each output is a yes or a no
 
 
 def _scope(root: Scope, design: HeadDesign) -> Scope:
@@ -26,7 +28,10 @@ def _crf(root: Scope, design: HeadDesign) -> Crf:
 class FieldHead:
     def __init__(self, root: Scope, design: HeadDesign, width: int, init: Init) -> None:
         self.design = design
-        self.logits = Linear(_scope(root, design) / "output", width, design.outputs, init)
+        scope, sparse = _scope(root, design) / "output", design.kind == "triples"
+        self.logits = Linear(scope, width, design.outputs, init, bias=not sparse)
+        if sparse:
+            self.logits.bias = scope.param("bias", (design.outputs,), prior_logits)
         self._crf = _crf(root, design) if design.kind == "crf" else None
 
     def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
@@ -34,16 +39,17 @@ class FieldHead:
         targets, layout = batch.rows[self.design.column], batch.inputs.layout
         if self._crf:
             return self._crf.loss(ops, logits, layout, targets.values)
-        if self.design.kind == "labels":
-            signs = ops.from_numpy(1 - 2 * multi_hot(targets, self.design.outputs))
-            return ops.total(ops.apply("softplus", logits * signs)) * (1 / self.design.outputs)
+        if self.design.kind in _SEVERAL:
+            width = self.design.outputs
+            wanted = tag_grid(targets.values, width) if self.design.by_token else multi_hot(targets, width)
+            return ops.total(ops.apply("softplus", logits * ops.from_numpy(1 - 2 * wanted))) * (1 / width)
         return ops.total(ops.cross_entropy(logits, targets.values))
 
     def output(self, ops: Ops, logits: Tensor) -> Tensor:
         """Return probabilities, or a CRF's emissions."""
         if self._crf:
             return logits
-        return ops.apply("sigmoid", logits) if self.design.kind == "labels" else ops.softmax(logits)
+        return ops.apply("sigmoid", logits) if self.design.kind in _SEVERAL else ops.softmax(logits)
 
 
 def results_by_row(
@@ -58,6 +64,8 @@ def _results(design: HeadDesign, ops: Ops, output: Array, layout: Layout) -> lis
     """Return each row's probabilities, or a `CHOICE` for each of its tokens."""
     if not design.by_token:
         return list(output.tolist())
+    if design.kind == "triples":
+        return np.split(output, layout.starts[1:])
     if design.kind == "crf":
         choices = crf_choices(_crf(Scope(), design), ops, ops.from_numpy(output), layout)
     else:

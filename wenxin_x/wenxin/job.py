@@ -39,7 +39,7 @@ from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.output import OutputFolder, StepFolders
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
 from wenxin_x.wenxin.registry import load_plugins, plugin_files
-from wenxin_x.wenxin.schedule import BatchOrder, ConfigSchedule
+from wenxin_x.wenxin.schedule import ConfigSchedule
 from wenxin_x.wenxin.splits import ReaderData
 from wenxin_x.wenxin.starting import find_start
 
@@ -106,9 +106,8 @@ class ConfigJob(TrainingJob):
             self.config.readers["train_reader"],
             self.config.model.optimization,
         )
-        file_rows = reader.stored.tally.file_rows
-        order = BatchOrder(file_rows, settings.batch_size, shuffle=reader.config.shuffle, seed=settings.seed)
-        falling = settings.max_steps or max(settings.epochs * sum(file_rows) // settings.batch_size, 1)
+        order = reader.batch_order(settings.batch_size, settings.seed)
+        falling = settings.max_steps or order.decay_steps(settings.epochs)
         decay = given.warmup_steps or int(falling * given.warmup_proportion), falling
         return ConfigSchedule(settings, order, decay if settings.schedule == "linear" else None)
 

@@ -83,7 +83,7 @@ class ClassificationModel(WenxinNetwork):
 
     def loss_weight(self, batch: Batch) -> float:
         """Wenxin divides the tags' loss by the size of the padded batch."""
-        if self.design.heads[0].kind != "tags":
+        if self.design.heads[0].kind not in ("tags", "triples"):
             return len(batch)
         # Evaluation regroups the rows, and each then says how long its batch would have been in Wenxin.
         padded = batch.rows.get(PADDED_LENGTH)

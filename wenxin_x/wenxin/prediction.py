@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,9 @@ from wenxin_x.wenxin.check_readers import (
 )
 from wenxin_x.wenxin.config_notes import OVERRIDDEN, ConfigNotes
 from wenxin_x.wenxin.design import DESIGN_FILE, Design, HeadDesign
+from wenxin_x.wenxin.extraction.answers import as_array, result_item
+from wenxin_x.wenxin.extraction.reader import IEReader
+from wenxin_x.wenxin.extraction.tags import read_label_map
 from wenxin_x.wenxin.job import network_config
 from wenxin_x.wenxin.output import INFERENCE_STEP, WEIGHTS_FILE
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
@@ -70,6 +74,8 @@ def predict(
             design = _open_design(folder, Path(section.inference_model_path))
     if reader and design:
         design = _fit(notes, raw, reader, design)
+        if section and design.heads[0].kind == "triples":
+            design = _with_label_map(notes, section.label_map_config, reader, design)
         inputs = [*reader.files, *([] if isinstance(param_path, Mapping) else [Path(param_path)])]
         if (path.exists() and not path.is_file()) or path.resolve() in map(Path.resolve, inputs):
             notes.fault("inference.output_path", f"{path} is a folder, a device, or one of the inputs")
@@ -112,8 +118,10 @@ def predict(
         published(path.resolve()) as partial_file,
         partial_file.open("w", encoding="utf-8", newline="\n") as file,
     ):
-        for chunk in reader.chunks(tally):
-            file.writelines(_lines(predictor, design, reader, chunk, trim=section.is_ernie))
+        lines = chain.from_iterable(
+            _lines(predictor, design, reader, chunk, trim=section.is_ernie) for chunk in reader.chunks(tally)
+        )
+        file.writelines(as_array(lines) if design.heads[0].kind == "triples" else lines)
     reader.report(tally)
     return {
         "examples": sum(tally.file_rows),
@@ -170,6 +178,23 @@ def _fit(notes: ConfigNotes, raw: Mapping[str, Any], reader: BasicDataSetReader,
     return design
 
 
+def _with_label_map(notes: ConfigNotes, path: str, reader: BasicDataSetReader, design: Design) -> Design:
+    """As in Wenxin, `inference.label_map_config` names an extractor's predicates."""
+    [head] = design.heads
+    if not isinstance(reader, IEReader):
+        notes.fault(f"dataset_reader.{_READER}.type", f"{design.type} reads its texts with IEReader")
+    elif path or not head.names:
+        with notes.faults_at("inference.label_map_config"):
+            named = read_label_map(path or reader.params.label_map_config)
+            if max(named) >= head.outputs:
+                raise ConfigError(f"it has ids up to {max(named)}, and the model only {head.outputs} tags")
+            names = [named.get(index, str(index)) for index in range(head.outputs)]
+            if head.names and list(head.names) != names:
+                warnings.warn(f"{path} is not the model's own label map.", WenxinXWarning, stacklevel=3)
+            head = replace(head, names=names)
+    return replace(design, heads=[head])
+
+
 def _list_idle_keys(
     notes: ConfigNotes,
     raw: Mapping[str, Any],
@@ -184,13 +209,15 @@ def _list_idle_keys(
     notes.ignore(
         "dataset_reader", raw["dataset_reader"], sorted(raw["dataset_reader"].keys() - {_READER}), why
     )
-    notes.ignore("inference", section, ["extra_param", "label_map_config"], why)
+    notes.ignore("inference", section, ["extra_param"], why)
+    if design.heads[0].kind != "triples":
+        notes.ignore("inference", section, ["label_map_config"], "only extraction reads it")
     notes.ignore("inference", section, ["num_labels"], "the saved model describes itself")
     keys = ["epoch", "shuffle", "need_data_distribute", "need_generate_examples"]
     notes.ignore(
         f"dataset_reader.{_READER}.config", reader.config, keys, "each row is predicted once, in order"
     )
-    if not design.heads[0].by_token:
+    if design.heads[0].kind not in ("tags", "crf"):
         notes.ignore("inference", section, ["is_ernie"], "only tagging reads it")
     if not static:
         notes.ignore("inference", section, ["thread_num"], "only a static model on Paddle reads it")
@@ -224,6 +251,9 @@ def _lines(
     for cells, prediction in zip(
         chunk.examples, predictor.run(Encoded(examples, rows)).predictions, strict=True
     ):
+        if "relations" in prediction:
+            yield result_item(cells[texts[0]], prediction)
+            continue
         yield (
             "\t".join([*(cells[text] for text in echoed), *map(cell, design.heads, prediction["outputs"])])
             + "\n"

@@ -100,11 +100,13 @@ class ReaderTokenizer(Tokenizer):
 
     def task(self) -> TaskInfo:
         columns = dict(zip(("text", "text_pair"), self.texts, strict=False))
+        # A reader's own fields are not its files' columns.
+        named = {} if self._reader.params_type else columns | {"column_names": "\t".join(self._reader.names)}
         return TaskInfo(
             name=self.design.type,
             family=NAME,
             metrics=metric_names(self.design.heads),
-            columns=columns | {"column_names": "\t".join(self._reader.names)},
+            columns=named,
             details={"heads": [asdict(head) for head in self.design.heads]},
         )
 

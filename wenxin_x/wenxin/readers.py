@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,8 +18,8 @@ from wenxin_x.wenxin.constants import InstanceName
 from wenxin_x.wenxin.fields import IDS, Array, ErnieClassificationFieldReader, FieldReader
 from wenxin_x.wenxin.label_fields import ErnieSeqlabelLabelFieldReader
 from wenxin_x.wenxin.registry import Component, register
-from wenxin_x.wenxin.schedule import BatchOrder
-from wenxin_x.wenxin.schema import ReaderConfig
+from wenxin_x.wenxin.schedule import BatchOrder, TokenBatchOrder
+from wenxin_x.wenxin.schema import ReaderConfig, Section
 
 if TYPE_CHECKING:
     from wenxin_x.wenxin.entry import StoredRows
@@ -53,6 +53,7 @@ class Tally:
     first_empty: Sequence[int] = ()  # file, line
     tokens: dict[str, int] = field(default_factory=dict)  # by field
     unknown: dict[str, int] = field(default_factory=dict)
+    remarks: dict[str, list[int]] = field(default_factory=dict)  # how many, and the first's file and line
 
 
 @register
@@ -60,6 +61,10 @@ class BasicDataSetReader(Component):
     """Tab-separated files with no header. A subclass overrides `read_file` to read another format."""
 
     kind = "data set reader"
+    # The keys of `extra_params`, for a reader that makes its `own_fields` from them.
+    params_type: ClassVar[type[Section] | None] = None
+    params: Any = None
+    predicting = False
 
     def __init__(self, section: ReaderConfig, fields: Mapping[str, FieldReader], encoding: str) -> None:
         self.config, self.encoding = section.config, encoding
@@ -69,6 +74,15 @@ class BasicDataSetReader(Component):
         if set(self.texts) <= {"text_a", "text_b", "text_c"}:
             self.texts.sort()
         self._check_fields()
+
+    @classmethod
+    def own_fields(cls, params: Any) -> dict[str, FieldReader]:
+        raise NotImplementedError
+
+    @property
+    def in_tokens(self) -> bool:
+        """Whether `batch_size` counts padded tokens."""
+        return bool(getattr(self.params, "in_tokens", False))
 
     def _check_fields(self) -> None:
         if any(isinstance(reader, ErnieClassificationFieldReader) for reader in self.fields.values()):
@@ -99,6 +113,10 @@ class BasicDataSetReader(Component):
             return reader.align(row[name], row[self.texts[0]], self.fields[self.texts[0]])
         return row[name]
 
+    def remarks(self, row: Row) -> Iterator[str]:
+        """Yield what to warn of in a row. Each remark follows its count: "row(s) have ..."."""
+        return iter(())
+
     def chunks(self, tally: Tally) -> Iterator[ReaderChunk]:
         """Encode the files once, in order, counting into `tally`."""
         for number in range(len(self.files)):
@@ -122,6 +140,8 @@ class BasicDataSetReader(Component):
                 row = dict(zip(self.names, map(str, cells), strict=True))
                 if not all(row[text].strip() for text in self.texts):
                     tally.empty, tally.first_empty = tally.empty + 1, tally.first_empty or (file, line)
+                for remark in self.remarks(row):
+                    tally.remarks.setdefault(remark, [0, file, line])[0] += 1
                 yield line, row
                 continue
             tally.skipped += 1
@@ -168,6 +188,8 @@ class BasicDataSetReader(Component):
             _warn(
                 f"{tally.empty:,} row(s) have an empty text, and are kept; first {self.files[file]}:{line}."
             )
+        for remark, (count, file, line) in tally.remarks.items():
+            _warn(f"{count:,} {remark}; first {self.files[file]}:{line}.")
         for name, tokens in tally.tokens.items():
             reader, unknown = self.fields[name], tally.unknown[name]
             if reader.role not in ("text", "target"):
@@ -190,6 +212,14 @@ class BasicDataSetReader(Component):
 
         return store_rows(self)
 
+    def batch_order(self, batch_size: int, seed: int) -> BatchOrder:
+        stored, shuffle = self.stored, self.config.shuffle
+        if not self.in_tokens:
+            return BatchOrder(stored.tally.file_rows, batch_size, shuffle=shuffle, seed=seed)
+        parts = np.array_split(np.arange(len(stored)), len(stored) // _CHUNK_ROWS + 1)
+        lengths = np.concatenate([stored.take(part)[column_name(self.texts[0])].lengths for part in parts])
+        return TokenBatchOrder(stored.tally.file_rows, lengths, batch_size, shuffle=shuffle, seed=seed)
+
     def batches(self, *, rank: int = 0, workers: int = 1, seed: int = 0) -> Iterator[Any]:
         """Yield every epoch's batches, each a flat list of all the fields' arrays.
 
@@ -199,13 +229,17 @@ class BasicDataSetReader(Component):
         if not 0 <= rank < workers:
             raise ConfigError(f"rank is {rank}, of {workers} workers.\nFix: count ranks from 0.")
         config, stored = self.config, self.stored
-        order = BatchOrder(stored.tally.file_rows, config.batch_size, shuffle=config.shuffle, seed=seed)
+        order = self.batch_order(config.batch_size, seed)
+        with_rows = getattr(self.params, "need_generate_examples", config.need_generate_examples)
         first, stride = (rank, workers) if config.need_data_distribute else (0, 1)
         for number in range(first, config.epoch * order.per_epoch, stride):
             indices = order.rows(number)
             columns = stored.take(indices)
             arrays = [array for name in self.fields for array in self._pad(name, columns)]
-            yield (stored.examples(indices), arrays) if config.need_generate_examples else arrays
+            yield self._with_examples(stored.examples(indices), arrays) if with_rows else arrays
+
+    def _with_examples(self, rows: list[Row], arrays: list[Array]) -> Any:
+        return rows, arrays
 
     def __iter__(self) -> Iterator[Any]:
         return self.batches()

@@ -19,6 +19,10 @@ class BatchOrder:
         self.per_epoch = int(self._batch_edges[-1])
         self._current: tuple[tuple[int, int], Indices] | None = None
 
+    def decay_steps(self, epochs: int) -> int:
+        """Return the steps over which the learning rate falls. Wenxin rounds them down."""
+        return max(epochs * int(self._row_edges[-1]) // self.batch_size, 1)
+
     def rows(self, number: int) -> Indices:
         """Return a batch's rows. Batches count from 0, through all epochs."""
         epoch, batch = divmod(number, self.per_epoch)
@@ -30,6 +34,37 @@ class BatchOrder:
             self._current = (epoch, file), order
         first = (batch - self._batch_edges[file]) * self.batch_size
         return self._current[1][first : first + self.batch_size]
+
+
+def token_batch_starts(lengths: Indices, tokens: int) -> Indices:
+    """Return each batch's first row. Padded, a batch has at most `tokens` tokens, or else one row."""
+    starts, longest = [0], 0
+    for row, length in enumerate(lengths.tolist()):
+        longest = max(longest, length)
+        if row > starts[-1] and (row - starts[-1] + 1) * longest > tokens:
+            starts.append(row)
+            longest = length
+    return np.array(starts)
+
+
+class TokenBatchOrder(BatchOrder):
+    """For `in_tokens`. Rows are grouped once and later only the batches move, so all epochs are as long."""
+
+    def __init__(
+        self, file_rows: Sequence[int], lengths: Indices, batch_size: int, *, shuffle: bool, seed: int
+    ) -> None:
+        self._batches: list[Indices] = []
+        counts = []
+        for file, rows in enumerate(np.split(np.arange(len(lengths)), np.cumsum(file_rows)[:-1])):
+            if shuffle:
+                np.random.default_rng([seed, ORDER_STREAM, file]).shuffle(rows)
+            batches = np.split(rows, token_batch_starts(lengths[rows], batch_size)[1:]) if len(rows) else []
+            self._batches += batches
+            counts.append(len(batches))
+        super().__init__(counts, 1, shuffle=shuffle, seed=seed)
+
+    def rows(self, number: int) -> Indices:
+        return self._batches[int(super().rows(number)[0])]
 
 
 class ConfigSchedule(Schedule):

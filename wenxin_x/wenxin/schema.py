@@ -105,7 +105,7 @@ class BatchConfig(Section):
 
 class ReaderConfig(Section):
     type: Annotated[str, _registered("data set reader")]
-    fields: Annotated[list[FieldConfig], Field(min_length=1)]
+    fields: list[FieldConfig] = Field(default_factory=list)
     config: BatchConfig
 
 
@@ -215,6 +215,7 @@ class InferenceConfig(Section):
     PADDLE_USE_GPU: Flag = False
     thread_num: Count = 1
     is_ernie: Flag = True
+    label_map_config: Text = ""
 
 
 class DecodingConfig(Section):

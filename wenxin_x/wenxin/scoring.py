@@ -13,6 +13,8 @@ from wenxin_x.families.statistics import ClassCounts, Overlap, mean, ratio
 from wenxin_x.families.tagging.schemes import TagScheme
 from wenxin_x.families.thresholds import Thresholds
 from wenxin_x.wenxin.design import HeadDesign
+from wenxin_x.wenxin.extraction.answers import named_spans, token_overlap
+from wenxin_x.wenxin.extraction.tags import tag_grid, token_tags
 
 Results: TypeAlias = Sequence[Sequence[Any]]  # by row: ids, or probabilities
 
@@ -20,7 +22,7 @@ Results: TypeAlias = Sequence[Sequence[Any]]  # by row: ids, or probabilities
 _METRICS = {
     "label": ("acc", "precision"),
     "labels": ("macro-prec", "macro-recall", "macro-f1"),
-    **dict.fromkeys(("tags", "crf"), ("precision", "recall", "f1")),
+    **dict.fromkeys(("tags", "crf", "triples"), ("precision", "recall", "f1")),
     "ranking": ("auc", "pn"),
     "text": ("bleu",),
 }
@@ -66,7 +68,8 @@ class ConfigScorer:
         return {"classes": classes, "thresholds": thresholds.table()}
 
     def notes(self) -> list[str]:
-        return ["The metrics are Wenxin's, under its names."]
+        by_token = ["They count tokens, and not whole triples."] if self._heads[0].kind == "triples" else []
+        return ["The metrics are Wenxin's, under its names.", *by_token]
 
 
 def _score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, float]:
@@ -90,6 +93,9 @@ def _score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, flo
             classes = _by_class(head, gold, predicted).overlaps().values()
             chunks = Overlap(*map(sum, zip(*map(astuple, classes), strict=True)))
             return {"precision": chunks.precision, "recall": chunks.recall, "f1": chunks.f1}
+        case "triples":
+            tokens = token_overlap((token_tags(tag_grid(ids, head.outputs)), tags) for ids, tags in pairs)
+            return {"precision": tokens.precision, "recall": tokens.recall, "f1": tokens.f1}
         case "ranking":
             scorer = make_scorer(TaskInfo(name="", family="pair", metrics=()), ("0", "1"))
             for ids, chances in pairs:
@@ -107,11 +113,13 @@ def _score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, flo
 
 def _by_class(head: HeadDesign, gold: Results, predicted: Results) -> ClassCounts:
     counts, labels = ClassCounts(), head.labels
-    scheme = TagScheme(labels if head.by_token else ())
+    scheme = TagScheme(labels if head.kind in ("tags", "crf") else ())
     for ids, result in zip(gold, predicted, strict=True):
         # The last of each tuple is its class.
         sides: list[set[tuple[Any, ...]]]
-        if head.by_token:
+        if head.kind == "triples":
+            sides = [named_spans(labels, tags) for tags in (token_tags(tag_grid(ids, head.outputs)), result)]
+        elif head.by_token:
             sides = [{*scheme.spans([labels[tag] for tag in tags[1:-1]])} for tags in (ids, result)]
         else:
             taken = np.flatnonzero(np.greater(result, 0.5)) if head.kind == "labels" else [np.argmax(result)]

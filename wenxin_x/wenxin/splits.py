@@ -16,6 +16,7 @@ from wenxin_x.networks import Indices
 from wenxin_x.wenxin.design import PADDED_LENGTH, Design
 from wenxin_x.wenxin.entry import StoredRows
 from wenxin_x.wenxin.readers import BasicDataSetReader, Row
+from wenxin_x.wenxin.schedule import token_batch_starts
 
 if TYPE_CHECKING:
     from wenxin_x.wenxin.preprocessing import ReaderTokenizer
@@ -67,8 +68,11 @@ class ReaderSplit(Split):
             rows = self.take(indices)
             design.check(rows, partial(self._place, start))
             lengths.append(rows["input_ids"].lengths)
-        self._batch_size = reader.config.batch_size
-        self._longest = np.maximum.reduceat(np.concatenate(lengths), np.arange(0, size, self._batch_size))
+        every, batch_size = np.concatenate(lengths), reader.config.batch_size
+        self._starts = (
+            token_batch_starts(every, batch_size) if reader.in_tokens else np.arange(0, size, batch_size)
+        )
+        self._longest = np.maximum.reduceat(every, self._starts)
         labelled = design.heads[0].column in rows and "negative_ids" not in rows
         # A field reader does not say what it cut.
         info = SplitInfo(
@@ -92,7 +96,8 @@ class ReaderSplit(Split):
 
     def examples(self, start: int, count: int) -> list[Example]:
         indices = np.arange(start, min(start + count, self.num_rows))
-        rows, longest = self.take(indices), self._longest[indices // self._batch_size].tolist()
+        batches = np.searchsorted(self._starts, indices, "right") - 1
+        rows, longest = self.take(indices), self._longest[batches].tolist()
 
         def gold(row: int) -> Gold | None:
             ids = (rows[head.column].row(row).tolist() for head in self._design.heads)

@@ -28,6 +28,11 @@ def _output_name(head: HeadDesign) -> str:
     )
 
 
+def _by_row(head: HeadDesign) -> bool:
+    """Extraction's output stays [rows * longest, tags], which is what Wenxin's parser of it takes."""
+    return head.by_token and head.kind != "triples"
+
+
 def trace_model(model: WenxinNetwork) -> dict[str, Graph]:
     """Return the graphs by the names of their files. It needs no framework."""
     if isinstance(model, Generator):
@@ -36,7 +41,7 @@ def trace_model(model: WenxinNetwork) -> dict[str, Graph]:
     def forward(ops: Any, batch: Batch) -> dict[str, Any]:
         outputs = zip(model.design.heads, model.outputs(ops, model.logits(ops, batch)), strict=True)
         return {
-            _output_name(head): ops.by_row(output, batch.inputs.layout) if head.by_token else output
+            _output_name(head): ops.by_row(output, batch.inputs.layout) if _by_row(head) else output
             for head, output in outputs
         }
 
@@ -65,7 +70,8 @@ class _StaticModel(Network):
 
     def row_outputs(self, ops: Ops, logits: Any, batch: Batch) -> list[Any]:
         heads, layout = self._design.heads, batch.inputs.layout
-        outputs = (logits[_output_name(head)][layout.real if head.by_token else ...] for head in heads)
+        tables = ((head, logits[_output_name(head)].reshape(-1, head.outputs)) for head in heads)
+        outputs = (table[layout.real.ravel()] if head.by_token else table for head, table in tables)
         return results_by_row(heads, ops, outputs, layout)
 
 

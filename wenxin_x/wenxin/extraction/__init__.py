@@ -1,0 +1,1 @@
+"""Relation and attribute extraction: `IEReader`, and the tags that `ErnieFcIe` learns."""
