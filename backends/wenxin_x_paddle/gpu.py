@@ -13,8 +13,10 @@ import paddle
 from numpy.typing import NDArray
 from paddle.nn.functional.flash_attention import flash_attn_unpadded
 
-from wenxin_x.networks import Indices, Layout, Memory, Weights
+from wenxin_x.networks import Batch, Indices, Layout, Memory, Weights
 from wenxin_x.networks.ops import MASKED
+from wenxin_x.runtime.uploads import Uploads
+from wenxin_x_paddle.flat import view
 from wenxin_x_paddle.ops import PaddleOps
 
 _HALVES = paddle.float16, paddle.bfloat16
@@ -37,6 +39,10 @@ def _as(x: paddle.Tensor, dtype: Any) -> paddle.Tensor:
     return x if x.dtype == dtype else x.astype(dtype)
 
 
+def _bounds(layout: Layout) -> Indices:
+    return np.append(layout.starts, len(layout.cell_rows))
+
+
 class GpuOps(PaddleOps):
     def __init__(self, parameters: Mapping[str, paddle.Tensor]) -> None:
         """Works on Paddle's current device."""
@@ -44,6 +50,7 @@ class GpuOps(PaddleOps):
         self._place = paddle.zeros([1]).place
         self._on_card = self._place.is_gpu_place()
         self._staging = paddle.CUDAPinnedPlace() if self._on_card else paddle.CPUPlace()
+        self.uploads: Uploads[paddle.Tensor] = Uploads(self._send, view)
         self._flash_widths = range(0)
         if self._on_card and _built_with_flash():
             self._flash_widths = flash_head_widths(
@@ -56,10 +63,16 @@ class GpuOps(PaddleOps):
         card = paddle.device.cuda.get_device_name() if self._on_card else "no card"
         return f"{card}, {'with' if self._flash_widths else 'without'} flash attention"
 
+    def expect(self, batch: Batch) -> None:
+        self.uploads.expect(batch)
+
     def _tensor(self, array: NDArray[Any], dtype: type[np.generic]) -> paddle.Tensor:
+        return self.uploads.tensor(array, dtype)
+
+    def _send(self, array: NDArray[Any]) -> paddle.Tensor:
         # Straight from NumPy, the copy would wait for all queued work. From a pinned tensor it joins the
         # queue, and Paddle keeps that tensor until it is done.
-        staged = paddle.to_tensor(np.ascontiguousarray(array, dtype), place=self._staging)
+        staged = paddle.to_tensor(array, place=self._staging)
         return staged._copy_to(self._place, False)  # what `cuda(blocking=False)` calls
 
     def to_numpy(self, x: paddle.Tensor) -> Weights:
@@ -167,4 +180,4 @@ class GpuOps(PaddleOps):
         return self.reshape(mixed, queries.shape)
 
     def _bounds(self, layout: Layout) -> paddle.Tensor:
-        return layout.derived("bounds", lambda: self._tensor(np.cumsum([0, *layout.lengths]), np.int32))
+        return self.uploads.of(layout, _bounds, np.int32)

@@ -1,6 +1,7 @@
 """The operations on a CUDA card. None but `to_numpy` waits for it. They also run on a CPU, for tests."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,19 +11,40 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from wenxin_x.networks import Layout, Memory
+from wenxin_x.networks import Batch, Layout, Memory
+from wenxin_x.runtime.uploads import Uploads
 from wenxin_x_torch.ops import TorchOps
 
 
+def _view(pack: Tensor, start: int, shape: Sequence[int]) -> Tensor:
+    return pack[start : start + math.prod(shape)].view(*shape)
+
+
+def _grid(layout: Layout) -> NDArray[Any]:
+    return layout.grid.ravel()
+
+
+def _places(layout: Layout) -> NDArray[Any]:
+    return layout.cell_rows * layout.longest + layout.positions
+
+
 class GpuOps(TorchOps):
+    def __init__(self, parameters: Mapping[str, Tensor], device: str) -> None:
+        super().__init__(parameters, device)
+        self.uploads = Uploads(self._send, _view)
+
     def hardware(self) -> str:
         return "no card" if self._device == "cpu" else str(torch.cuda.get_device_name())
 
+    def expect(self, batch: Batch) -> None:
+        self.uploads.expect(batch)
+
     def _tensor(self, array: NDArray[Any], dtype: type[np.generic]) -> Tensor:
-        if self._device == "cpu":
-            return super()._tensor(array, dtype)
-        staged = torch.from_numpy(np.require(array, dtype, ("C", "W"))).pin_memory()
-        return staged.to(self._device, non_blocking=True)
+        return self.uploads.tensor(array, dtype)
+
+    def _send(self, array: NDArray[Any]) -> Tensor:
+        staged = torch.from_numpy(np.require(array, requirements="W"))
+        return staged if self._device == "cpu" else staged.pin_memory().to(self._device, non_blocking=True)
 
     @contextmanager
     def _drawing(self, rate: float) -> Iterator[float]:
@@ -74,4 +96,9 @@ class GpuOps(TorchOps):
                 by_head, memory.keys, memory.values, mask, applied, scale=scale
             )
         by_place = mixed.transpose(1, 2).reshape(layout.rows * layout.longest, -1)
-        return self.take(by_place, layout.cell_rows * layout.longest + layout.positions)
+        return by_place.index_select(0, self.uploads.of(layout, _places, np.int64))
+
+    def _by_head(self, x: Tensor, layout: Layout, heads: int) -> Tensor:
+        """The attention kernels take this transposed view as it is."""
+        padded = x.index_select(0, self.uploads.of(layout, _grid, np.int64))
+        return padded.view(layout.rows, layout.longest, heads, -1).transpose(1, 2)

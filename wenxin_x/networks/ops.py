@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.networks.batch import Indices, Layout
+from wenxin_x.networks.batch import Batch, Indices, Layout
 from wenxin_x.networks.primitives import Primitives, Tensor
 
 MASKED = -1e9  # added to a score that must not count; finite, so that gradients stay finite
@@ -42,6 +42,9 @@ class Ops(Primitives):
     watcher: Callable[[str, Tensor], None] | None = None
     # Set by the session for training passes that trade time for memory.
     recomputer: Callable[..., Tensor] | None = None
+
+    def expect(self, batch: Batch) -> None:
+        """Called before a pass over `batch`, so that a device can be sent its arrays all at once."""
 
     def recomputed(self, layer: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         """Return `layer(*inputs)`, which may run again in the backward pass in place of being stored.

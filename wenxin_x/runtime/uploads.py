@@ -1,0 +1,150 @@
+"""Sends a batch's arrays to a device in one transfer for each number type.
+
+A network asks for its indices one by one, as it goes, and needs no code for this. An array that was not
+there is sent alone, and is then looked for among those that can be made from the batch: its columns, and the
+`recipes` of their layouts. If it is one of them, the next batch's is packed in advance. An array that recurs
+from batch to batch stays on the device. Arrays are known by their content, so a wrong guess costs only bytes.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datasets_cache import Ragged
+from wenxin_x.networks import Batch, Layout
+
+T = TypeVar("T")  # the framework's tensor
+Number: TypeAlias = type[np.generic]
+Recipe: TypeAlias = Callable[[Layout], NDArray[Any]]
+_Key: TypeAlias = tuple[Number, bytes]
+
+_ALIGNMENT = 16  # bytes, which the widest loads of a GPU need
+_LARGEST_KEPT = 2**18  # values; hashing more would cost more than a transfer of their own
+_MOST_KEPT = 256  # arrays; a search takes many steps within one batch
+
+
+def _zeros(layout: Layout) -> NDArray[Any]:
+    return np.zeros_like(layout.cell_rows)
+
+
+_USUAL: list[Recipe] = [*map(attrgetter, ("positions", "starts", "grid", "real", "cell_rows")), _zeros]
+
+
+class _Source(NamedTuple):
+    column: str
+    recipe: Recipe | None  # None for the column's own values
+
+
+class _Sent(NamedTuple, Generic[T]):
+    pack: T
+    start: int
+    views: dict[tuple[int, ...], T]
+
+
+def _key(array: NDArray[Any], number: Number) -> _Key:
+    return number, array.astype(number, copy=False).tobytes()
+
+
+class Uploads(Generic[T]):
+    """Its tensors are shared, so nothing may write to one."""
+
+    def __init__(self, send: Callable[[NDArray[Any]], T], view: Callable[[T, int, Sequence[int]], T]) -> None:
+        """`send` copies a contiguous array to the device. `view` shapes a flat tensor from a start on."""
+        self._send, self._view = send, view
+        self._recipes = dict.fromkeys(_USUAL)
+        self._wanted: dict[tuple[_Source, Number], None] = {}
+        self._kept: dict[_Key, _Sent[T]] = {}
+        self._earlier: dict[_Key, _Sent[T]] = {}
+        self._batch: Batch | None = None
+        self._layouts: dict[str, Layout] = {}
+        self._catalogue: dict[Number, dict[_Key, _Source]] = {}
+
+    def expect(self, batch: Batch) -> None:
+        """Send what earlier batches turned out to need."""
+        self._batch, self._layouts, self._catalogue = batch, {}, {}
+        self._earlier, self._kept = self._kept, {}
+        made = ((self._make(source), number) for source, number in self._wanted)
+        self._pack(_key(array, number) for array, number in made if array is not None)
+
+    def together(self, arrays: Iterable[NDArray[Any]], number: Number) -> None:
+        """Send arrays in one transfer, ahead of the calls to `tensor` that ask for them."""
+        self._pack(_key(array, number) for array in arrays if 0 < array.size <= _LARGEST_KEPT)
+
+    def of(self, layout: Layout, recipe: Recipe, number: Number) -> T:
+        """Return `recipe(layout)` on the device. `recipe` must be the same function for every batch."""
+        if recipe not in self._recipes:
+            self._recipes[recipe], self._catalogue = None, {}
+        return layout.derived((recipe, number), lambda: self.tensor(recipe(layout), number))
+
+    def tensor(self, array: NDArray[Any], number: Number) -> T:
+        if not 0 < array.size <= _LARGEST_KEPT:
+            return self._send(np.ascontiguousarray(array, number))
+        key = _key(array, number)
+        if key not in self._kept:
+            if key not in self._earlier:
+                self._learn(key)
+            self._pack([key])
+        sent, shape = self._kept[key], array.shape or (1,)
+        if shape not in sent.views:
+            sent.views[shape] = self._view(sent.pack, sent.start, shape)
+        return sent.views[shape]
+
+    def _pack(self, keys: Iterable[_Key]) -> None:
+        if len(self._kept) >= _MOST_KEPT:
+            self._earlier, self._kept = self._kept, {}
+        missing: dict[Number, list[bytes]] = {}
+        for key in dict.fromkeys(keys):
+            if key in self._earlier:
+                self._kept[key] = self._earlier[key]
+            elif key not in self._kept:
+                missing.setdefault(key[0], []).append(key[1])
+        for number, contents in missing.items():
+            buffer, starts = bytearray(), []
+            for content in contents:
+                buffer += bytes(-len(buffer) % _ALIGNMENT)
+                starts.append(len(buffer) // np.dtype(number).itemsize)
+                buffer += content
+            pack = self._send(np.frombuffer(buffer, number))
+            for content, start in zip(contents, starts, strict=True):
+                self._kept[number, content] = _Sent(pack, start, {})
+
+    def _make(self, source: _Source) -> NDArray[Any] | None:
+        if self._batch is None or (column := self._batch.rows.get(source.column)) is None:
+            return None
+        array = column if source.recipe is None else None
+        if isinstance(column, Ragged) and len(column.values):
+            if source.column not in self._layouts:
+                inputs = source.column == "input_ids"
+                layout = self._batch.inputs.layout if inputs else Layout(column.lengths, self._batch.padded)
+                self._layouts[source.column] = layout
+            layout = self._layouts[source.column]
+            array = source.recipe(layout) if source.recipe else layout.lay_out(column)
+        usable = isinstance(array, np.ndarray) and array.dtype.kind in "biuf"
+        return array if usable and 0 < array.size <= _LARGEST_KEPT else None
+
+    def _learn(self, key: _Key) -> None:
+        number = key[0]
+        if number not in self._catalogue:
+            self._catalogue[number] = {}
+            for source in self._sources():
+                array = self._make(source)
+                # A float may have no value as an integer, and is never asked for as one.
+                if array is not None and (array.dtype.kind != "f" or issubclass(number, np.floating)):
+                    self._catalogue[number].setdefault(_key(array, number), source)
+        if found := self._catalogue[number].get(key):
+            self._wanted[found, number] = None
+
+    def _sources(self) -> list[_Source]:
+        rows = self._batch.rows if self._batch is not None else {}
+        # Recipes are written for texts, whose rows are never empty. Columns by token share their text's.
+        texts: dict[bytes, str] = {}
+        for name, column in rows.items():
+            if isinstance(column, Ragged) and column.lengths.all():
+                texts.setdefault(column.offsets.tobytes(), name)
+        return [
+            *(_Source(name, None) for name in rows),
+            *(_Source(name, recipe) for name in texts.values() for recipe in self._recipes),
+        ]
