@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from wenxin_x._support.version import VERSION
 from wenxin_x.errors import ConfigError, DataError, TrainingError, WenxinXError, WenxinXWarning
+from wenxin_x.runtime.fleetrun import undo_launcher
 
 __version__ = VERSION
+
+undo_launcher()  # here, because any entry point may be the first to download or to read a table
 
 if TYPE_CHECKING:
     from wenxin_x.comparison.api import compare

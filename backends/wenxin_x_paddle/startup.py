@@ -5,9 +5,9 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
+from importlib.metadata import distributions
 
-from wenxin_x.runtime.host import no_chatter, usable_cores
+from wenxin_x.runtime.host import no_chatter, processor_traits, usable_cores
 
 chose_threads = False  # rather than the user
 
@@ -20,18 +20,14 @@ def import_paddle() -> None:
             # Paddle would use one thread. Under a launcher, the machine's workers share its cores.
             workers = int(os.environ.get("PADDLE_LOCAL_SIZE") or 1)
             os.environ["OMP_NUM_THREADS"] = str(max(1, usable_cores() // workers))
-        if _is_amd_with_avx2():
+        if {"AuthenticAMD", "avx2"} <= processor_traits():
             # The bundled MKL would take its slowest path on any processor not made by Intel.
             os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
-        os.environ.setdefault("GLOG_minloglevel", "2")
+        # A GPU build reports a card that it has no code for, or the wrong cuDNN, as a mere warning.
+        for_cards = any(distributions(name="paddlepaddle-gpu"))
+        os.environ.setdefault("GLOG_minloglevel", "1" if for_cards else "2")
     with no_chatter():
         import_module("paddle")
     # Paddle has taken SIGTERM behind Python's back, and would report it as a crash.
     with suppress(ValueError):  # only the main thread may take it back
         signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
-
-
-def _is_amd_with_avx2() -> bool:
-    description = Path("/proc/cpuinfo")
-    words = description.read_text().split() if description.exists() else []
-    return "AuthenticAMD" in words and "avx2" in words

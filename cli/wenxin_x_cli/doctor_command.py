@@ -30,9 +30,19 @@ def _rows(backend: "BackendReport") -> Iterator[list[str]]:
         ]
 
 
+def _cards_and_workers(backend: "BackendReport") -> Iterator[str]:
+    if wheel := backend.wheel:
+        yield wheel.advice or f"The {backend.name} wheel, built for CUDA {wheel.cuda}, covers every card."
+    if (collective := backend.collective) and collective.problem:
+        yield f"FAILED {backend.name}, all-reduce among {collective.workers} workers: {collective.problem}"
+    elif collective:
+        yield f"An all-reduce among {collective.workers} {backend.name} workers gave the right sums."
+
+
 def _verdict(report: "Report") -> Iterator[str]:
-    yield from report.problems
+    yield from filter(None, [report.driver_problem, *report.problems])
     for backend in report.backends:
+        yield from _cards_and_workers(backend)
         for check in backend.checks:
             if check.problem:
                 yield f"FAILED {backend.name}, {check.name} in {check.precision}: {check.problem}"
@@ -43,21 +53,26 @@ def _verdict(report: "Report") -> Iterator[str]:
     if not any(backend.installed for backend in report.backends):
         yield 'No back end is installed. To train, run pip install ".[paddle]" in a checkout of wenxin-x.'
     elif report.passed:
-        yield "Every check passed."
+        idle = report.cards and all(backend.device in (None, "cpu") for backend in report.backends)
+        yield "Every check passed, but none ran on a card." if idle else "Every check passed."
 
 
 @command
 def doctor(
     backend: Annotated[str | None, typer.Option(help="Test only this back end.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, gpu or ascend.")] = "auto",
+    workers: Annotated[
+        int | None, typer.Option(help="Processes for the all-reduce.", show_default="one for each card")
+    ] = None,
 ) -> Outcome:
     """Show versions and devices, and test each installed back end's arithmetic on this machine."""
     from wenxin_x.doctor.report import examine
 
-    report = examine(backend, device)
+    report = examine(backend, device, workers)
     header = ["back end", "version", "device", "precision", "passed", "largest error"]
     lines = [
         f"Python {report.python} on {report.system}, {report.cores} cores",
+        *(f"Card: {card}" for card in report.cards),
         ", ".join(f"{name} {version}" for name, version in report.packages.items()),
         "",
         table(header, [row for each in report.backends for row in _rows(each)]),

@@ -154,7 +154,7 @@ class RecipeOptions(_Options):
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(RecipeOptions):
     save_every: Annotated[int | None, _training("Steps between checkpoints; else ten minutes.")] = None
-    precision: Annotated[str | None, _training("fp32 (the default), bf16, or on a GPU fp16.")] = None
+    precision: Annotated[str | None, _training("fp32 (the default), bf16, on a GPU fp16, or auto.")] = None
     recompute: Annotated[
         bool | None, _training("Repeat each layer's forward pass in place of storing it.", "--recompute")
     ] = None
@@ -173,6 +173,9 @@ class LoadOptions(BackendOptions):
     """How a trained model is run: `wenxin_x.load(model, **options.given())`."""
 
     batch_size: Annotated[int | None, typer.Option(help="The most rows in one batch.")] = None
+    precision: Annotated[
+        str | None, typer.Option(help="fp32 (the default), bf16, or auto for the faster of the two here.")
+    ] = None
     max_length: MaxLength = None
     doc_stride: DocStride = None
     prefix: Prefix = None

@@ -5,11 +5,14 @@ import os
 import platform
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import PackageNotFoundError, entry_points, version
+from types import SimpleNamespace
 from typing import Any
 
+from wenxin_x._support.checks import check_whole_numbers
 from wenxin_x._support.processes import Helper, ProcessError
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
+from wenxin_x.runtime.cards import Card, driver_problem, visible_cards
 from wenxin_x.runtime.host import usable_cores
 
 logger = logging.getLogger("wenxin_x")
@@ -17,6 +20,7 @@ logger = logging.getLogger("wenxin_x")
 _DEVICES = ("auto", "cpu", "gpu", "ascend")
 _PADDLES = ("paddlepaddle", "paddlepaddle-gpu")
 _PACKAGES = ("wenxin-x", "numpy", "numba", "pyarrow", "protobuf", "tokenizers", "transformers", *_PADDLES)
+_SELF_TEST = "wenxin_x.doctor.selftest:self_test"
 _LAST_LINES = 12
 
 
@@ -30,6 +34,21 @@ class Check:
 
 
 @dataclass
+class Coverage:
+    """Whether a framework's wheel can use this machine's cards."""
+
+    cuda: str | None
+    covers: bool
+    advice: str | None
+
+
+@dataclass
+class Collective:
+    workers: int
+    problem: str | None
+
+
+@dataclass
 class BackendReport:
     name: str
     installed: bool = True
@@ -38,10 +57,12 @@ class BackendReport:
     hardware: str | None = None
     problem: str | None = None  # why it could not start or finish
     checks: list[Check] = field(default_factory=list)
+    wheel: Coverage | None = None  # where there is a card
+    collective: Collective | None = None  # where there are several, or workers were asked for
 
     @property
     def passed(self) -> bool:
-        return self.problem is None and all(check.problem is None for check in self.checks)
+        return all(part is None or part.problem is None for part in (self, self.collective, *self.checks))
 
 
 @dataclass(frozen=True)
@@ -52,6 +73,8 @@ class Report:
     packages: dict[str, str]
     problems: list[str]  # of the environment as a whole
     backends: list[BackendReport]
+    cards: list[Card]
+    driver_problem: str | None  # no failure, since the CPU may be all that is wanted
 
     @property
     def passed(self) -> bool:
@@ -62,8 +85,12 @@ class Report:
         return {"passed": self.passed, **asdict(self), "backends": backends}
 
 
-def examine(backend: str | None = None, device: str = "auto") -> Report:
-    """Test the named back end, which must be installed, or else every installed one."""
+def examine(backend: str | None = None, device: str = "auto", workers: int | None = None) -> Report:
+    """Test the named back end, which must be installed, or else every installed one.
+
+    `workers` take part in the all-reduce; by default there is one for each card.
+    """
+    check_whole_numbers(SimpleNamespace(workers=workers), "workers")
     known = sorted(entry_points(group="wenxin_x.backends").names)
     if backend is not None and backend not in known:
         raise unknown_name("back end", backend, known)
@@ -75,10 +102,10 @@ def examine(backend: str | None = None, device: str = "auto") -> Report:
             "paddlepaddle and paddlepaddle-gpu are both installed, and they overwrite each other's files.\n"
             "Fix: uninstall both, then install one."
         )
-    backends = [_self_test(name, device, asked=bool(backend)) for name in ([backend] if backend else known)]
-    return Report(
-        platform.python_version(), platform.platform(), usable_cores(), packages, problems, backends
-    )
+    names = [backend] if backend else known
+    backends = [_self_test(name, device, workers, asked=bool(backend)) for name in names]
+    machine = platform.python_version(), platform.platform(), usable_cores()
+    return Report(*machine, packages, problems, backends, visible_cards(), driver_problem())
 
 
 def _versions() -> dict[str, str]:
@@ -91,13 +118,13 @@ def _versions() -> dict[str, str]:
     return found
 
 
-def _self_test(name: str, device: str, *, asked: bool) -> BackendReport:
+def _self_test(name: str, device: str, workers: int | None, *, asked: bool) -> BackendReport:
     logger.info("Checking %s.", name)
     findings, failure = [], None
     # With TF32, a card's float32 products would be too rough to tell a fault from rounding.
     with Helper(env=os.environ | {"NVIDIA_TF32_OVERRIDE": "0"}) as helper:
         try:
-            for finding in helper.messages("wenxin_x.doctor.selftest:self_test", name=name, device=device):
+            for finding in helper.messages(_SELF_TEST, name=name, device=device, workers=workers):
                 findings.append(finding)
         except (ProcessError, OSError) as error:
             failure = "\n".join([str(error), *helper.end_of_log().splitlines()[-_LAST_LINES:]])
@@ -112,6 +139,10 @@ def _self_test(name: str, device: str, *, asked: bool) -> BackendReport:
                 report.problem = problem
             case {"about": about}:
                 report = BackendReport(name, **about)
+            case {"wheel": wheel}:
+                report.wheel = Coverage(**wheel)
+            case {"collective": collective}:
+                report.collective = Collective(**collective)
             case {"check": check}:
                 report.checks.append(Check(**check))
             case {"result": result}:

@@ -7,10 +7,11 @@ from typing import Any
 
 from wenxin_x._support.processes import send
 from wenxin_x.doctor.checks import CHECKS, TOLERANCES, Subject
+from wenxin_x.doctor.collective import collective_problem
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Ops
 from wenxin_x.runtime.arithmetic import check_arithmetic
-from wenxin_x.runtime.backend import Backend, CudaBackend, open_backend
+from wenxin_x.runtime.backend import Backend, CudaBackend, DistributedBackend, open_backend
 from wenxin_x.runtime.cards import visible_cards
 from wenxin_x.runtime.fused import measured
 
@@ -45,10 +46,14 @@ def findings(backend: Backend) -> Iterator[dict[str, Any]]:
             yield {"result": run_check(name, subject)}
 
 
-def self_test(name: str, device: str) -> None:
+def self_test(name: str, device: str, workers: int | None) -> None:
     try:
-        for finding in findings(open_backend(name, device)):
+        for finding in findings(backend := open_backend(name, device)):
             send(finding)
+        workers = workers or (len(visible_cards()) if backend.device == "gpu" else 1)
+        if workers > 1 and isinstance(backend, DistributedBackend):
+            problem = collective_problem(name, backend.device, workers)
+            send({"collective": {"workers": workers, "problem": problem}})
     except ConfigError as error:
         absent = isinstance(error.__cause__, ModuleNotFoundError) and error.__cause__.name == name
         send({"absent" if absent else "refused": str(error)})

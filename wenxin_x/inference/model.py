@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, get_args
 
 from wenxin_x._support.checks import check_whole_numbers
 from wenxin_x._support.files import new_output
+from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
@@ -33,6 +34,7 @@ from wenxin_x.model_io.fit import check_fit
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.load import open_trained, start_trained
 from wenxin_x.runtime.backend import open_backend
+from wenxin_x.runtime.precision import PredictionPrecision
 from wenxin_x.runtime.team import ALONE
 from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
 
@@ -253,6 +255,7 @@ def load(
     no_answer: bool | None = None,
     workers: int | None = None,
     top_k: int | None = None,
+    precision: PredictionPrecision = "fp32",
 ) -> Model:
     """Load a run folder, its model folder, an export, or a fine-tuned Hugging Face folder or id.
 
@@ -260,6 +263,8 @@ def load(
     starts that many processes; under a launcher, it joins those that the launcher started. `top_k` keeps only
     the highest `scores` of each prediction.
     """
+    if precision not in get_args(PredictionPrecision):
+        raise unknown_name("precision", str(precision), get_args(PredictionPrecision))
     name = os.fspath(model)
     saved = open_trained(name)
     given: dict[str, Any] = {"max_length": max_length, "doc_stride": doc_stride, "prefix": prefix}
@@ -280,9 +285,9 @@ def load(
         from wenxin_x.inference.launched import LaunchedModel
 
         where = {"model": name, "workers": workers, "backend": backend, "device": device}
-        return LaunchedModel(described, where | given | asdict(decoding))
+        return LaunchedModel(described, where | given | asdict(decoding) | {"precision": precision})
     team = join_team(open_backend(backend, device)) if shared else ALONE
-    network, session = start_trained(saved, backend, device)
+    network, session = start_trained(saved, backend, device, precision)
     predictor = Predictor(
         network=network, session=session, preprocessor=preprocessor, decoding=decoding, team=team
     )

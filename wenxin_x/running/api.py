@@ -1,5 +1,6 @@
 """`wenxin_x.train`: resolves and checks everything, and only then writes a run folder."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,14 +17,17 @@ from wenxin_x.reports.language import check_language
 from wenxin_x.reports.tensorboard import require_tensorboard
 from wenxin_x.running.run import run_job
 from wenxin_x.runtime.backend import open_backend
-from wenxin_x.runtime.precision import Precision
-from wenxin_x.runtime.team import launched_rank
+from wenxin_x.runtime.precision import TrainingPrecision
+from wenxin_x.runtime.team import launched_rank, launched_workers
 from wenxin_x.runtime.workers.joining import workers_to_launch
 from wenxin_x.training.additions import Additions, Callback, Loss, Metric
 from wenxin_x.training.blueprint import draw_up
 from wenxin_x.training.job import RunOptions, TrainingJob
 from wenxin_x.training.run_folder import Run, RunFolder, check_available
 from wenxin_x.training.settings import resolve_settings
+from wenxin_x.training.sharing import batch_advice
+
+logger = logging.getLogger("wenxin_x")
 
 
 def train(
@@ -50,7 +54,7 @@ def train(
     save_every: int | None = None,
     class_weights: Literal["balanced"] | Mapping[str, float] | None = None,
     crf: bool = False,
-    precision: Precision | None = None,
+    precision: TrainingPrecision | None = None,
     loss_scaling: Mapping[str, float] | None = None,
     recompute: bool = False,
     workers: int | None = None,
@@ -86,7 +90,8 @@ def train(
         require_tensorboard()
     refuse_unknown({name: value for name, value in data_options.items() if value is not None}, train)
     dataset = as_dataset(data, task, model, data_options)
-    workers_to_launch(workers, open_backend(backend, device))  # refuses what it must before slow work
+    framework = open_backend(backend, device)  # these two refuse what they must before slow work
+    sharing = workers_to_launch(workers, framework) or launched_workers()
     began = resume and output and Path(output, "run.json").is_file() and RunFolder(Path(output)).description()
     with resuming_on(began["data"]["key"] if began else None):
         prepared = dataset._prepare()
@@ -95,6 +100,9 @@ def train(
         warn_of_misreads(prepared)
     additions.check_names(available_metrics(prepared.task, prepared.labels))
     settings = resolve_settings(prepared, keywords, additions.metrics)
+    advice = batch_advice(settings, prepared.splits["train"].num_rows, sharing, framework.device)
+    if advice and batch_size is None and not resume and launched_rank() == 0:
+        logger.info("%s", advice)
     blueprint = draw_up(prepared, settings)
     return run_job(
         TrainingJob(

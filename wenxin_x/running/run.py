@@ -8,11 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from wenxin_x.doctor.start import fastest_precision
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.folder import read_evaluation
 from wenxin_x.reports.reporter import Reporter
 from wenxin_x.reports.tensorboard import TensorBoard
-from wenxin_x.runtime.backend import open_backend
+from wenxin_x.runtime.backend import Backend, open_backend
+from wenxin_x.runtime.precision import Precision
 from wenxin_x.runtime.team import Team
 from wenxin_x.runtime.workers.channel import Channel
 from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
@@ -34,6 +36,9 @@ def run_job(job: TrainingJob) -> Run:
         return _in_workers(job, workers)
     team = join_team(backend)
     _require_same_job(job, team)
+    if job.settings.precision == "auto":
+        job = replace(job, settings=replace(job.settings, precision=_chosen_precision(job, backend, team)))
+        logger.info("The precision is %s.", job.settings.precision)
     # Before the folder exists, so that weights which fail to load leave nothing behind.
     started = None if options.resume else job.start(backend, team)
     folder = job.folder(
@@ -69,6 +74,23 @@ def run_job(job: TrainingJob) -> Run:
         metrics = Loop(job.stepper(session, team), position, callbacks).run()
         by_leader(team, held.close)  # no worker goes on before the lock is free
         return Run(folder.path, metrics)
+
+
+def _chosen_precision(job: TrainingJob, backend: Backend, team: Team) -> Precision:
+    """A resumed run keeps its own, also on another device. A new one takes what suits every worker."""
+
+    def earlier() -> Any:
+        path = Path(job.options.output or "")
+        if job.options.resume and (path / "run.json").is_file():
+            return job.folder(path).description()["settings"].get("precision", "fp32")
+        return None
+
+    kept: Precision | None = by_leader(team, earlier)
+    if kept:
+        return kept
+    with team.apart():
+        own = fastest_precision(backend)
+    return own if set(team.gather(own)) == {own} else "fp32"
 
 
 def _newest_state(folder: RunFolder) -> TrainingState | None:

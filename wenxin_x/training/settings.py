@@ -15,7 +15,7 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import family_named
 from wenxin_x.families.scoring import available_metrics
 from wenxin_x.runtime.backend import Execution
-from wenxin_x.runtime.precision import LossScaling, Precision
+from wenxin_x.runtime.precision import LossScaling, TrainingPrecision
 from wenxin_x.runtime.team import Team
 
 # The share of the peak rate that is left, given the share of the steps after the warm-up that are left.
@@ -46,7 +46,7 @@ class TrainSettings:
     save_every: int | None = None
     class_weights: Literal["balanced"] | Mapping[str, float] | None = None
     crf: bool = False
-    precision: Precision = "fp32"
+    precision: TrainingPrecision = "fp32"  # "auto" is settled before the run starts, and never stored
     loss_scaling: Mapping[str, Any] | None = None  # fields of LossScaling; fp16 scales even without them
     recompute: bool = False
     shard: bool = False
@@ -72,11 +72,12 @@ class TrainSettings:
             raise ConfigError(
                 f"freeze is {self.freeze!r}.\nFix: use embeddings, encoder, or a number of layers from 1."
             )
-        if self.precision not in get_args(Precision):
-            raise unknown_name("precision", str(self.precision), get_args(Precision))
+        if self.precision not in get_args(TrainingPrecision):
+            raise unknown_name("precision", str(self.precision), get_args(TrainingPrecision))
         LossScaling.given(self.loss_scaling or {})
 
     def execution(self, team: Team, frozen: Iterable[str] = ()) -> Execution:
+        assert self.precision != "auto", "`run_job` has chosen"
         scaled = self.precision == "fp16" or self.loss_scaling is not None
         return Execution(
             precision=self.precision,

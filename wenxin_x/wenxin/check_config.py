@@ -7,7 +7,7 @@ from typing import Any, cast, get_args
 
 from wenxin_x._support.checks import check_range, check_whole_numbers
 from wenxin_x._support.suggest import unknown_name
-from wenxin_x.runtime.precision import LossScaling, Precision
+from wenxin_x.runtime.precision import LossScaling, TrainingPrecision
 from wenxin_x.runtime.team import launched_workers
 from wenxin_x.wenxin.check_model import draw_design, read_ernie, with_dropout
 from wenxin_x.wenxin.check_readers import ConfigSource, build_reader, ignore_padding, open_config, subsection
@@ -66,8 +66,8 @@ class Overrides:
         check_whole_numbers(self, "seed", least=0)
         check_range("learning_rate", self.learning_rate, zero=False)
         check_range("dropout", self.dropout, below=1)
-        if self.precision not in (None, *get_args(Precision)):
-            raise unknown_name("precision", self.precision, get_args(Precision))
+        if self.precision not in (None, *get_args(TrainingPrecision)):
+            raise unknown_name("precision", self.precision, get_args(TrainingPrecision))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,7 @@ class CheckedConfig:
     def output(self) -> Path:
         return Path(self.options.output or self.trainer.output_path or "./output").expanduser()
 
-    def precision(self, device: str) -> Precision:
+    def precision(self, device: str) -> TrainingPrecision:
         """Return it for the device that was found, and list the keys that this leaves idle."""
         wanted = self.trainer.use_amp or self.trainer.use_fp16
         if wanted and device == "cpu" and not self.options.precision:
@@ -98,7 +98,7 @@ class CheckedConfig:
         if precision != "fp16":
             why = "only fp16 scales its loss"
             self.notes.ignore("model.optimization", self.model.optimization, SCALING_KEYS, why)
-        return cast(Precision, precision)
+        return cast(TrainingPrecision, precision)
 
 
 def check_config(source: ConfigSource, options: Overrides) -> CheckedConfig:

@@ -20,7 +20,7 @@ from wenxin_x.graphs.training import with_static_forward
 from wenxin_x.inference.evaluation import Evaluation
 from wenxin_x.networks import Network
 from wenxin_x.runtime.backend import AdamW, Backend, open_backend
-from wenxin_x.runtime.precision import Precision
+from wenxin_x.runtime.precision import TrainingPrecision
 from wenxin_x.runtime.team import Team, launched_rank, launched_workers
 from wenxin_x.runtime.workers.joining import workers_to_launch
 from wenxin_x.training.blueprint import Blueprint
@@ -219,7 +219,7 @@ def translate(source: ConfigSource, overrides: Overrides) -> ConfigJob:
 
 
 def _settings(
-    config: CheckedConfig, metrics: Sequence[str], workers: int, precision: Precision
+    config: CheckedConfig, metrics: Sequence[str], workers: int, precision: TrainingPrecision
 ) -> TrainSettings:
     given, trainer, optimization = config.options, config.trainer, config.model.optimization
     batches, ernie = config.readers["train_reader"].config, config.design.ernie

@@ -1,6 +1,7 @@
 """Starts the workers, shows what the leader reports, and leaves no process behind."""
 
 import logging
+import math
 import os
 import signal
 import sys
@@ -31,6 +32,10 @@ serve({folder!a})
 """
 
 
+class OutOfTimeError(TrainingError):
+    """The workers had not ended within the time that `launch` was given."""
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """Only its owner can read it, which matters: the launcher writes the environment into its logs."""
@@ -47,6 +52,7 @@ def launch(
     device: str,
     folder: Path | None = None,
     answer: Callable[..., Any] | None = None,
+    seconds: float = math.inf,
 ) -> Any:
     """Call the top-level `function(**arguments)` in each worker, and return the leader's result.
 
@@ -66,7 +72,7 @@ def launch(
             # In a session of its own: on Ctrl-C the launcher would give a save only 30 seconds.
             _Watch(channel, Process(*command, env=environment, start_new_session=True), workers) as watch,
         ):
-            return watch.result(answer)
+            return watch.result(answer, seconds)
 
 
 class _Watch(ExitStack):
@@ -78,8 +84,9 @@ class _Watch(ExitStack):
         self._display: Display | None = None
         self.callback(self._end_all)
 
-    def result(self, answer: Callable[..., Any] | None) -> Any:
+    def result(self, answer: Callable[..., Any] | None, seconds: float) -> Any:
         stop, passed_on = self.enter_context(stop_requests()), False
+        deadline = time.monotonic() + seconds
         while True:
             # Looked at first, so that whatever a dead process sent is read before its death is judged.
             dead = [rank for rank in self._processes if not self._channel.is_alive(rank)]
@@ -90,6 +97,8 @@ class _Watch(ExitStack):
             self._raise_any_failure(dead, launcher_ended=launcher_ended)
             if len(self._ends) == self._workers:
                 return self._ends[0][1]
+            if time.monotonic() > deadline:
+                raise OutOfTimeError(f"The {self._workers} workers did not finish in {seconds:g} seconds.")
             if stop.is_set() and not passed_on:
                 self._signal(0, signal.SIGTERM)  # the leader tells the others
                 passed_on = True
