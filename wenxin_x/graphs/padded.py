@@ -46,6 +46,21 @@ class PaddedLayout:
     def one_a_row(self) -> "PaddedLayout":
         return PaddedLayout(self.lengths * 0 + 1, 1, full=True)
 
+    def repeated(self, times: int) -> "PaddedLayout":
+        return PaddedLayout(self.lengths * times, self.longest * times, self.full)
+
+    def places_in_runs(self, segments: Node) -> Node:
+        """Each place's distance from the last one before it that has another segment."""
+        counted, rows, longest = _count(self.longest), self.rows, self.longest
+        earlier = _plain.reshape(counted, (-1, 1))
+        own, others = (_plain.reshape(segments, shape) for shape in ((rows, 1, longest), (rows, longest, 1)))
+        before = _plain.largest(others.combine("unequal", own) * earlier.combine("less", counted) * earlier)
+        return _plain.reshape(self.places - before, (-1,))
+
+    @property
+    def tokens(self) -> Node:
+        return self.lengths - int(self.placeholder)
+
     @cached_property
     def rows(self) -> Node:
         rows: Node = self.lengths.shape[0]
@@ -132,7 +147,8 @@ class PaddedOps(Recorder):
 
     def extend_memory(self, past: Any, new: Any) -> Memory:
         keys, values = self.concat([past.keys, new.keys], 2), self.concat([past.values, new.values], 2)
-        layout = replace(past.layout, lengths=past.layout.lengths + new.layout.lengths, longest=keys.shape[2])
+        lengths, full = past.layout.lengths + new.layout.lengths, past.layout.full and new.layout.full
+        layout = replace(past.layout, lengths=lengths, longest=keys.shape[2], full=full)
         return Memory(keys, values, layout, past.heads)
 
     def attention(

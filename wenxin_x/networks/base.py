@@ -43,6 +43,10 @@ class Network(ABC):
     def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
         """Return the sum over the batch, so that parts of a batch add up exactly."""
 
+    def with_noise(self, rows: Rows, seed: Sequence[int]) -> Rows:
+        """Return training rows as one step reads them. `seed` stands for the run and the step."""
+        return rows
+
     def loss_weight(self, batch: Batch) -> float:
         """Return what the summed loss is divided by: rows, unless a network counts tokens."""
         return len(batch)

@@ -41,6 +41,15 @@ class Layout:
         """Return the layout of one token from each row."""
         return Layout.uniform(self.rows)
 
+    def repeated(self, times: int) -> "Layout":
+        """Return the layout in which each cell has become this many."""
+        return Layout(self.lengths * times, self.padded)
+
+    @property
+    def tokens(self) -> Indices:
+        """[rows]: how many tokens each has. In a saved graph, `lengths` may also count a placeholder."""
+        return self.lengths
+
     @property
     def rows(self) -> int:
         return len(self.lengths)
@@ -81,6 +90,13 @@ class Layout:
     @cached_property
     def real_cells(self) -> Indices:
         return self.grid[self.real]
+
+    def places_in_runs(self, segments: Indices) -> Indices:
+        """[cells]: positions that restart at 1 wherever the segment changes. A row's first cell has 0."""
+        cells = np.arange(len(segments))
+        last_of_run = np.append(segments[:-1] != segments[1:], False)
+        before = np.maximum.accumulate(np.roll(cells * last_of_run, 1))
+        return cells - np.maximum(before, self.starts[self.cell_rows])
 
     def time_order(self, *, reverse: bool = False) -> TimeOrder:
         rows = np.argsort(-self.lengths, kind="stable")

@@ -1,6 +1,6 @@
 """Greedy and beam search over a generator's cached state."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,13 +35,14 @@ class _Decoder:
 
 
 def greedy_search(
-    ops: Ops, network: Generator[Any], source: Tokens, *, end_id: int, limit: int
+    ops: Ops, network: Generator[Any], source: Tokens, *, end_id: int, limit: int | Indices
 ) -> list[Indices]:
-    """Return each row's ids, with the end id if it came within `limit` tokens."""
+    """Return each row's ids, with the end id if it came within `limit` tokens, for all rows or for each."""
     decoder, results = _Decoder(ops, network, source), {}
-    for length in range(1, limit + 1):
+    limits = np.broadcast_to(limit, source.layout.rows)
+    for length in range(1, limits.max() + 1):
         best = decoder.next_logits().argmax(axis=1)
-        done = (best == end_id) | (length == limit)
+        done = (best == end_id) | (length == limits[decoder.owners])
         for row in np.flatnonzero(done):
             results[decoder.owners[row]] = np.append(decoder.ids[row, 1:], best[row])
         if done.all():
@@ -50,37 +51,76 @@ def greedy_search(
     return [results[row] for row in sorted(results)]
 
 
+class _Beam(NamedTuple):
+    total: float  # the sum of its tokens' log-probabilities
+    ids: Indices
+    row: int  # the decoder's, which it continues
+    ended: bool
+
+    @property
+    def mean(self) -> float:
+        return self.total / len(self.ids)
+
+
 def beam_search(
-    ops: Ops, network: Generator[Any], source: Tokens, *, end_id: int, limit: int, beams: int
+    ops: Ops,
+    network: Generator[Any],
+    source: Tokens,
+    *,
+    end_id: int,
+    limit: int | Indices,
+    beams: int,
+    length_penalty: float | None = None,
 ) -> list[Indices]:
-    """As `greedy_search`, for the text with the highest log-probability per token that the beams find."""
-    decoder = _Decoder(ops, network, source)
-    totals = np.zeros(source.layout.rows, np.float32)
-    finished: list[list[tuple[float, Indices]]] = [[] for _ in totals]
-    for length in range(1, limit + 1):
+    """As `greedy_search`, for the text with the highest log-probability per token that the beams find.
+
+    With a `length_penalty`, it is Paddle's search: an ended text keeps its place among the beams, and the
+    best has the highest log-probability divided by ((5 + length) / 6) to that power.
+    """
+    decoder, keep = _Decoder(ops, network, source), _keep_apart if length_penalty is None else _keep_together
+    limits, totals = np.broadcast_to(limit, source.layout.rows), np.zeros(source.layout.rows, np.float32)
+    finished: list[list[_Beam]] = [[] for _ in totals]
+    for length in range(1, limits.max() + 1):
         scores = decoder.next_logits()
         scores -= scores.max(axis=1, keepdims=True)
         scores += (totals - np.log(np.exp(scores).sum(axis=1)))[:, None]
-        live: list[tuple[int, int]] = []
+        live: list[_Beam] = []
         for owner in np.unique(decoder.owners):
-            running, texts = [], finished[owner]
+            last = length == limits[owner]
             # Twice the width, so that enough go on even if every beam ends here.
-            for rank, (row, token) in enumerate(
-                _best(scores, np.flatnonzero(decoder.owners == owner), 2 * beams)
-            ):
-                if token != end_id and length < limit:
-                    running.append((row, token))
-                elif rank < beams:
-                    texts.append((scores[row, token] / length, np.append(decoder.ids[row, 1:], token)))
-            texts[:] = sorted(texts, key=lambda text: -text[0])[:beams]
-            if running and (len(texts) < beams or scores[running[0]] / length > texts[-1][0]):
-                live += running[:beams]
+            found = [
+                _Beam(
+                    scores[row, token], np.append(decoder.ids[row, 1:], token), row, last or token == end_id
+                )
+                for row, token in _best(scores, np.flatnonzero(decoder.owners == owner), 2 * beams)
+            ]
+            finished[owner], running = keep(finished[owner], found, beams)
+            live += running
         if not live:
             break
-        rows, ids = np.array(live).T
-        totals = scores[rows, ids]
-        decoder.advance(rows, ids)
-    return [texts[0][1] for texts in finished]
+        totals = np.array([beam.total for beam in live])
+        decoder.advance(*np.array([(beam.row, beam.ids[-1]) for beam in live]).T)
+
+    def merit(beam: _Beam) -> float:
+        if length_penalty is None:
+            return beam.mean
+        return float(beam.total / ((5 + np.count_nonzero(beam.ids != end_id)) / 6) ** length_penalty)
+
+    return [max(texts, key=merit).ids for texts in finished]
+
+
+def _keep_apart(ended: list[_Beam], found: list[_Beam], beams: int) -> tuple[list[_Beam], list[_Beam]]:
+    """Return the ended texts and the running ones, up to `beams` of each. `found` has the best first."""
+    ended = sorted([*ended, *(beam for beam in found[:beams] if beam.ended)], key=lambda beam: -beam.mean)
+    running = [beam for beam in found if not beam.ended][:beams]
+    hopeful = running and (len(ended) < beams or running[0].mean > ended[beams - 1].mean)
+    return ended[:beams], running if hopeful else []
+
+
+def _keep_together(ended: list[_Beam], found: list[_Beam], beams: int) -> tuple[list[_Beam], list[_Beam]]:
+    """The same, with `beams` in all."""
+    kept = sorted([*ended, *found], key=lambda beam: -beam.total)[:beams]
+    return [beam for beam in kept if beam.ended], [beam for beam in kept if not beam.ended]
 
 
 def _best(scores: NDArray[np.float32], rows: Indices, count: int) -> list[tuple[int, int]]:
@@ -92,8 +132,17 @@ def _best(scores: NDArray[np.float32], rows: Indices, count: int) -> list[tuple[
 
 
 def search(
-    ops: Ops, network: Generator[Any], source: Tokens, *, end_id: int, limit: int, beams: int
+    ops: Ops,
+    network: Generator[Any],
+    source: Tokens,
+    *,
+    end_id: int,
+    limit: int | Indices,
+    beams: int,
+    length_penalty: float | None = None,
 ) -> list[Indices]:
     if beams == 1:
         return greedy_search(ops, network, source, end_id=end_id, limit=limit)
-    return beam_search(ops, network, source, end_id=end_id, limit=limit, beams=beams)
+    return beam_search(
+        ops, network, source, end_id=end_id, limit=limit, beams=beams, length_penalty=length_penalty
+    )

@@ -1,6 +1,6 @@
 """Cuts each step's one global batch into a worker's parts."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
@@ -22,17 +22,24 @@ class Work(NamedTuple):
     rows: int  # in the whole global batch
 
 
-def share_of_batch(source: RowSource, rows: Indices, network: Network, team: Team, accumulate: int) -> Work:
+def share_of_batch(
+    source: RowSource, rows: Indices, network: Network, team: Team, accumulate: int, noise: Sequence[int]
+) -> Work:
+    """`noise` seeds whatever the network does to its training rows in this step."""
+
+    def batch(own: Indices) -> Batch:
+        return Batch(network.with_noise(source.take(own), noise))
+
     def cut(own: Indices) -> list[Batch]:
-        return [Batch(source.take(part)) for part in np.array_split(own, min(accumulate, len(own)))]
+        return [batch(part) for part in np.array_split(own, min(accumulate, len(own)))]
 
     if team.size == 1:
         parts = cut(rows)
         # Not the sum of the parts' weights: a weight may count the whole batch's padding.
-        whole = parts[0] if len(parts) == 1 else Batch(source.take(rows))
+        whole = parts[0] if len(parts) == 1 else batch(rows)
         return Work(parts, network.loss_weight(whole), len(rows))
     # Each worker reads the whole batch, which costs less than telling one another their weights.
-    whole, tokens = Batch(source.take(rows)), np.zeros(len(rows), np.int64)
+    whole, tokens = batch(rows), np.zeros(len(rows), np.int64)
     for name, column in whole.rows.items():
         if isinstance(column, Ragged) and name != "token_type_ids":
             tokens += column.lengths

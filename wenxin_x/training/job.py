@@ -101,6 +101,7 @@ class TrainingJob:
             team=team,
             accumulate=self.settings.accumulate,
             examples_per_row=train.num_examples / train.num_rows,  # a long text is several rows
+            seed=self.settings.seed,
         )
 
     def folder(self, path: Path) -> RunFolder:

@@ -7,7 +7,7 @@ import numpy as np
 from wenxin_x.networks import Indices
 from wenxin_x.training.settings import DECAYS, TrainSettings
 
-ORDER_STREAM, DROPOUT_STREAM = 0, 1  # of random numbers
+ORDER_STREAM, DROPOUT_STREAM, NOISE_STREAM = 0, 1, 2  # of random numbers
 
 
 class Schedule:

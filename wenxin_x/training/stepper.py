@@ -14,7 +14,7 @@ from wenxin_x.runtime.memory import memory_advice
 from wenxin_x.runtime.team import ALONE, Team
 from wenxin_x.training.batches import RowSource, Work, prepared, share_of_batch
 from wenxin_x.training.checkpoints import Position
-from wenxin_x.training.schedule import Schedule
+from wenxin_x.training.schedule import NOISE_STREAM, Schedule
 
 _STEPS_AHEAD = 16  # that an asynchronous device is given before its losses are read
 
@@ -44,7 +44,9 @@ class Stepper:
         team: Team = ALONE,
         accumulate: int = 1,
         examples_per_row: float = 1.0,
+        seed: int = 0,
     ) -> None:
+        self._seed = seed
         self.network, self.schedule, self.session, self.team = network, schedule, session, team
         self._source, self._accumulate, self._examples_per_row = source, accumulate, examples_per_row
 
@@ -71,9 +73,8 @@ class Stepper:
                 unread, started = [], time.perf_counter()
 
     def _work(self, step: int) -> Work:
-        return share_of_batch(
-            self._source, self.schedule.rows(step), self.network, self.team, self._accumulate
-        )
+        rows, noise = self.schedule.rows(step), (self._seed, NOISE_STREAM, step)
+        return share_of_batch(self._source, rows, self.network, self.team, self._accumulate, noise)
 
     def _ways_to_save_memory(self) -> str:
         return (

@@ -107,13 +107,14 @@ class CpuOps(PaddleOps):
         if past.starts is None or new.starts is None:
             return super().extend_memory(past, new)
         layout = Layout(past.layout.lengths + new.layout.lengths)
-        if new.starts is new.layout.starts and not needs_gradient(*past[:2], *new[:2]):
+        in_order = new.starts is new.layout.starts and new.layout.real.all()
+        if in_order and not needs_gradient(*past[:2], *new[:2]):
             kernel = partial(extended, starts=past.starts.astype(np.int64), length=past.layout.longest)
             keys, values = (apply_kernel(kernel, *pair) for pair in zip(past[:2], new[:2], strict=True))
             return self.memory(keys, values, layout, past.heads)
         earlier = past.starts[:, None] + np.arange(past.layout.longest)
         later = past.keys.shape[0] + new.starts[:, None] + np.arange(new.layout.longest)
-        cells = np.hstack([earlier, later]).ravel()
+        cells = np.hstack([earlier, later])[layout.real]
         keys, values = (
             self.take(self.concat(pair, 0), cells) for pair in zip(past[:2], new[:2], strict=True)
         )

@@ -11,6 +11,7 @@ from wenxin_x.networks import (
     LayerNorm,
     Layout,
     Linear,
+    Memory,
     Ops,
     Scope,
     Tensor,
@@ -62,7 +63,7 @@ class _Embeddings:
         return ops.dropout(self.norm(ops, x), self.config.dropout)
 
 
-class _Block:
+class Block:
     def __init__(self, scope: Scope, config: TransformerConfig) -> None:
         init = normal(config.init_deviation)
         self.attention = Attention(
@@ -83,8 +84,14 @@ class _Block:
         memory = self.attention.remember(ops, x, layout)
         if first_only:
             x, layout = ops.first_tokens(x, layout), layout.one_a_row()
+        return self.attend(ops, x, layout, memory)
+
+    def attend(
+        self, ops: Ops, x: Tensor, layout: Layout, memory: Memory, bias: Tensor | None = None
+    ) -> Tensor:
+        """Run the block on tokens that attend to `memory`, which need not be their own."""
         rate = self.config.dropout
-        x = self.attention_norm.of_sum(ops, x, self.attention(ops, x, layout, memory), rate)
+        x = self.attention_norm.of_sum(ops, x, self.attention(ops, x, layout, memory, bias=bias), rate)
         inner = ops.observe(self.activation_name, ops.apply(self.config.activation, self.expand(ops, x)))
         return self.output_norm.of_sum(ops, x, self.contract(ops, inner), rate)
 
@@ -93,9 +100,7 @@ class TransformerEncoder:
     def __init__(self, root: Scope, config: TransformerConfig, *, pooled: bool) -> None:
         self.width, self.head_init = config.width, normal(config.init_deviation)
         self.embeddings = _Embeddings(root / "encoder" / "embeddings", config)
-        self.blocks = [
-            _Block(root / "encoder" / "blocks" / number, config) for number in range(config.layers)
-        ]
+        self.blocks = [Block(root / "encoder" / "blocks" / number, config) for number in range(config.layers)]
         # The pooler belongs to the head: many checkpoints have none, and token heads use none.
         self.pooler = (
             Linear(root / "head" / "pooler", self.width, self.width, self.head_init) if pooled else None
