@@ -150,9 +150,8 @@ def test_each_model_learns_and_its_static_form_agrees(model):
         found = [[TAGS[tag] for tag in json.loads(cell)] for _, cell in both_ways(request)]
         assert f1_score(gold, found) == pytest.approx(metrics["dev"]["f1"])
     else:
-        count, first = 1 + ("Matching" in model), MODELS[model][0][0]["name"] == "qid"
-        found = both_ways(request)
-        assert [row[:count] for row in found] == [row[first : first + count] for row in rows]
+        count, found = len(rows[0]), both_ways(request)
+        assert [row[:count] for row in found] == rows
         assert len(found[0]) == count + len(targets)
 
 
@@ -167,14 +166,14 @@ def test_metrics_are_scikit_learns():
         return metrics["dev"], results("dev/part.txt"), results()
 
     scores, rows, found = briefly("BowClassification")
-    gold, chances = [int(row[2]) for row in rows], np.array([json.loads(row[1]) for row in found])
+    gold, chances = [int(row[2]) for row in rows], np.array([json.loads(row[-2]) for row in found])
     macro = {"average": "macro", "zero_division": 0}
     assert scores["个数/acc"] == pytest.approx(reference.accuracy_score(gold, chances.argmax(1)))
     assert scores["个数/precision"] == pytest.approx(
         reference.precision_score(gold, chances.argmax(1), **macro)
     )
     hot = np.array([[mark in row[3] for mark in "01"] for row in rows])
-    marks = np.array([json.loads(row[2]) for row in found])
+    marks = np.array([json.loads(row[-1]) for row in found])
     precision, recall, *_ = reference.precision_recall_fscore_support(hot, marks > 0.5, **macro)
     assert 0 < precision < 1
     assert scores["marks/macro-f1"] == pytest.approx(2 * precision * recall / (precision + recall))
@@ -185,7 +184,7 @@ def test_metrics_are_scikit_learns():
 
     scores, rows, found = briefly("BowMatchingPairwise")
     expected = reference.roc_auc_score(
-        [int(row[2]) for row in rows], [json.loads(row[2])[1] for row in found]
+        [int(row[2]) for row in rows], [json.loads(row[-1])[1] for row in found]
     )
     assert scores["auc"] == pytest.approx(expected, abs=2e-3)  # batches differ, so near ties may too
 

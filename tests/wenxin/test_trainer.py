@@ -221,7 +221,7 @@ def test_the_documented_classes_train_and_predict(backend_name):
 
     config = predicting(json.loads(english[1])["dataset_reader"]["train_reader"], trained["inference_model"])
     cli_json("predict", "--param_path", write_config(config), *options)
-    found = [(each, int(np.argmax(json.loads(scores)))) for each, scores in results()]
+    found = [(each, int(np.argmax(json.loads(scores)))) for each, _, scores in results()]
     assert found == [tuple(row.values()) for row in rows]
 
 

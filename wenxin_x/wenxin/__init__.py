@@ -16,6 +16,9 @@ from wenxin_x.wenxin.model import ClassificationModel
 from wenxin_x.wenxin.prediction import predict
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import register
+from wenxin_x.wenxin.senta import models as _senta_models  # noqa: F401  (these register Senta's classes)
+from wenxin_x.wenxin.senta import readers as _senta_readers  # noqa: F401
+from wenxin_x.wenxin.senta import tokenizers as _senta_tokenizers  # noqa: F401
 from wenxin_x.wenxin.tokenizers import Tokenizer
 from wenxin_x.wenxin.training import train, upgrade_model
 

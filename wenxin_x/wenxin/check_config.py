@@ -17,11 +17,12 @@ from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import find
 from wenxin_x.wenxin.schema import InferenceConfig, ModelConfig, Optimization, TrainerConfig
+from wenxin_x.wenxin.senta.models import with_metric
 
 TRAIN_CONFIG = "dataset_reader.train_reader.config"
 SCALING_KEYS = [field.name for field in fields(LossScaling)]
 _WARMUP_KEYS = ["warmup_steps", "warmup_proportion"]
-_REPLACED_KEYS = {
+REPLACED_KEYS = {
     "epochs": f"{TRAIN_CONFIG}.epoch",
     "max_steps": f"{TRAIN_CONFIG}.epoch",
     "batch_size": f"{TRAIN_CONFIG}.batch_size",
@@ -89,11 +90,20 @@ class CheckedConfig:
     def output(self) -> Path:
         return Path(self.options.output or self.trainer.output_path or "./output").expanduser()
 
+    @property
+    def test_file(self) -> str:
+        """Where GlueTaskTrainer saves a classifier's test predictions, or ""."""
+        saves = self.trainer.type == "GlueTaskTrainer" and "test_reader" in self.readers
+        return self.trainer.test_save.split(",")[0] if saves and self.design.heads[0].kind == "label" else ""
+
     def precision(self, device: str) -> TrainingPrecision:
         """Return it for the device that was found, and list the keys that this leaves idle."""
-        wanted = self.trainer.use_amp or self.trainer.use_fp16
+        wanted = self.trainer.use_amp or self.trainer.use_fp16 or self.model.embedding.use_fp16
         if wanted and device == "cpu" and not self.options.precision:
             self.notes.ignore("trainer", self.trainer, ["use_amp", "use_fp16"], "a CPU trains in fp32")
+            self.notes.ignore("model.embedding", self.model.embedding, ["use_fp16"], "a CPU trains in fp32")
+        elif self.options.precision:
+            self.notes.ignore("model.embedding", self.model.embedding, ["use_fp16"], OVERRIDDEN)
         precision = self.options.precision or ("fp16" if wanted and device != "cpu" else "fp32")
         if precision != "fp16":
             why = "only fp16 scales its loss"
@@ -123,6 +133,7 @@ def check_config(source: ConfigSource, options: Overrides) -> CheckedConfig:
     device = choose_device(notes, "trainer", trainer, options.device, "cpu") if trainer else ""
     if trainer:
         _check_trainer(notes, trainer, model, options)
+        design = design and model and with_metric(notes, design, model, trainer)
     notes.raise_faults()
     assert model is not None
     assert design is not None
@@ -140,13 +151,13 @@ def check_config(source: ConfigSource, options: Overrides) -> CheckedConfig:
         ignore_padding(notes, name, reader, design.pad_id)
     if len(readers) == 1:
         notes.ignore("trainer", trainer, ["eval_step"], "nothing is evaluated")
-    for option, path in _REPLACED_KEYS.items():
+    for option, path in REPLACED_KEYS.items():
         if getattr(options, option) is not None:
             *parents, key = path.split(".")
             notes.ignore(".".join(parents), subsection(raw, *parents), [key], OVERRIDDEN)
     if options.dropout is not None:
         design = with_dropout(design, options.dropout)
-    return CheckedConfig(
+    checked = CheckedConfig(
         options=options,
         notes=notes,
         readers=readers,
@@ -156,6 +167,9 @@ def check_config(source: ConfigSource, options: Overrides) -> CheckedConfig:
         trainer=trainer,
         device=device,
     )
+    if not checked.test_file:
+        notes.ignore("trainer", trainer, ["test_save"], "only GlueTaskTrainer writes it, with is_eval_test")
+    return checked
 
 
 def choose_device(
@@ -174,10 +188,10 @@ def choose_device(
 def _check_optimization(notes: ConfigNotes, optimization: Optimization, uses_ernie: bool) -> None:
     path = "model.optimization"
     if not uses_ernie:
-        keys = ["weight_decay", "epsilon", "use_lr_decay", *_WARMUP_KEYS]
+        keys = ["weight_decay", "epsilon", "use_lr_decay", "lr_scheduler", *_WARMUP_KEYS]
         notes.ignore(path, optimization, keys, "models without ERNIE use plain Adam at a constant rate")
-    elif not optimization.use_lr_decay:
-        notes.ignore(path, optimization, _WARMUP_KEYS, "use_lr_decay is off")
+    elif not optimization.decay:
+        notes.ignore(path, optimization, ["lr_scheduler", *_WARMUP_KEYS], "use_lr_decay is off")
     elif optimization.warmup_steps:
         notes.ignore(path, optimization, ["warmup_proportion"], "warmup_steps is set")
 
@@ -185,7 +199,8 @@ def _check_optimization(notes: ConfigNotes, optimization: Optimization, uses_ern
 def _check_trainer(
     notes: ConfigNotes, trainer: TrainerConfig, model: ModelConfig | None, options: Overrides
 ) -> None:
-    notes.ignore("trainer", trainer, ["type"], "there is one loop; model.is_dygraph chooses its graph")
+    if trainer.type != "GlueTaskTrainer":
+        notes.ignore("trainer", trainer, ["type"], "there is one loop; model.is_dygraph chooses its graph")
     meta = trainer.extra_param.meta
     notes.ignore("trainer.extra_param.meta", meta, sorted(meta.keys() - {"job_type"}), INERT)
     if trainer.load_checkpoint and trainer.load_parameters:

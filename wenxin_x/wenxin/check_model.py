@@ -46,7 +46,8 @@ def read_ernie(notes: ConfigNotes, config: ModelConfig) -> ErnieConfig | None:
     else:
         with notes.faults_at(path):
             raw = without_nulls(read_config(Path(file)))
-            known = {key: value for key, value in raw.items() if key in ErnieConfig.model_fields}
+            keys = {*ErnieConfig.model_fields, "use_sentence_id"}
+            known = {key: value for key, value in raw.items() if key in keys}
             return notes.parse(ErnieConfig, known, f"{path} -> {Path(file).name}")
     return None
 

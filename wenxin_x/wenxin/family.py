@@ -43,6 +43,7 @@ from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
 from wenxin_x.wenxin.registry import find
 from wenxin_x.wenxin.scoring import ConfigScorer
+from wenxin_x.wenxin.senta.scoring import METRIC_KEY, SentaScorer
 from wenxin_x.wenxin.splits import Gold, ReaderData, target_columns
 
 # The family whose predictions and report section each kind of head borrows.
@@ -187,7 +188,7 @@ class ConfigFamily(Family):
         }
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
-        return ConfigScorer(task)
+        return SentaScorer(task) if METRIC_KEY in task.details else ConfigScorer(task)
 
     def needs_target(self, network: Network, example: Example) -> bool:
         return example.text_negative is None

@@ -40,6 +40,8 @@ from wenxin_x.wenxin.output import OutputFolder, StepFolders
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
 from wenxin_x.wenxin.registry import load_plugins, plugin_files
 from wenxin_x.wenxin.schedule import ConfigSchedule
+from wenxin_x.wenxin.senta.glue import SavedTestResults, hides_test_labels
+from wenxin_x.wenxin.senta.scoring import METRIC_KEY
 from wenxin_x.wenxin.splits import ReaderData
 from wenxin_x.wenxin.starting import find_start
 
@@ -66,8 +68,8 @@ class _Evaluator(Evaluator):
 class _Log(LoopCallback):
     """Wenxin's lines about the steps, and its entries in metrics.json."""
 
-    def __init__(self, config: CheckedConfig, device: str) -> None:
-        self._config, self._device = config, device
+    def __init__(self, config: CheckedConfig, device: str, *, scored: bool) -> None:
+        self._config, self._device, self._scored = config, device, scored
 
     def on_step(self, loop: Loop) -> None:
         step, loss, rate, _ = loop.stepped
@@ -79,7 +81,7 @@ class _Log(LoopCallback):
 
     def on_end(self, loop: Loop) -> None:
         history = loop.position.evaluations
-        final = history[-1] if len(self._config.readers) > 1 else {}
+        final = history[-1] if self._scored else {}
         shared = FleetMode.CPU_MODE if self._device == "cpu" else FleetMode.GPU_MODE
         loop.summary.pop("dev", None)
         loop.summary |= {name: final[name] for name in ("dev", "test") if name in final} | {
@@ -109,7 +111,8 @@ class ConfigJob(TrainingJob):
         order = reader.batch_order(settings.batch_size, settings.seed)
         falling = settings.max_steps or order.decay_steps(settings.epochs)
         decay = given.warmup_steps or int(falling * given.warmup_proportion), falling
-        return ConfigSchedule(settings, order, decay if settings.schedule == "linear" else None)
+        noam = given.decay == "noam_decay"
+        return ConfigSchedule(settings, order, decay if settings.schedule == "linear" else None, noam=noam)
 
     def optimizer(self) -> AdamW:
         if self.config.design.ernie:
@@ -127,7 +130,9 @@ class ConfigJob(TrainingJob):
 
     def judges(self, best: dict[str, Any] | None = None) -> list[LoopCallback]:
         scored = [split for name, split in self.data.splits.items() if name != "train"]
-        return [_Evaluator(self, scored), Selection(None), _Log(self.config, self.backend.device)]
+        saved = [SavedTestResults(self, self.config)] if self.config.test_file else []
+        log = _Log(self.config, self.backend.device, scored=bool(scored))
+        return [_Evaluator(self, scored), *saved, Selection(None), log]
 
     def keepers(self, folder: RunFolder) -> list[LoopCallback]:
         trainer = self.config.trainer
@@ -157,6 +162,8 @@ class ConfigJob(TrainingJob):
             "epsilon": self.optimizer().epsilon,
             "network": digest_of(self.blueprint.config.to_json())[:12],
         }
+        if config.model.optimization.decay == "noam_decay":
+            description["settings"]["lr_scheduler"] = "noam_decay"
         return description
 
     def hand_over(self, folder: Path) -> tuple[Callable[..., TrainingJob], dict[str, Any]]:
@@ -194,6 +201,9 @@ def translate(source: ConfigSource, overrides: Overrides) -> ConfigJob:
     if launched_rank() == 0:
         config.notes.log_ignored()
     stored = {name.removesuffix("_reader"): reader.stored for name, reader in config.readers.items()}
+    if hides_test_labels(config):
+        logger.info("test_reader has no real labels, so it is predicted and not scored.")
+        del stored["test"]
     network = family_named(NAME).network(network_config(config.design))
     start = find_start(config, cast(WenxinNetwork, network))
     design = replace(config.design, frozen=start.frozen)
@@ -223,10 +233,11 @@ def _settings(
 ) -> TrainSettings:
     given, trainer, optimization = config.options, config.trainer, config.model.optimization
     batches, ernie = config.readers["train_reader"].config, config.design.ernie
-    decays = bool(ernie and optimization.use_lr_decay)
+    decays = bool(ernie and optimization.decay)
+    main = next((name for name in metrics if name.endswith("f1")), metrics[0])
     return TrainSettings(
         model=config.design.type,
-        metric=next((name for name in metrics if name.endswith("f1")), metrics[0]),
+        metric=metrics[0] if METRIC_KEY in config.design.settings else main,
         epochs=given.epochs or batches.epoch,
         max_steps=given.max_steps,
         # Workers that all read the same batch take the step that one would.

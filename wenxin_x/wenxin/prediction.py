@@ -2,17 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from datasets_cache.publishing import published
 from wenxin_x._support.checksums import verify_checksums
 from wenxin_x._support.tensor_files import TensorFile
 from wenxin_x.data.arguments import check_count
-from wenxin_x.data.rows import Encoded
 from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.families.base import Decoding
 from wenxin_x.inference.predictor import Predictor
@@ -28,20 +25,21 @@ from wenxin_x.wenxin.check_readers import (
     open_config,
 )
 from wenxin_x.wenxin.config_notes import OVERRIDDEN, ConfigNotes
-from wenxin_x.wenxin.design import DESIGN_FILE, Design, HeadDesign
+from wenxin_x.wenxin.design import DESIGN_FILE, Design
 from wenxin_x.wenxin.extraction.answers import as_array, result_item
 from wenxin_x.wenxin.extraction.reader import IEReader
 from wenxin_x.wenxin.extraction.tags import read_label_map
 from wenxin_x.wenxin.job import network_config
 from wenxin_x.wenxin.output import INFERENCE_STEP, WEIGHTS_FILE
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
-from wenxin_x.wenxin.readers import BasicDataSetReader, ReaderChunk, Tally
+from wenxin_x.wenxin.readers import BasicDataSetReader, Tally
 from wenxin_x.wenxin.registry import load_plugins
+from wenxin_x.wenxin.results import read_texts, results, senta_lines, wenxin_lines, write_lines
 from wenxin_x.wenxin.schema import DecodingConfig, InferenceConfig
-from wenxin_x.wenxin.splits import as_example, model_rows
 from wenxin_x.wenxin.static_model import has_static_model, open_static_model
+from wenxin_x.wenxin.vocabulary import WenxinVocabulary
 
-_READER = "predict_reader"
+_READER, _USUAL_OUTPUT = "predict_reader", "./output/predict_result.txt"
 _PathLike = str | os.PathLike[str]
 
 
@@ -69,16 +67,17 @@ def predict(
     if section:
         device = choose_device(notes, "inference", section, device, os.getenv("PADDLE_PLACE_TYPE") or "cpu")
         folder = Path(model or section.inference_model_path).expanduser()
-        path = Path(output or section.output_path or "./output/predict_result.txt").expanduser()
+        path = Path(output or section.test_save or section.output_path or _USUAL_OUTPUT).expanduser()
         with notes.faults_at("--model" if model else "inference.inference_model_path"):
             design = _open_design(folder, Path(section.inference_model_path))
-    if reader and design:
-        design = _fit(notes, raw, reader, design)
-        if section and design.heads[0].kind == "triples":
+    if section and reader and design:
+        design, tags = _fit(notes, raw, reader, design), _tag_names(notes, section, design)
+        if design.heads[0].kind == "triples":
             design = _with_label_map(notes, section.label_map_config, reader, design)
         inputs = [*reader.files, *([] if isinstance(param_path, Mapping) else [Path(param_path)])]
         if (path.exists() and not path.is_file()) or path.resolve() in map(Path.resolve, inputs):
-            notes.fault("inference.output_path", f"{path} is a folder, a device, or one of the inputs")
+            key = "test_save" if section.test_save else "output_path"
+            notes.fault(f"inference.{key}", f"{path} is a folder, a device, or one of the inputs")
     notes.raise_faults()
     assert reader is not None
     assert section is not None
@@ -113,15 +112,13 @@ def predict(
         network=network, session=session, preprocessor=saved.preprocessor, decoding=decoding
     )
     tally = Tally()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        published(path.resolve()) as partial_file,
-        partial_file.open("w", encoding="utf-8", newline="\n") as file,
-    ):
-        lines = chain.from_iterable(
-            _lines(predictor, design, reader, chunk, trim=section.is_ernie) for chunk in reader.chunks(tally)
-        )
-        file.writelines(as_array(lines) if design.heads[0].kind == "triples" else lines)
+    found = results(predictor, design, reader, tally)
+    if design.heads[0].kind == "triples":
+        write_lines(path, as_array(result_item(cells[design.texts[0]], answer) for cells, answer in found))
+    elif section.test_save:
+        write_lines(path, senta_lines(found, design, tags))
+    else:
+        write_lines(path, wenxin_lines(found, design, trim=section.is_ernie))
     reader.report(tally)
     return {
         "examples": sum(tally.file_rows),
@@ -219,42 +216,29 @@ def _list_idle_keys(
     )
     if design.heads[0].kind not in ("tags", "crf"):
         notes.ignore("inference", section, ["is_ernie"], "only tagging reads it")
+    if section.test_save:
+        notes.ignore("inference", section, ["output_path", "is_ernie"], "test_save is set")
+    else:
+        notes.ignore("inference", section, ["inference_type"], "only test_save reads it")
     if not static:
         notes.ignore("inference", section, ["thread_num"], "only a static model on Paddle reads it")
     ignore_padding(notes, _READER, reader, design.pad_id)
     for field in reader.fields:
-        if field not in _texts(design, reader):
+        if field not in read_texts(design, reader):
             ignore_field(notes, _READER, reader, field)
 
 
-def _texts(design: Design, reader: BasicDataSetReader) -> list[str]:
-    """Return the texts that the model reads; a joined pair is two."""
-    return reader.texts if design.specials == 3 else design.texts
-
-
-def _lines(
-    predictor: Predictor, design: Design, reader: BasicDataSetReader, chunk: ReaderChunk, *, trim: bool
-) -> Iterator[str]:
-    def cell(head: HeadDesign, result: list[Any]) -> str:
-        if head.kind == "text":
-            return "\t".join(head.names[index] for index in result)
-        return str(result[1:-1] if head.by_token and trim else result)
-
-    file, texts = str(reader.files[chunk.file]), _texts(design, reader)
-    columns = {name: column for name, column in chunk.columns.items() if name.rpartition("#")[0] in texts}
-    rows = model_rows(design, columns, design.texts)
-    design.check(rows, lambda row: f"{file}:{chunk.lines[row]}")
-    examples = [
-        as_example(cells, texts, file, line) for cells, line in zip(chunk.examples, chunk.lines, strict=True)
-    ]
-    echoed = [] if design.heads[0].kind == "text" else texts
-    for cells, prediction in zip(
-        chunk.examples, predictor.run(Encoded(examples, rows)).predictions, strict=True
-    ):
-        if "relations" in prediction:
-            yield result_item(cells[texts[0]], prediction)
-            continue
-        yield (
-            "\t".join([*(cells[text] for text in echoed), *map(cell, design.heads, prediction["outputs"])])
-            + "\n"
-        )
+def _tag_names(notes: ConfigNotes, section: InferenceConfig, design: Design) -> list[str]:
+    """Return the names that Senta's result file gives a tagger's ids, if the config has its own."""
+    head = design.heads[0]
+    if not (section.test_save and head.kind in ("tags", "crf")):
+        notes.ignore("inference", section, ["vocab_path"], "only a tagger's test_save reads it")
+        if section.inference_type == "seq_lab" and not head.by_token:
+            notes.fault("inference.inference_type", f"seq_lab is for taggers, and this is {design.type}")
+    elif section.vocab_path:
+        with notes.faults_at("inference.vocab_path"):
+            names = WenxinVocabulary(section.vocab_path).tokens
+            if names.keys() >= set(range(head.outputs)):
+                return [names[index] for index in range(head.outputs)]
+            notes.fault("inference.vocab_path", f"it does not name all of the model's {head.outputs} tags")
+    return []

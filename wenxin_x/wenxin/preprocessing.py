@@ -16,12 +16,15 @@ from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Rows
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.data.tokenizers.base import Spans, Tokenizer, digest_of
+from wenxin_x.errors import ConfigError
 from wenxin_x.wenxin.check_readers import build_reader
 from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.design import NAME, TEXT_COLUMNS, ConfigArchitecture, Design
 from wenxin_x.wenxin.entry import names_a_file
 from wenxin_x.wenxin.readers import BasicDataSetReader, Tally
+from wenxin_x.wenxin.registry import is_built_in
 from wenxin_x.wenxin.scoring import metric_names
+from wenxin_x.wenxin.senta.scoring import METRIC_KEY, REPORTED
 from wenxin_x.wenxin.splits import model_rows, text_fields
 
 FORMAT_VERSION = 1
@@ -102,12 +105,14 @@ class ReaderTokenizer(Tokenizer):
         columns = dict(zip(("text", "text_pair"), self.texts, strict=False))
         # A reader's own fields are not its files' columns.
         named = {} if self._reader.params_type else columns | {"column_names": "\t".join(self._reader.names)}
+        senta = self.design.settings.get(METRIC_KEY)
         return TaskInfo(
             name=self.design.type,
             family=NAME,
-            metrics=metric_names(self.design.heads),
+            metrics=REPORTED[senta] if senta else metric_names(self.design.heads),
             columns=named,
-            details={"heads": [asdict(head) for head in self.design.heads]},
+            details={"heads": [asdict(head) for head in self.design.heads]}
+            | ({METRIC_KEY: senta} if senta else {}),
         )
 
     def preprocessor(self) -> Preprocessor:
@@ -157,11 +162,22 @@ class ReaderTokenizer(Tokenizer):
     def digest(self) -> str:
         return digest_of(self._stored)
 
+    def _replaceable(self) -> list[str]:
+        """Return the built-in classes in use whose names a user's own could have had."""
+        fields = self._reader.fields.values()
+        classes = [*map(type, (self._reader, *(each.tokenizer for each in fields if each.tokenizer)))]
+        return sorted({each.__name__ for each in classes if is_built_in(each) and each.replaceable})
+
     def save(self, folder: Path) -> None:
         (folder / _FILES).mkdir(exist_ok=True)
         for name, content in self._files.items():
             (folder / _FILES / name).write_bytes(content)
-        stored = {"sections": self._stored, "encoding": self.encoding, "entries": self.entries}
+        stored: dict[str, Any] = {
+            "sections": self._stored,
+            "encoding": self.encoding,
+            "entries": self.entries,
+        }
+        stored |= {"built_in": names} if (names := self._replaceable()) else {}
         write_json(folder / READERS_FILE, {"format_version": FORMAT_VERSION, **stored})
         self.design.save(folder)
 
@@ -175,6 +191,12 @@ class ReaderTokenizer(Tokenizer):
             )
 
         stored = read_json(folder / READERS_FILE, newest_version=FORMAT_VERSION)
-        return cls(
+        loaded = cls(
             Design.load(folder), _with_files(stored["sections"], found), stored["encoding"], stored["entries"]
         )
+        if own := [name for name in loaded._replaceable() if name not in stored.get("built_in", ())]:
+            raise ConfigError(
+                f"{folder} was trained with a class of your own called {own[0]}, and not the built-in one.\n"
+                "Fix: load yours with --plugin, or in Python import it."
+            )
+        return loaded

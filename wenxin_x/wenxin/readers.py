@@ -1,12 +1,13 @@
 """Data set readers: from a folder of files to rows, and from rows to batches of the fields' arrays."""
 
+import copy
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from datasets_cache import Ragged
 from wenxin_x.data.formats.text import BLANK, read_lines
 from wenxin_x.data.screening import ROWS_SHOWN
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
+from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.constants import InstanceName
 from wenxin_x.wenxin.fields import IDS, Array, ErnieClassificationFieldReader, FieldReader
 from wenxin_x.wenxin.label_fields import ErnieSeqlabelLabelFieldReader
@@ -61,6 +63,8 @@ class BasicDataSetReader(Component):
     """Tab-separated files with no header. A subclass overrides `read_file` to read another format."""
 
     kind = "data set reader"
+    has_header: ClassVar[bool] = False  # each of k_fold's files then gets it too
+    _keeps_blank_rows = False
     # The keys of `extra_params`, for a reader that makes its `own_fields` from them.
     params_type: ClassVar[type[Section] | None] = None
     params: Any = None
@@ -91,6 +95,17 @@ class BasicDataSetReader(Component):
                 "Fix: use the type ErnieClassificationDataSetReader."
             )
 
+    def note_idle_keys(self, notes: ConfigNotes, path: str) -> None:
+        notes.ignore(
+            f"{path}.config", self.config, ["extra_params"], "not read by this type of reader or tokenizer"
+        )
+
+    def for_prediction(self, texts: Sequence[str]) -> Self:
+        """Return a reader that encodes only these fields, and keeps blank rows so that results line up."""
+        reader = copy.copy(self)
+        reader.fields, reader._keeps_blank_rows = {name: self.fields[name] for name in texts}, True
+        return reader
+
     @cached_property
     def files(self) -> list[Path]:
         path = Path(self.config.data_path)
@@ -104,7 +119,7 @@ class BasicDataSetReader(Component):
     def read_file(self, path: Path) -> Iterator[tuple[int, Sequence[str]]]:
         """Yield each row's line number, from 1, and its cells in the order of the fields."""
         for number, line in enumerate(read_lines(path, self.encoding, keep_marks=True), 1):
-            yield number, line.split("\t") if line.strip(BLANK) else []
+            yield number, line.split("\t") if line.strip(BLANK) or self._keeps_blank_rows else []
 
     def _cell(self, name: str, row: Row) -> str:
         """Return what a field's reader is given, which may depend on the rest of the row."""
@@ -136,6 +151,8 @@ class BasicDataSetReader(Component):
 
     def _whole_rows(self, file: int, tally: Tally) -> Iterator[tuple[int, Row]]:
         for line, cells in self.read_file(self.files[file]):
+            if self._keeps_blank_rows and not "".join(map(str, cells)).strip():
+                cells = [*cells, *[""] * len(self.names)][: len(self.names)]
             if len(cells) == len(self.names):
                 row = dict(zip(self.names, map(str, cells), strict=True))
                 if not all(row[text].strip() for text in self.texts):

@@ -18,6 +18,8 @@ _classes: dict[str, dict[str, Any]] = {}
 
 class Component:
     kind: ClassVar[str]  # each kind has names of its own
+    # For a class that came after the first release, whose users may have registered its name themselves.
+    replaceable: ClassVar[bool] = False
 
 
 @overload
@@ -38,7 +40,7 @@ def _add(name: str, cls: Any) -> Any:
             "or ClassificationModel."
         )
     known = _classes.setdefault(cls.kind, {})
-    if name in known and is_built_in(known[name]):
+    if name in known and is_built_in(known[name]) and not known[name].replaceable:
         raise ConfigError(f"{name} is a built-in {cls.kind}.\nFix: register yours under another name.")
     known[name] = cls
     return cls

@@ -1,5 +1,6 @@
 """Wenxin's order of batches and its learning rate. Both are functions of the seed and the step."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -68,10 +69,12 @@ class TokenBatchOrder(BatchOrder):
 
 
 class ConfigSchedule(Schedule):
-    def __init__(self, settings: TrainSettings, order: BatchOrder, decay: tuple[int, int] | None) -> None:
+    def __init__(
+        self, settings: TrainSettings, order: BatchOrder, decay: tuple[int, int] | None, *, noam: bool = False
+    ) -> None:
         """`decay` is the steps of the warm-up and of the whole decay; None keeps the rate constant."""
         super().__init__(settings, order.per_epoch * order.batch_size)
-        self._order, self._decay = order, decay
+        self._order, self._decay, self._noam = order, decay, noam
 
     def rows(self, step: int) -> Indices:
         return self._order.rows(step - 1)
@@ -82,4 +85,7 @@ class ConfigSchedule(Schedule):
         if self._decay is None:
             return peak
         rising, falling = self._decay
+        if self._noam:  # it reaches the peak as the warm-up ends, and then falls with the step's root
+            share = step / max(rising, 1)
+            return peak * min(share, 1 / math.sqrt(share))
         return peak * done / rising if done < rising else peak * max(1 - done / falling, 0.0)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
+    AliasChoices,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -21,6 +22,12 @@ def _truthy(value: object) -> bool:
     if isinstance(value, str) and value.lower() in ("false", "0"):
         raise ValueError(f'Wenxin would read the string "{value}" as on; write it without quotes')
     return bool(value)
+
+
+def _off(value: object) -> bool:
+    if _truthy(value):
+        raise ValueError("this is not supported; turn it off")
+    return False
 
 
 def _existing(path: str) -> str:
@@ -41,6 +48,7 @@ def _registered(kind: str) -> AfterValidator:
 
 
 Flag = Annotated[bool, BeforeValidator(_truthy)]
+Off = Annotated[bool, BeforeValidator(_off)]
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
@@ -50,6 +58,7 @@ Text = Annotated[str, BeforeValidator(lambda value: value or "")]  # 0 and false
 ExistingPath = Annotated[Text, AfterValidator(_existing)]
 RequiredPath = Annotated[Name, AfterValidator(_existing)]
 Free = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})]
+TokenizerName = Annotated[str, _registered("tokenizer")]
 Device = Literal["cpu", "gpu", "xpu"]
 
 
@@ -60,7 +69,7 @@ class Section(BaseModel):
 
 
 class TokenizerConfig(Section):
-    type: Annotated[str, _registered("tokenizer")]
+    type: TokenizerName
     split_char: Annotated[Name, AfterValidator(_separator)] = " "
     unk_token: str = "[UNK]"
     params: Free = Field(default_factory=dict)
@@ -114,6 +123,9 @@ class Optimization(Section):
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     epsilon: Positive = 1e-6
     use_lr_decay: Flag = False
+    lr_scheduler: Annotated[
+        Literal["", "linear_warmup_decay", "noam_decay"], BeforeValidator(lambda v: v or "")
+    ] = ""
     warmup_steps: Natural = 0
     warmup_proportion: Share = 0.1
     init_loss_scaling: Positive = 1.0
@@ -122,9 +134,17 @@ class Optimization(Section):
     incr_ratio: Annotated[float, Field(gt=1)] = 2.0
     decr_ratio: Annotated[float, Field(gt=0, lt=1)] = 0.8
 
+    @property
+    def decay(self) -> str:
+        """The schedule's name, or "" for a constant rate. Senta has only `lr_scheduler`."""
+        if self.use_lr_decay:
+            return self.lr_scheduler or "linear_warmup_decay"
+        return "" if "use_lr_decay" in self.model_fields_set else self.lr_scheduler
+
 
 class ModelEmbedding(Section):
     config_path: Text = ""
+    use_fp16: Flag = False  # where Senta reads it
 
 
 class ModelConfig(Section):
@@ -161,7 +181,7 @@ class ErnieConfig(Section):
     sent_type_vocab_size: Natural = 0
     type_vocab_size: Natural = 2
     task_type_vocab_size: Natural = 3
-    use_sent_id: Flag = True
+    use_sent_id: Flag = Field(default=True, validation_alias=AliasChoices("use_sent_id", "use_sentence_id"))
     use_task_id: Flag = False
     has_pooler: Flag = True
 
@@ -205,6 +225,8 @@ class TrainerConfig(Section):
     random_seed: Natural = 0
     output_path: Text = ""
     extra_param: ExtraParam = ExtraParam()
+    metric: Text = "simple_accuracy"  # this and the next are Senta's
+    test_save: Text = ""
 
 
 class InferenceConfig(Section):
@@ -215,6 +237,9 @@ class InferenceConfig(Section):
     PADDLE_USE_GPU: Flag = False
     thread_num: Count = 1
     is_ernie: Flag = True
+    test_save: Text = ""  # this and the next two are Senta's
+    inference_type: Text = ""
+    vocab_path: ExistingPath = ""
     label_map_config: Text = ""
 
 

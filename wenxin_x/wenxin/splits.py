@@ -29,6 +29,7 @@ class Gold(NamedTuple):
 
     ids: Sequence[Sequence[int]]  # by head
     padded_length: int  # of the batch that Wenxin would score it in
+    query: str | None = None  # its `qid`, which groups the rows that Senta's metrics rank
 
 
 def text_fields(design: Design, reader: BasicDataSetReader) -> list[str]:
@@ -99,12 +100,15 @@ class ReaderSplit(Split):
         batches = np.searchsorted(self._starts, indices, "right") - 1
         rows, longest = self.take(indices), self._longest[batches].tolist()
 
-        def gold(row: int) -> Gold | None:
+        def gold(row: int, cells: Row) -> Gold | None:
             ids = (rows[head.column].row(row).tolist() for head in self._design.heads)
-            return Gold(list(ids), longest[row]) if self.labelled else None
+            return Gold(list(ids), longest[row], cells.get("qid")) if self.labelled else None
 
         found = zip(self.stored.examples(indices), self.stored.places(indices), strict=True)
-        return [as_example(cells, self._texts, *place, gold(row)) for row, (cells, place) in enumerate(found)]
+        return [
+            as_example(cells, self._texts, *place, gold(row, cells))
+            for row, (cells, place) in enumerate(found)
+        ]
 
     def chunks(self, examples: int = CHUNK_EXAMPLES) -> Iterator[Encoded]:
         for found, rows in super().chunks(examples):
