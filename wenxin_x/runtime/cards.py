@@ -75,7 +75,7 @@ class Wheel:
             if not any(build.fault(Card(card.name, card.capability)) for card in cards):
                 needed = _OLDEST_DRIVER[int(str(build.cuda).split(".")[0])]
                 return f"install NVIDIA's driver {needed} or later, then run {command}"
-        return f"build {self.framework} from source, as no wheel that we know has the code; or use --device cpu"
+        return f"build {self.framework} from source, as no known wheel has the code; or use --device cpu"
 
     def complaint(self, cards: Sequence[Card]) -> str | None:
         for card in cards:

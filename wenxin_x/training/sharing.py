@@ -14,7 +14,7 @@ def batch_advice(settings: TrainSettings, rows: int, workers: int, device: str) 
     size, unit = settings.batch_size, "worker" if device == "cpu" else "card"
     if workers < 2 or size >= workers * _LEAST_ROWS[unit]:
         return None
-    found = f"{workers} {unit}s share the default batch of {size}, so each gets only {size / workers:.3g} rows."
+    found = f"{workers} {unit}s share the default batch of {size}, so each gets {size / workers:.3g} rows."
     factor = workers if settings.max_steps else min(workers, rows * settings.epochs // (size * _LEAST_STEPS))
     if factor < 2:
         return f"{found} There are too few rows for a larger --batch-size, so fewer {unit}s may be as fast."

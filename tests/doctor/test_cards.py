@@ -1,0 +1,135 @@
+"""Reading the cards, and matching a wheel to them. A script stands in for nvidia-smi."""
+
+import json
+import logging
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.doctor.planted import list_cards
+from tests.support import cli
+from wenxin_x import ConfigError
+from wenxin_x.doctor import collective
+from wenxin_x.runtime.backend import open_backend
+from wenxin_x.runtime.cards import Build, Card, Wheel, driver_problem, visible_cards
+from wenxin_x.runtime.team import launched_rank
+
+ROOT = Path(__file__).parents[2]
+H100, T4 = ("NVIDIA H100 80GB HBM3", "9.0", "550.54.15"), ("Tesla T4", "7.5", "550.54.15")
+PYPI = Build("11.8", (61, 70, 75, 80, 86))
+
+
+@pytest.fixture
+def paddle_wheel():
+    open_backend("paddle", "cpu")
+    from wenxin_x_paddle import wheel
+
+    return wheel
+
+
+@pytest.mark.parametrize(
+    ("chosen", "capabilities"),
+    [(None, [(9, 0), (7, 5)]), ("1", [(7, 5)]), ("GPU-0a", [(9, 0)]), ("", []), ("-1", [])],
+)
+def test_only_visible_cards_count(monkeypatch, tmp_path, chosen, capabilities):
+    list_cards(monkeypatch, tmp_path, H100, T4)
+    if chosen is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
+    assert [card.capability for card in visible_cards()] == capabilities
+    assert driver_problem() is None
+
+
+@pytest.mark.parametrize(("status", "words"), [(18, "version mismatch"), (0, "N/A")])
+def test_a_broken_driver_is_reported_and_raises_nothing(monkeypatch, tmp_path, status, words):
+    list_cards(monkeypatch, tmp_path, ("GRID", "[N/A]", "470.82"), status=status)
+    assert visible_cards() == []
+    assert words in driver_problem()
+
+
+@pytest.mark.parametrize(
+    ("build", "capability", "driver", "fault"),
+    [
+        (PYPI, (8, 9), "550.1", None),
+        (PYPI, (9, 0), "550.1", "only for 6.1, 7.0, 7.5, 8.0, 8.6"),
+        (PYPI, (6, 0), "550.1", "only for"),
+        (Build("12.6", (80,), portable=(80,)), (12, 0), "570.1", None),
+        (Build("12.6"), (9, 0), "525.60.13", None),
+        (Build("12.6", (80,)), (8, 0), "470.82", "needs driver 525"),
+        (Build("13.0", (90,)), (9, 0), "570.1", "needs driver 580"),
+        (Build(None), (9, 0), "570.1", "not built for CUDA"),
+    ],
+)
+def test_a_wheel_covers_the_cards_and_drivers_that_cuda_says(build, capability, driver, fault):
+    found = build.fault(Card("card", capability, driver))
+    assert found is None if fault is None else fault in found
+
+
+@pytest.mark.paddle
+@pytest.mark.parametrize(
+    ("capability", "driver", "advice"),
+    [
+        ((9, 0), "550.54.15", "^run pip uninstall -y paddlepaddle paddlepaddle-gpu && .*/cu126/$"),
+        ((12, 0), "575.51", "/cu129/$"),
+        ((8, 0), "470.82", "^run .*/cu118/$"),
+        ((6, 1), "550.54.15", "/cu118/$"),
+        ((9, 0), "520.61", "^install NVIDIA's driver 525 or later, then .*/cu126/$"),
+        ((3, 7), "470.82", "from source"),
+    ],
+)
+def test_the_advised_wheel_suits_the_card_and_the_driver(paddle_wheel, capability, driver, advice):
+    assert re.search(advice, paddle_wheel.installed().remedy([Card("card", capability, driver)]))
+
+
+@pytest.mark.paddle
+@pytest.mark.parametrize("device", ["auto", "gpu"])
+def test_a_wheel_without_code_for_the_card_is_refused(paddle_wheel, device):
+    old = Wheel("Paddle", "2.6.2", PYPI, paddle_wheel.installed().offers)
+    with pytest.raises(ConfigError, match=r"(?s)2.6.2 cannot use the H100.*\nFix: run .*cu126/$"):
+        old.choose_device(device, lambda: Card("H100", (9, 0)))
+    assert old.choose_device(device, lambda: Card("A100", (8, 0))) == "gpu"
+    assert old.choose_device("cpu", lambda: Card("H100", (9, 0))) == "cpu"
+
+
+def test_a_card_left_idle_is_noted_and_one_that_was_asked_for_is_an_error(monkeypatch, tmp_path, caplog):
+    list_cards(monkeypatch, tmp_path, H100)
+    wheel = Wheel("Abacus", "1", Build("13.0", (90,)), {Build("12.6", (90,)): "pip install abacus"})
+    with caplog.at_level(logging.INFO, "wenxin_x"):
+        assert wheel.choose_device("auto", lambda: None) == "cpu"
+    assert "needs driver 580" in caplog.text
+    with pytest.raises(ConfigError, match="Fix: run pip install abacus"):
+        wheel.choose_device("gpu", lambda: None)
+
+
+@pytest.mark.paddle
+def test_the_manual_and_the_image_install_what_doctor_advises(paddle_wheel):
+    for page in ("README.md", "README.zh.md"):
+        text = (ROOT / page).read_text("utf-8")
+        assert all(paddle_wheel.install_command(build) in text for build in paddle_wheel.BUILDS)
+    for name in ("Dockerfile", "tox.ini"):
+        assert f"paddlepaddle-gpu=={paddle_wheel.RELEASE}" in (ROOT / name).read_text()
+
+
+@pytest.mark.paddle
+def test_doctor_names_the_card_and_runs_an_all_reduce(monkeypatch, tmp_path, paddle_wheel):
+    list_cards(monkeypatch, tmp_path, H100)
+    result = cli("doctor", "--backend", "paddle", "--device", "cpu", "--workers", 2, "--json")
+    report = json.loads(result.stdout)
+    (backend,) = report["backends"]
+    assert (result.exit_code, backend["collective"]) == (0, {"workers": 2, "problem": None})
+    assert report["cards"] == [{"name": H100[0], "capability": [9, 0], "driver": H100[2]}]
+    if paddle_wheel.installed().build.cuda in (None, "11.8"):
+        assert not backend["wheel"]["covers"]
+        assert backend["wheel"]["advice"].endswith(paddle_wheel.install_command(paddle_wheel.BUILDS[0]))
+
+
+def one_never_comes(**_):
+    time.sleep(600 * launched_rank())
+
+
+@pytest.mark.paddle
+def test_an_all_reduce_that_hangs_is_ended(monkeypatch):
+    monkeypatch.setattr(collective, "_wrong_ranks", one_never_comes)
+    problem = collective.collective_problem("paddle", "cpu", 2, seconds=2)
+    assert problem.startswith("The 2 workers did not finish in 2 seconds.\nFix: ")
