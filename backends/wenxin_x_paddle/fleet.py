@@ -102,9 +102,12 @@ class FleetTeam(Team):
         own = json.dumps(value).encode()
         sizes = self.total([len(own) * (rank == self.rank) for rank in range(self.size)])
         words = np.frombuffer(own.ljust(int(max(sizes)) // 4 * 4 + 4), np.int32)
+        return [json.loads(each.numpy().tobytes()) for each in self.gather_tensors(paddle.to_tensor(words))]
+
+    def gather_tensors(self, tensor: paddle.Tensor) -> list[paddle.Tensor]:
         gathered: list[paddle.Tensor] = []
-        paddle.distributed.all_gather(gathered, paddle.to_tensor(words))
-        return [json.loads(each.numpy().tobytes()) for each in gathered]
+        paddle.distributed.all_gather(gathered, tensor)
+        return gathered
 
     def total(self, values: Sequence[float]) -> list[float]:
         tensor = paddle.to_tensor(np.array(values, np.float64))

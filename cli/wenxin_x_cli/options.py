@@ -186,6 +186,9 @@ class LoadOptions(BackendOptions):
     workers: Annotated[
         int | None, typer.Option(help="Processes that share the inputs, through Paddle Fleet.")
     ] = None
+    split_model: Annotated[
+        bool | None, typer.Option("--split-model", help="The workers share the weights, and not the inputs.")
+    ] = None
 
     def given(self) -> dict[str, Any]:
         """Under fleetrun, every worker runs the same command, so all of them take part."""

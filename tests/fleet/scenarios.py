@@ -45,6 +45,21 @@ def trained(team, output, inputs=(), *, gpu_session=False, seed_by_rank=False, *
     }
 
 
+def split(team, path, inputs, beams=1):
+    """Return what a split model answers, and the share of the weights that each worker holds."""
+    options = {"workers": team.size, "max_new_tokens": 6, "beams": beams}
+    whole, model = wenxin_x.load(path, **options), wenxin_x.load(path, split_model=True, **options)
+    sizes = [
+        sum(each.size for each in session.weights().values())
+        for session in (whole._predictor.session, model._predictor.session._session)
+    ]
+    return {
+        "predictions": [each.predict(inputs) for each in (whole, model)],
+        "metrics": [each.evaluate().metrics for each in (whole, model)],
+        "held": team.gather(sizes[1] / sizes[0]),
+    }
+
+
 class TokenLoss(Network):
     """Each token's loss is its id times one weight, which starts at 1. Only id 7 reaches the second."""
 

@@ -98,6 +98,9 @@ def results(bert, t5, tmp_path_factory):
                 sys.platform == "linux"
             )
             scenarios |= {kind: (kind, {}) for kind in kinds}
+            for task in TASKS:
+                alone = {"path": of(1)[f"{task} plain"]["path"], "inputs": runs[f"{task} plain"]["inputs"]}
+                scenarios[f"{task} split"] = "split", {"beams": workers - 1, **alone}
             return launch(run_all, {"scenarios": scenarios}, workers=workers, backend="paddle", device="cpu")
         return json.loads(json.dumps(run_all(scenarios)))
 
@@ -120,6 +123,14 @@ def decisions(predictions):
     return [{key: value for key, value in each.items() if key != "scores"} for each in predictions]
 
 
+def approximately(value):
+    if isinstance(value, dict):
+        return {key: approximately(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(approximately, value))
+    return pytest.approx(value, abs=1e-5) if isinstance(value, float) else value
+
+
 def assert_same_run(run, alone):
     assert len(run["losses"]) == 6
     assert run["losses"] == pytest.approx(alone["losses"], abs=1e-4)
@@ -140,6 +151,17 @@ def test_sharded_predictions_keep_their_order(results, workers):
     shared, alone = (results(each)["classification plain"]["predictions"] for each in (workers, 1))
     assert len({tuple(each["scores"].values()) for each in alone}) > 8
     assert [each["scores"] for each in shared] == [pytest.approx(each["scores"], abs=1e-4) for each in alone]
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("workers", [2, 3])
+def test_a_split_model_answers_as_the_whole_one_does(results, workers, task):
+    found = results(workers)[f"{task} split"]
+    whole, split = found["predictions"]
+    assert len(split) == 11
+    assert split == approximately(whole)
+    assert found["metrics"][1] == pytest.approx(found["metrics"][0], abs=1e-5)
+    assert max(found["held"]) < 1 / workers + 0.1
 
 
 @pytest.mark.parametrize("workers", [2, 3])

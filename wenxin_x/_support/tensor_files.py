@@ -64,7 +64,8 @@ class LazyTensors(Mapping[str, NDArray[np.float32]]):
 class TensorFile(LazyTensors):
     def __init__(self, path: Path) -> None:
         try:
-            self._path, self._file = path, safe_open(path, "numpy")
+            # A mapped file would stay in memory beside the framework's copy of it.
+            self._path, self._file = path, safe_open(path, "numpy", backend="pread")
             self.metadata: Mapping[str, str] = self._file.metadata() or {}
             self._checksums = json.loads(self.metadata.get(_CHECKSUMS, "null"))  # older files have none
         except (SafetensorError, OSError, ValueError) as error:

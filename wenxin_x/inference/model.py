@@ -35,6 +35,7 @@ from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.load import open_trained, start_trained
 from wenxin_x.runtime.backend import open_backend
 from wenxin_x.runtime.precision import PredictionPrecision
+from wenxin_x.runtime.split import check_split
 from wenxin_x.runtime.team import ALONE
 from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
 
@@ -256,12 +257,13 @@ def load(
     workers: int | None = None,
     top_k: int | None = None,
     precision: PredictionPrecision = "fp32",
+    split_model: bool = False,
 ) -> Model:
     """Load a run folder, its model folder, an export, or a fine-tuned Hugging Face folder or id.
 
     Options left as None keep the values that the model was trained with. With `workers`, each call
-    starts that many processes; under a launcher, it joins those that the launcher started. `top_k` keeps only
-    the highest `scores` of each prediction.
+    starts that many processes; under a launcher, it joins those that the launcher started. With `split_model`
+    they share the weights, and not the inputs. `top_k` keeps only the highest `scores` of each prediction.
     """
     if precision not in get_args(PredictionPrecision):
         raise unknown_name("precision", str(precision), get_args(PredictionPrecision))
@@ -276,6 +278,7 @@ def load(
     no_answer = saved.no_answer if no_answer is None else no_answer
     decoding = from_keywords(Decoding, locals())
     shared = workers not in (None, 1)
+    check_split(split_model, workers)
     if shared and saved.open_graphs:
         raise ConfigError(
             f"{name} is an exported graph, which runs in one process.\n"
@@ -285,10 +288,16 @@ def load(
         from wenxin_x.inference.launched import LaunchedModel
 
         where = {"model": name, "workers": workers, "backend": backend, "device": device}
-        return LaunchedModel(described, where | given | asdict(decoding) | {"precision": precision})
+        how = {"precision": precision, "split_model": split_model}
+        return LaunchedModel(described, where | how | given | asdict(decoding))
     team = join_team(open_backend(backend, device)) if shared else ALONE
-    network, session = start_trained(saved, backend, device, precision)
+    network, session = start_trained(saved, backend, device, precision, team if split_model else ALONE)
     predictor = Predictor(
-        network=network, session=session, preprocessor=preprocessor, decoding=decoding, team=team
+        network=network,
+        session=session,
+        preprocessor=preprocessor,
+        decoding=decoding,
+        team=team,
+        split=split_model,
     )
     return Model(described, predictor)

@@ -55,6 +55,7 @@ class Predictor:
     preprocessor: Preprocessor
     decoding: Decoding
     team: Team = ALONE
+    split: bool = False  # the team shares the weights, so each worker takes part in every row
 
     @property
     def family(self) -> Family:
@@ -62,7 +63,7 @@ class Predictor:
 
     def run(self, encoded: Encoded, *, with_loss: bool = False) -> ChunkResult:
         """In a team, every worker gives the same chunk, computes its share, and gets the whole result."""
-        if self.team.size == 1:
+        if self.team.size == 1 or self.split:
             return self._run(encoded, with_loss)
         owners = encoded.rows["example"]
         tokens = np.bincount(owners, encoded.rows["input_ids"].lengths, len(encoded.examples))

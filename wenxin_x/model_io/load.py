@@ -1,6 +1,7 @@
 """Opens a model that is ready to predict: one of ours, an export, or a fine-tuned Hugging Face checkpoint."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -18,6 +19,8 @@ from wenxin_x.model_io.stored import StartingWeights, StoredModel, summarise
 from wenxin_x.networks import Network
 from wenxin_x.runtime.backend import Execution, Session, open_backend
 from wenxin_x.runtime.precision import PredictionPrecision
+from wenxin_x.runtime.split import split_session
+from wenxin_x.runtime.team import ALONE, Team
 
 logger = logging.getLogger("wenxin_x")
 
@@ -36,7 +39,11 @@ def open_trained(model: str) -> SavedModel:
 
 
 def start_trained(
-    saved: SavedModel, backend: str, device: str, precision: PredictionPrecision = "fp32"
+    saved: SavedModel,
+    backend: str,
+    device: str,
+    precision: PredictionPrecision = "fp32",
+    split_over: Team = ALONE,
 ) -> tuple[Network, Session]:
     """A Paddle or ONNX export runs on its own engine, whatever `backend` says."""
     if saved.open_graphs:
@@ -50,8 +57,10 @@ def start_trained(
     chosen = fastest_precision(framework, predicting=True) if precision == "auto" else precision
     if precision == "auto":
         logger.info("Predicting in %s.", chosen)
-    execution = Execution(precision=chosen, predicting=True)
-    return network, start_session(framework, network.params, saved.weights, execution)
+    start = partial(start_session, framework, execution=Execution(precision=chosen, predicting=True))
+    if split_over.size > 1:
+        return network, split_session(start, network.params, saved.weights, split_over)
+    return network, start(network.params, saved.weights)
 
 
 def _check_complete(model: str, saved: SavedModel) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wenxin_x.networks import Indices, Weights
+from wenxin_x.networks import Indices, Tensor, Weights
 
 
 class Team:
@@ -28,6 +28,10 @@ class Team:
     def total(self, values: Sequence[float]) -> list[float]:
         """Add up the workers' values, place by place."""
         return list(values)
+
+    def gather_tensors(self, tensor: Tensor) -> Sequence[Tensor]:
+        """Return each worker's tensor, by rank. All have one shape, and stay on the device."""
+        return [tensor]
 
     def any(self, flag: bool) -> bool:
         """Signals and clocks differ between workers; this lets all act alike."""
