@@ -13,7 +13,8 @@ from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, S
 from wenxin_x.runtime.host import fast_cpu_operations
 from wenxin_x.runtime.precision import Precision
 from wenxin_x_mindspore.cpu import CpuOps, PlainCpuOps
-from wenxin_x_mindspore.ops import MindSporeOps, Slots
+from wenxin_x_mindspore.device import DeviceOps
+from wenxin_x_mindspore.ops import Slots
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class MindSporeSession(Session):
         self._params, self._tensors = params, _parameters(params, weights)
         self._gradients: list[mindspore.Tensor] = []
         on_cpu = CpuOps if fast_cpu_operations() else PlainCpuOps
-        self._ops = (on_cpu if device == "cpu" else MindSporeOps)(self._tensors)
+        self._ops = (on_cpu if device == "cpu" else DeviceOps)(self._tensors)
 
     def configure(self, execution: Execution) -> None:
         execution.refuse("MindSpore", but=["frozen weights"])

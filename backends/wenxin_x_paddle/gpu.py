@@ -13,11 +13,10 @@ import paddle
 from numpy.typing import NDArray
 from paddle.nn.functional.flash_attention import flash_attn_unpadded
 
-from wenxin_x.networks import Batch, Indices, Layout, Memory, Weights
-from wenxin_x.networks.ops import MASKED
-from wenxin_x.runtime.uploads import Uploads
+from wenxin_x.networks import Indices, Layout, Memory, Weights
+from wenxin_x.runtime.uploads import UploadingOps, Uploads
+from wenxin_x_paddle.device import DeviceOps
 from wenxin_x_paddle.flat import view
-from wenxin_x_paddle.ops import PaddleOps
 
 _HALVES = paddle.float16, paddle.bfloat16
 
@@ -43,7 +42,7 @@ def _bounds(layout: Layout) -> Indices:
     return np.append(layout.starts, len(layout.cell_rows))
 
 
-class GpuOps(PaddleOps):
+class GpuOps(UploadingOps, DeviceOps):
     def __init__(self, parameters: Mapping[str, paddle.Tensor]) -> None:
         """Works on Paddle's current device."""
         super().__init__(parameters)
@@ -62,9 +61,6 @@ class GpuOps(PaddleOps):
     def hardware(self) -> str:
         card = paddle.device.cuda.get_device_name() if self._on_card else "no card"
         return f"{card}, {'with' if self._flash_widths else 'without'} flash attention"
-
-    def expect(self, batch: Batch) -> None:
-        self.uploads.expect(batch)
 
     def _tensor(self, array: NDArray[Any], dtype: type[np.generic]) -> paddle.Tensor:
         return self.uploads.tensor(array, dtype)
@@ -101,13 +97,6 @@ class GpuOps(PaddleOps):
         seed = int(self.random.integers(1, 2**31))
         result = paddle._C_ops.dropout(x, None, float(rate), False, "upscale_in_train", seed, True)
         return result[0] if isinstance(result, tuple | list) else result  # Paddle 2 adds the mask
-
-    def _mask(self, keys: Layout, heads: int, queries: int, causal: bool) -> paddle.Tensor:
-        """Left to broadcast, which is cheap on a card."""
-        mask = self.from_numpy(np.where(keys.real, 0, MASKED)[:, None, None, :])
-        if causal:
-            mask = mask + self.from_numpy(np.where(np.tri(queries, keys.longest), 0, MASKED))
-        return mask
 
     # A memory that flash attention could take stays packed, as [cells, heads * width], until something
     # needs the plain form.

@@ -11,33 +11,22 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from wenxin_x.networks import Batch, Layout, Memory
-from wenxin_x.runtime.uploads import Uploads
-from wenxin_x_torch.ops import TorchOps
+from wenxin_x.networks import Layout, Memory
+from wenxin_x.runtime.uploads import UploadingOps, Uploads
+from wenxin_x_torch.device import DeviceOps
 
 
 def _view(pack: Tensor, start: int, shape: Sequence[int]) -> Tensor:
     return pack[start : start + math.prod(shape)].view(*shape)
 
 
-def _grid(layout: Layout) -> NDArray[Any]:
-    return layout.grid.ravel()
-
-
-def _places(layout: Layout) -> NDArray[Any]:
-    return layout.cell_rows * layout.longest + layout.positions
-
-
-class GpuOps(TorchOps):
+class GpuOps(UploadingOps, DeviceOps):
     def __init__(self, parameters: Mapping[str, Tensor], device: str) -> None:
         super().__init__(parameters, device)
         self.uploads = Uploads(self._send, _view)
 
     def hardware(self) -> str:
         return "no card" if self._device == "cpu" else str(torch.cuda.get_device_name())
-
-    def expect(self, batch: Batch) -> None:
-        self.uploads.expect(batch)
 
     def _tensor(self, array: NDArray[Any], dtype: type[np.generic]) -> Tensor:
         return self.uploads.tensor(array, dtype)
@@ -70,10 +59,6 @@ class GpuOps(TorchOps):
         with self._drawing(rate) as applied:
             return functional.dropout(x, applied)
 
-    def _seen(self, keys: Layout, queries: int, causal: bool) -> Tensor:
-        seen = self._tensor(keys.real[:, None, None, :], np.bool_)
-        return seen & self._tensor(np.tri(queries, keys.longest), np.bool_) if causal else seen
-
     def attention(
         self,
         queries: Tensor,
@@ -88,7 +73,7 @@ class GpuOps(TorchOps):
         keys, mask = memory.layout, None if bias is None else bias[None]
         if causal or not keys.real.all():
             key = ("seen", layout.longest, causal)
-            seen = keys.derived(key, lambda: self._seen(keys, layout.longest, causal))
+            seen = keys.derived(key, lambda: self._seen(keys, layout.longest, causal).bool())
             mask = seen if bias is None else torch.where(seen, bias, -torch.inf)
         by_head = self._by_head(queries, layout, memory.heads)
         with self._drawing(dropout) as applied:
@@ -96,9 +81,9 @@ class GpuOps(TorchOps):
                 by_head, memory.keys, memory.values, mask, applied, scale=scale
             )
         by_place = mixed.transpose(1, 2).reshape(layout.rows * layout.longest, -1)
-        return by_place.index_select(0, self.uploads.of(layout, _places, np.int64))
+        return by_place.index_select(0, self._places(layout, 1).ravel())
 
     def _by_head(self, x: Tensor, layout: Layout, heads: int) -> Tensor:
         """The attention kernels take this transposed view as it is."""
-        padded = x.index_select(0, self.uploads.of(layout, _grid, np.int64))
+        padded = x.index_select(0, self._grid(layout).ravel())
         return padded.view(layout.rows, layout.longest, heads, -1).transpose(1, 2)

@@ -148,9 +148,9 @@ def test_flash_attention_takes_its_seed_from_the_step_and_no_case_that_it_lacks(
 @pytest.mark.mindspore
 def test_mindspores_operations_for_any_device_pass_the_self_test():
     open_backend("mindspore", "cpu")
-    from wenxin_x_mindspore.ops import MindSporeOps
+    from wenxin_x_mindspore.device import DeviceOps
 
-    assert failures(WithOps("mindspore", MindSporeOps)) == {}
+    assert failures(WithOps("mindspore", DeviceOps)) == {}
 
 
 @pytest.mark.mindspore

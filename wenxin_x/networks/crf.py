@@ -11,6 +11,15 @@ from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Scope, constant
 from wenxin_x.networks.primitives import Tensor
 
+_AT_EDGE = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+
+
+def _kinds(layout: Layout) -> Indices:
+    """Return each token's row of `_AT_EDGE`, which says whether it is its row's first, and its last."""
+    last = layout.positions == layout.lengths[layout.cell_rows] - 1
+    kinds: Indices = (layout.positions == 0) + 2 * last
+    return kinds
+
 
 class Crf:
     """Emissions are [tokens, tags], packed, and every row has at least one token."""
@@ -22,32 +31,25 @@ class Crf:
         self.edges = scope.param("edges", (2, tags), constant(0), rate_scale=rate_scale)  # first and last tag
 
     def _with_edges(self, ops: Ops, emissions: Tensor, layout: Layout) -> Tensor:
-        at_edge = np.stack(
-            [layout.positions == 0, layout.positions == layout.lengths[layout.cell_rows] - 1], 1
-        )
-        return emissions + ops.matmul(ops.from_numpy(at_edge), ops.read(self.edges))
+        by_kind = ops.matmul(ops.from_numpy(_AT_EDGE), ops.read(self.edges))
+        return emissions + ops.take(by_kind, _kinds(layout))
+
+    def _moves(self, layout: Layout, tags: Indices) -> Indices:
+        """Return where each token's transition is among them all, or one past the end for a row's first."""
+        size = self.transitions.shape[0]
+        return np.where(layout.positions, np.roll(tags, 1).astype(np.int64) * size + tags, size * size)
+
+    def indices(self, layout: Layout, tags: Indices) -> list[Indices]:
+        """Return what `loss` asks a device for."""
+        return [tags, _kinds(layout), self._moves(layout, tags), np.sign(layout.positions)]
 
     def loss(self, ops: Ops, emissions: Tensor, layout: Layout, tags: Indices) -> Tensor:
         """Return the negative log-likelihood of `tags`, summed over the rows."""
+        ops.send_ahead(*self.indices(layout, tags))
         emissions, transitions = self._with_edges(ops, emissions, layout), ops.read(self.transitions)
-        every, later = np.arange(len(tags)), np.flatnonzero(layout.positions)
-        gold = ops.total(ops.pick(emissions, every, tags))
-        # Weighted rather than gathered, so that rows of one token still give the transitions a gradient.
-        moves = np.zeros(self.transitions.shape, np.float32)
-        np.add.at(moves, (tags[later - 1], tags[later]), 1)
-        gold = gold + ops.total(transitions * ops.from_numpy(moves))
-
-        # The forward algorithm, normalised at each step: a row's log partition is then the sum of its
-        # steps' log-sum-exps, and the step itself is one matrix product.
-        order, odds = layout.time_order(), ops.apply("exp", transitions)
-        steps: list[Tensor] = []
-        for scores in ops.split(ops.take(emissions, order.cells), order.counts, 0):
-            if steps:
-                before = ops.softmax(ops.take(steps[-1], np.arange(scores.shape[0])))
-                scores = scores + ops.apply("log", ops.matmul(before, odds))
-            steps.append(scores)
-        scores, targets = ops.concat(steps, 0), tags[order.cells]
-        return ops.total(ops.cross_entropy(scores, targets) + ops.pick(scores, every, targets)) - gold
+        moves = ops.concat([ops.reshape(transitions, (-1, 1)), ops.from_numpy(np.zeros((1, 1)))], 0)
+        taken = ops.total(ops.take(moves, self._moves(layout, tags)))
+        return ops.chain_loss(emissions, transitions, layout, tags) - taken
 
     def _host_scores(self, ops: Ops, emissions: Tensor, layout: Layout) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the emissions with the edges added, and the transitions."""

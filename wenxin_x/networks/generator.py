@@ -38,6 +38,7 @@ class Generator(Network, Generic[Past]):
         shifted = np.roll(targets.values, 1)
         shifted[targets.offsets[:-1]] = self.start_id
         tokens = batch.tokens(Ragged(shifted, targets.offsets))
+        ops.send_ahead(tokens.ids)
         logits, _ = self.decode(ops, tokens, *self.encode(ops, batch.inputs))
         return ops.take(logits, tokens.layout.real_cells) if batch.padded else logits
 

@@ -1,12 +1,14 @@
 """Coarse operations. Each has a plain form here, which a back end may replace with a fused kernel."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wenxin_x.networks import loops
 from wenxin_x.networks.batch import Batch, Indices, Layout
+from wenxin_x.networks.loops import LstmState as LstmState
 from wenxin_x.networks.primitives import Primitives, Tensor
 
 MASKED = -1e9  # added to a score that must not count; finite, so that gradients stay finite
@@ -30,9 +32,16 @@ class DropoutMask(NamedTuple):
     gain: np.float32
 
 
-class LstmState(NamedTuple):
-    hidden: Tensor  # [rows, width]
-    cell: Tensor
+def _shares(layout: Layout) -> NDArray[Any]:
+    return layout.real[:, None, :] / layout.lengths[:, None, None]
+
+
+def _around(layout: Layout, size: int) -> Indices:
+    """[cells, size]: the cells around each, and one past the last cell where its row has none."""
+    cells, shifts = len(layout.cell_rows), np.arange(size) - (size - 1) // 2
+    places = layout.positions[:, None] + shifts
+    inside = (places >= 0) & (places < layout.lengths[layout.cell_rows, None])
+    return np.where(inside, np.arange(cells)[:, None] + shifts, cells)
 
 
 class Ops(Primitives):
@@ -45,6 +54,13 @@ class Ops(Primitives):
 
     def expect(self, batch: Batch) -> None:
         """Called before a pass over `batch`, so that a device can be sent its arrays all at once."""
+
+    def send_ahead(self, *arrays: Indices) -> None:
+        """Name indices that the pass will use, so that a device can be sent them together."""
+
+    def derive(self, layout: Layout, recipe: Callable[..., NDArray[Any]], *options: Hashable) -> NDArray[Any]:
+        """Return `recipe(layout, *options)`, which a device may be sent with each later batch."""
+        return recipe(layout, *options)
 
     def recomputed(self, layer: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         """Return `layer(*inputs)`, which may run again in the backward pass in place of being stored.
@@ -104,7 +120,7 @@ class Ops(Primitives):
         return self.largest(self.take(x, layout.grid))
 
     def mean_pool(self, x: Tensor, layout: Layout) -> Tensor:
-        shares = self.from_numpy((layout.real / layout.lengths[:, None])[:, None, :])
+        shares = self.from_numpy(self.derive(layout, _shares))
         return self.reshape(self.matmul(shares, self.take(x, layout.grid)), (layout.rows, -1))
 
     def sum_pool(self, x: Tensor, layout: Layout) -> Tensor:
@@ -114,12 +130,8 @@ class Ops(Primitives):
     def neighbours(self, x: Tensor, layout: Layout, size: int) -> Tensor:
         """[cells, width] to [cells, size * width]: the tokens around each, and zeros past a row's ends."""
         cells, width = x.shape
-        shifts = np.arange(size) - (size - 1) // 2
-        places = layout.positions[:, None] + shifts
-        inside = (places >= 0) & (places < layout.lengths[layout.cell_rows, None])
         with_zeros = self.concat([x, self.from_numpy(np.zeros((1, width)))], 0)
-        sources = np.where(inside, np.arange(cells)[:, None] + shifts, cells)
-        return self.reshape(self.take(with_zeros, sources), (cells, size * width))
+        return self.reshape(self.take(with_zeros, self.derive(layout, _around, size)), (cells, size * width))
 
     def by_offset(self, table: Tensor, queries: int, keys: int) -> Tensor:
         """Return [heads, queries, keys] from [2 * reach + 1, heads]: a row for each key-minus-query offset.
@@ -173,15 +185,17 @@ class Ops(Primitives):
             key = ("mask", heads, layout.longest, causal)
             scores = scores + keys.derived(key, lambda: self._mask(keys, heads, layout.longest, causal))
         mixed = self.matmul(self.dropout(self.softmax(scores), dropout), memory.values)
+        return self._by_cell(mixed, layout, heads)
+
+    def _by_cell(self, x: Tensor, layout: Layout, heads: int) -> Tensor:
+        """Undo `_by_head`."""
 
         def sources() -> Indices:
             by_head = layout.cell_rows[:, None] * heads + np.arange(heads)
             return by_head * layout.longest + layout.positions[:, None]
 
-        merged = self.take(
-            self.reshape(mixed, (-1, mixed.shape[-1])), layout.derived(("merge", heads), sources)
-        )
-        return self.reshape(merged, (queries.shape[0], -1))
+        merged = self.take(self.reshape(x, (-1, x.shape[-1])), layout.derived(("merge", heads), sources))
+        return self.reshape(merged, (len(layout.cell_rows), -1))
 
     def _by_head(self, x: Tensor, layout: Layout, heads: int) -> Tensor:
         """Return [rows, heads, longest, width]. One gather both pads and transposes."""
@@ -199,67 +213,6 @@ class Ops(Primitives):
         mask[...] = np.where(seen, np.float32(0), np.float32(MASKED))
         return self.from_numpy(mask)
 
-    def recurrent(
-        self,
-        x: Tensor,
-        layout: Layout,
-        weights: tuple[Tensor, Tensor, Tensor],
-        *,
-        reverse: bool = False,
-        initial: LstmState | None = None,
-    ) -> tuple[Tensor, LstmState]:
-        """Run an LSTM along each row; return every output, [cells, width], and each row's last state.
-
-        `weights` are input [in, 4 * width], hidden [width, 4 * width] and bias, each with its gates in the
-        order input, forget, cell, output.
-        """
-        input_weight, hidden_weight, bias = weights
-        width = hidden_weight.shape[0]
-        order = layout.time_order(reverse=reverse)
-        if initial is None:
-            hidden = cell = self.from_numpy(np.zeros((layout.rows, width)))
-        else:
-            hidden, cell = (self.take(part, order.rows) for part in initial)
-        states = []
-        for gates in self.split(self.linear(self.take(x, order.cells), input_weight, bias), order.counts, 0):
-            if gates.shape[0] < hidden.shape[0]:
-                hidden, cell = (self.take(part, np.arange(gates.shape[0])) for part in (hidden, cell))
-            admit, keep, new, show = self.split(gates + self.matmul(hidden, hidden_weight), [width] * 4, 1)
-            cell = self.apply("sigmoid", keep) * cell + self.apply("sigmoid", admit) * self.apply("tanh", new)
-            hidden = self.apply("sigmoid", show) * self.apply("tanh", cell)
-            states.append((hidden, cell))
-        outputs, cells = (self.concat(parts, 0) for parts in zip(*states, strict=True))
-        step_of_cell = np.zeros(x.shape[0], np.int64)
-        step_of_cell[order.cells] = np.arange(len(order.cells))
-        last = step_of_cell[layout.starts if reverse else layout.starts + layout.lengths - 1]
-        return self.take(outputs, step_of_cell), LstmState(self.take(outputs, last), self.take(cells, last))
-
-    def gated_recurrent(
-        self,
-        x: Tensor,
-        layout: Layout,
-        weights: tuple[Tensor, Tensor, Tensor, Tensor],
-        *,
-        reverse: bool = False,
-    ) -> Tensor:
-        """Run a GRU along each row; return every output, [cells, width].
-
-        `weights` are input [in, 3 * width], hidden [width, 3 * width] and a bias for each, with the gates in
-        the order reset, update, new.
-        """
-        input_weight, hidden_weight, input_bias, hidden_bias = weights
-        width = hidden_weight.shape[0]
-        order = layout.time_order(reverse=reverse)
-        hidden, outputs = self.from_numpy(np.zeros((layout.rows, width))), []
-        inputs = self.linear(self.take(x, order.cells), input_weight, input_bias)
-        for gates in self.split(inputs, order.counts, 0):
-            if gates.shape[0] < hidden.shape[0]:
-                hidden = self.take(hidden, np.arange(gates.shape[0]))
-            reset, update, new = self.split(gates, [width] * 3, 1)
-            recalled = self.split(self.linear(hidden, hidden_weight, hidden_bias), [width] * 3, 1)
-            new = self.apply("tanh", new + self.apply("sigmoid", reset + recalled[0]) * recalled[2])
-            hidden = new + self.apply("sigmoid", update + recalled[1]) * (hidden - new)
-            outputs.append(hidden)
-        step_of_cell = np.zeros(x.shape[0], np.int64)
-        step_of_cell[order.cells] = np.arange(len(order.cells))
-        return self.take(self.concat(outputs, 0), step_of_cell)
+    recurrent = loops.recurrent
+    gated_recurrent = loops.gated_recurrent
+    chain_loss = loops.chain_loss

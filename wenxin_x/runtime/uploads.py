@@ -6,7 +6,8 @@ there is sent alone, and is then looked for among those that can be made from th
 from batch to batch stays on the device. Arrays are known by their content, so a wrong guess costs only bytes.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datasets_cache import Ragged
-from wenxin_x.networks import Batch, Layout
+from wenxin_x.networks import Batch, Indices, Layout, Ops
 
 T = TypeVar("T")  # the framework's tensor
 Number: TypeAlias = type[np.generic]
@@ -73,10 +74,13 @@ class Uploads(Generic[T]):
         """Send arrays in one transfer, ahead of the calls to `tensor` that ask for them."""
         self._pack(_key(array, number) for array in arrays if 0 < array.size <= _LARGEST_KEPT)
 
-    def of(self, layout: Layout, recipe: Recipe, number: Number) -> T:
-        """Return `recipe(layout)` on the device. `recipe` must be the same function for every batch."""
+    def add_recipe(self, recipe: Recipe) -> None:
         if recipe not in self._recipes:
             self._recipes[recipe], self._catalogue = None, {}
+
+    def of(self, layout: Layout, recipe: Recipe, number: Number) -> T:
+        """Return `recipe(layout)` on the device. `recipe` must be the same function for every batch."""
+        self.add_recipe(recipe)
         return layout.derived((recipe, number), lambda: self.tensor(recipe(layout), number))
 
     def tensor(self, array: NDArray[Any], number: Number) -> T:
@@ -148,3 +152,24 @@ class Uploads(Generic[T]):
             *(_Source(name, None) for name in rows),
             *(_Source(name, recipe) for name in texts.values() for recipe in self._recipes),
         ]
+
+
+@cache
+def _recipe(make: Callable[..., NDArray[Any]], *options: Hashable) -> Recipe:
+    return lambda layout: make(layout, *options)
+
+
+class UploadingOps(Ops):
+    """For an adapter that gets every tensor of host values from its `uploads`, and indices as int64."""
+
+    uploads: Uploads[Any]
+
+    def expect(self, batch: Batch) -> None:
+        self.uploads.expect(batch)
+
+    def send_ahead(self, *arrays: Indices) -> None:
+        self.uploads.together(arrays, np.int64)
+
+    def derive(self, layout: Layout, recipe: Callable[..., NDArray[Any]], *options: Hashable) -> NDArray[Any]:
+        self.uploads.add_recipe(_recipe(recipe, *options))
+        return recipe(layout, *options)

@@ -1,14 +1,24 @@
 """The span finder, and how its outputs become an answer in the user's own text."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import Rows
 from wenxin_x.families.base import Decoding, Outputs, Prediction
 from wenxin_x.families.statistics import log_softmax
-from wenxin_x.networks import Batch, Encoder, Linear, Network, Ops, Scope, Tensor
+from wenxin_x.networks import Batch, Encoder, Indices, Layout, Linear, Network, Ops, Scope, Tensor
 from wenxin_x.networks.ops import MASKED
+
+
+def _by_end(layout: Layout) -> Indices:
+    """[2, rows, longest]: where each token's scores are, as an answer's first and as its last."""
+    return layout.grid * 2 + np.arange(2)[:, None, None]
+
+
+def _padding(layout: Layout) -> NDArray[np.float64]:
+    return np.tile(np.where(layout.real, 0, MASKED), (2, 1))
 
 
 class SpanFinder(Network):
@@ -27,8 +37,8 @@ class SpanFinder(Network):
 
     def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
         layout = batch.inputs.layout
-        ends = ops.pick(logits, layout.grid, np.arange(2)[:, None, None])
-        mask = ops.from_numpy(np.tile(np.where(layout.real, 0, MASKED), (2, 1)))
+        ends = ops.take(ops.reshape(logits, (-1, 1)), ops.derive(layout, _by_end))
+        mask = ops.from_numpy(ops.derive(layout, _padding))
         targets = np.concatenate([batch.rows["start_position"], batch.rows["end_position"]])
         return ops.total(ops.cross_entropy(ops.reshape(ends, (2 * layout.rows, -1)) + mask, targets))
 

@@ -50,10 +50,14 @@ class Tagger(Network):
         cells, counts = self._words(batch)
         if not len(cells):  # windows from the middle of one enormous word
             return ops.total(logits) * 0.0
-        emissions, tags = ops.take(logits, cells), batch.inputs.layout.lay_out(batch.rows["tags"])[cells]
-        if self.crf:
-            return self.crf.loss(ops, emissions, Layout(counts[counts > 0]), tags)
-        return self.cross_entropy(ops, emissions, tags)
+        words, tags = Layout(counts[counts > 0]), batch.inputs.layout.lay_out(batch.rows["tags"])[cells]
+        ops.send_ahead(cells, *(self.crf.indices(words, tags) if self.crf else [tags]))
+        emissions = ops.take(logits, cells)
+        return (
+            self.crf.loss(ops, emissions, words, tags)
+            if self.crf
+            else self.cross_entropy(ops, emissions, tags)
+        )
 
     def loss_weight(self, batch: Batch) -> float:
         return int(np.count_nonzero(batch.rows["word_index"].values >= 0))
