@@ -149,17 +149,6 @@ def test_a_section_of_any_other_shape_is_a_fault(junk):
         assert any(path.startswith(name) for path in faults(bow() | {name: junk}))
 
 
-@pytest.mark.parametrize(
-    ("config", "name"),
-    [
-        ({"model": {"type": "ErnieInfillingGeneration"}}, "ErnieInfillingGeneration"),
-    ],
-)
-def test_two_models_are_refused_by_name(config, name):
-    with pytest.raises(ConfigError, match=f"{name}.* does not run yet"):
-        train(config)
-
-
 def test_a_stale_model_path_lists_the_steps_that_exist():
     for step in (100, 21):
         Path(f"out/save_inference_model/inference_step_{step}").mkdir(parents=True)

@@ -24,9 +24,8 @@ ERNIE_CONFIGS = [
 ]
 STUDENTS = ["data_distillation/cls_bow_ch", "data_distillation/cls_cnn_ch"]
 AS_SHIPPED = {"text_classification/cls_bow_ch": (21, 200), "text_matching/mtch_bow_pairwise_ch": (126, 500)}
-REFUSED = {
-    "text_generation/cls_ernie_gen_infilling_ch": "ErnieInfillingGeneration",
-}
+GENERATION, GENERATED_ROWS = "text_generation/cls_ernie_gen_infilling_ch", 20
+GENERATED_PIECES = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]", *map(chr, range(0x4E00, 0x9FA0, 2))]
 
 
 def add_stand_ins(root):
@@ -36,6 +35,16 @@ def add_stand_ins(root):
     ernie = json.loads((base / "ernie_config.json").read_bytes()) | small
     write_config(ernie, base / "ernie_config.json")
     write_params(base / "params", ernie)
+
+    generator = hub / "ernie_gen_ch_dir"
+    write(generator / "vocab_ernie_gen_ch.txt", GENERATED_PIECES)
+    sizes = {"vocab_size": len(GENERATED_PIECES), "max_position_embeddings": 512, "sent_type_vocab_size": 8}
+    write_config(ernie | sizes, generator / "ernie_gen_ch_config.json")
+    write_params(generator / "params", ernie | sizes)
+    questions = tasks / "text_generation" / "data" / "ernie_gen_dureader"
+    shutil.copy(questions / "dev.tsv", questions / "train.tsv")
+    for path in (questions / "dev.tsv", questions / "test.tsv"):  # a search over them all takes minutes
+        path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[: GENERATED_ROWS + 1]))
 
     data = tasks / "text_classification" / "data"
     texts = (data / "test_data_one_sent_multilingual" / "multi_test.tsv").read_text(encoding="utf-8")
@@ -84,7 +93,7 @@ def test_every_shipped_config_is_covered(shipped):
     found = {
         f"{path.parts[-3]}/{path.stem.removesuffix('_infer')}" for path in shipped.glob("tasks/*/examples/*")
     }
-    assert found == {*ERNIE_CONFIGS, *STUDENTS, *AS_SHIPPED, *REFUSED}
+    assert found == {*ERNIE_CONFIGS, *STUDENTS, *AS_SHIPPED, GENERATION}
 
 
 @pytest.mark.parametrize("name", AS_SHIPPED)
@@ -132,9 +141,12 @@ def test_other_configs_run_on_stand_ins(name, enter):
         assert len(rows) == done["examples"] >= 24
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_two_kinds_are_refused_by_name(name, enter):
-    for command, config in zip(("train", "predict"), enter(name), strict=True):
-        result = cli(command, "--param_path", config, "--device", "cpu")
-        assert result.exit_code == 2
-        assert REFUSED[name] in result.stderr
+def test_generation_runs_on_a_stand_in(enter):
+    config, twin = enter(GENERATION)
+    run = cli_json("train", "--param_path", config, "--device", "cpu", "--max-steps", 2)
+    assert 0 <= run["dev"]["bleu"] < 1 < run["dev"]["loss"]
+    assert len(results("output/ernie_gen_ch/evaluate_3")) == GENERATED_ROWS
+    done = cli_json("predict", "--param_path", twin, "--device", "cpu", "--model", run["inference_model"])
+    assert done["static"]
+    assert len(results()) == done["examples"] == GENERATED_ROWS
+    assert set().union(*results()) - {""} <= set(GENERATED_PIECES)

@@ -12,6 +12,7 @@ from wenxin_x.wenxin.constants import (
 )
 from wenxin_x.wenxin.extraction import reader as _extraction  # noqa: F401  (it registers IEReader)
 from wenxin_x.wenxin.fields import FieldReader
+from wenxin_x.wenxin.infilling import network as _infilling  # noqa: F401  (it registers ERNIE-GEN)
 from wenxin_x.wenxin.model import ClassificationModel
 from wenxin_x.wenxin.prediction import predict
 from wenxin_x.wenxin.readers import BasicDataSetReader

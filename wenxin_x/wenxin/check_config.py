@@ -201,6 +201,8 @@ def _check_trainer(
 ) -> None:
     if trainer.type != "GlueTaskTrainer":
         notes.ignore("trainer", trainer, ["type"], "there is one loop; model.is_dygraph chooses its graph")
+    if not trainer.is_do_train:
+        notes.fault("trainer.is_do_train", "it is off; turn it on, or score a model with `wenxin-x evaluate`")
     meta = trainer.extra_param.meta
     notes.ignore("trainer.extra_param.meta", meta, sorted(meta.keys() - {"job_type"}), INERT)
     if trainer.load_checkpoint and trainer.load_parameters:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -60,6 +60,12 @@ def draw_design(
 ) -> Design | None:
     """`readers` holds train_reader, and the readers that are evaluated."""
     model, train = find(WenxinNetwork.kind, config.type), readers["train_reader"]
+    if model.own_design:
+        return cast(Design | None, model.own_design(notes, config, ernie, readers))
+    for name, reader in readers.items():
+        if reader.only_for:
+            notes.fault(f"dataset_reader.{name}.type", f"this reader serves only {reader.only_for}")
+            return None
     pairwise = issubclass(model, PairwiseModel)
     labels = {name: _label_fields(notes, name, reader, model) for name, reader in readers.items()}
     if pairwise:
@@ -106,7 +112,7 @@ def draw_design(
         pad_id=first.config.padding_id,
         specials=first.specials,
         vocabularies={text: vocabulary_digest(train.fields[text]) for text in texts},
-        ernie=_transformer(ernie, first.first_position) if ernie else None,
+        ernie=transformer_config(ernie, first.first_position) if ernie else None,
         pooler=not ernie or ernie.has_pooler,
     )
 
@@ -198,7 +204,7 @@ def _segments(ernie: ErnieConfig) -> int:
     return ernie.sent_type_vocab_size or ernie.type_vocab_size
 
 
-def _transformer(ernie: ErnieConfig, first_position: int) -> TransformerConfig:
+def transformer_config(ernie: ErnieConfig, first_position: int) -> TransformerConfig:
     return TransformerConfig(
         vocab_size=ernie.vocab_size,
         width=ernie.hidden_size,

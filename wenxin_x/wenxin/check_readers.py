@@ -18,10 +18,6 @@ from wenxin_x.wenxin.syntax import read_config, without_nulls
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
-_REFUSED = {
-    "ErnieInfillingGeneration": "infilling generation (ErnieInfillingGeneration, with InfillingGenReader)",
-}
-_REFUSED |= {"InfillingGenReader": _REFUSED["ErnieInfillingGeneration"]}
 _FIELD_KEYS = FieldConfig.model_fields.keys() - {"name", "join_calculation"}
 
 
@@ -31,12 +27,6 @@ def open_config(source: ConfigSource) -> tuple[dict[str, Any], ConfigNotes]:
     raw = without_nulls(
         dict(source) if isinstance(source, Mapping) else read_config(Path(source).expanduser())
     )
-    for section in (raw.get("model"), *subsection(raw, "dataset_reader").values()):
-        if isinstance(section, dict) and (kind := _REFUSED.get(str(section.get("type")))):
-            raise ConfigError(
-                f"{origin} is for {kind}, which wenxin-x does not run yet.\nFix: keep the original toolkit "
-                "for it. ErnieFcSeqLabel finds entities, and Seq2SeqAttention generates text."
-            )
     return raw, ConfigNotes(origin)
 
 

@@ -19,6 +19,7 @@ from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.networks import Indices, Layout
 from wenxin_x.wenxin.constants import InstanceName
 from wenxin_x.wenxin.fields import IDS, SEGMENTS
+from wenxin_x.wenxin.infilling.limits import row_tests, segment_ids
 from wenxin_x.wenxin.readers import column_name
 
 FORMAT_VERSION = 1
@@ -28,7 +29,7 @@ PADDED_LENGTH = "padded_length"
 NAME = "wenxin.config"  # of the family and the architecture
 TEXT_COLUMNS = ("input_ids", "pair_ids", "negative_ids")
 
-HeadKind: TypeAlias = Literal["label", "labels", "tags", "crf", "triples", "ranking", "text"]
+HeadKind: TypeAlias = Literal["label", "labels", "tags", "crf", "triples", "ranking", "text", "infilling"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +41,15 @@ class HeadDesign:
 
     @property
     def column(self) -> str:
-        return "target_ids" if self.kind == "text" else column_name(self.field)
+        return "target_ids" if self.writes_text else column_name(self.field)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         return tuple(self.names or map(str, range(self.outputs)))
+
+    @property
+    def writes_text(self) -> bool:
+        return self.kind in ("text", "infilling")
 
     @property
     def by_token(self) -> bool:
@@ -121,7 +126,10 @@ class Design(ArchitectureConfig):
                 f"the text has an id outside the model's embedding of {self.vocab_size:,} rows",
                 "use the model's own vocabulary, or train with a larger vocab_size",
             )
-            if limit := ConfigArchitecture().longest_row(self):
+            limit = ConfigArchitecture().longest_row(self)
+            if limit and self.heads[0].kind == "infilling":
+                yield from row_tests(self.settings, limit, rows)
+            elif limit:
                 too_long = np.flatnonzero(ids.lengths > limit)
                 yield too_long, f"ERNIE has positions for only {limit} tokens", f"set max_seq_len to {limit}"
         for head in (each for each in self.heads if each.column in rows):
@@ -148,6 +156,8 @@ class ConfigArchitecture(Architecture):
         return Bert().longest_row(config.ernie) if config.ernie else None
 
     def segments(self, config: Design) -> int:
+        if config.heads[0].kind == "infilling":
+            return segment_ids(config.settings)
         return config.ernie.segments if config.ernie else 0
 
 

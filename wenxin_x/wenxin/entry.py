@@ -86,11 +86,13 @@ def store_rows(reader: BasicDataSetReader) -> StoredRows:
 
 
 def _recipe(reader: BasicDataSetReader) -> dict[str, Any]:
+    given = reader.config.extra_params
+    params = {key: value for key, value in given.items() if key not in reader.read_time_params}
     return {
         "wenxin_layout_version": LAYOUT_VERSION,
         "files": list(map(file_digest, reader.files)),
         "encoding": reader.encoding,
-        "reader": _class_key(reader, reader.config.extra_params),
+        "reader": _class_key(reader, params),
         "columns": reader.names,
         **{f"field {name}": digest_of(_field_key(field)) for name, field in reader.fields.items()},
     }

@@ -1,5 +1,6 @@
 """The family of models that are trained from a config: how they are loaded, answer, and are reported."""
 
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -38,13 +39,17 @@ from wenxin_x.wenxin.entry import open_entry
 from wenxin_x.wenxin.extraction.answers import WrongSpans, placed_spans, relation_cells, relations
 from wenxin_x.wenxin.extraction.tags import choose_tags, tag_grid, token_tags
 from wenxin_x.wenxin.fields import FieldReader
+from wenxin_x.wenxin.infilling.limits import room_for_target
+from wenxin_x.wenxin.infilling.scoring import readable_text
 from wenxin_x.wenxin.label_fields import END_ID
 from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
 from wenxin_x.wenxin.registry import find
-from wenxin_x.wenxin.scoring import ConfigScorer
+from wenxin_x.wenxin.scoring import PPL, ConfigScorer
 from wenxin_x.wenxin.senta.scoring import METRIC_KEY, SentaScorer
 from wenxin_x.wenxin.splits import Gold, ReaderData, target_columns
+
+_LARGEST_EXPONENT = 700  # past it, a float overflows
 
 # The family whose predictions and report section each kind of head borrows.
 _KINDS: Mapping[str, tuple[str, type[Findings]]] = {
@@ -55,6 +60,7 @@ _KINDS: Mapping[str, tuple[str, type[Findings]]] = {
     "crf": ("tagging", WrongEntities),
     "triples": ("tagging", WrongSpans),
     "text": ("generation", WrongOutputs),
+    "infilling": ("generation", WrongOutputs),
 }
 
 
@@ -99,6 +105,8 @@ def _answer(head: HeadDesign, result: Sequence[Any], example: Example, field: Fi
             return ranked_labels(np.reshape(result, (2, -1)).T, labels)
         case "triples":
             return relations(labels, np.asarray(result), example.text, field)
+        case "infilling":
+            return {"output": readable_text(labels, result)}
         case "text":
             return {"output": " ".join(labels[index] for index in result)}
     return _tagged(labels, result, example, field)
@@ -157,11 +165,20 @@ class ConfigFamily(Family):
     def generate(
         self, ops: Ops, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
     ) -> list[Any]:
-        settings = _readers(preprocessor).design.settings
+        design = _readers(preprocessor).design
+        settings, end_id = design.settings, design.settings.get("end_id", END_ID)
+        if "target_ids" in batch.rows and not settings.get("do_dec", True):
+            return [[[]]] * len(batch)
         beams = decoding.beams if decoding.beams > 1 else settings["beam_size"]
         limit = decoding.max_new_tokens or settings["max_dec_len"]
-        texts = search(ops, network, batch.inputs, end_id=END_ID, limit=limit, beams=beams)
-        return [[ids[ids != END_ID].tolist()] for ids in texts]
+        if design.ernie:
+            room = room_for_target(settings, design.ernie.positions, batch.inputs.layout.lengths)
+            limit = np.minimum(limit, room)
+        penalty = settings.get("length_penalty")
+        texts = search(
+            ops, network, batch.inputs, end_id=end_id, limit=limit, beams=beams, length_penalty=penalty
+        )
+        return [[ids[ids != end_id].tolist()] for ids in texts]
 
     def read_out(
         self, encoded: Encoded, outputs: Sequence[Any], preprocessor: Preprocessor, decoding: Decoding
@@ -190,12 +207,16 @@ class ConfigFamily(Family):
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return SentaScorer(task) if METRIC_KEY in task.details else ConfigScorer(task)
 
+    def loss_metrics(self, task: TaskInfo, loss: float) -> dict[str, float]:
+        infilling = task.details["heads"][0]["kind"] == "infilling"
+        return {PPL: math.exp(min(loss, _LARGEST_EXPONENT)), "loss": loss} if infilling else {"loss": loss}
+
     def needs_target(self, network: Network, example: Example) -> bool:
         return example.text_negative is None
 
     def baseline(self, data: TaskData) -> Baseline:
         heads, train = _readers(data.preprocessor).design.heads, data.splits["train"]
-        if heads[0].kind == "text":
+        if heads[0].writes_text:
             return Baseline("writes nothing", lambda _: {"outputs": [[]]})
         if heads[0].kind == "ranking":
             return Baseline("finds all texts equally alike", lambda _: {"outputs": [[0.5, 0.5]]})
@@ -230,6 +251,8 @@ class ConfigFamily(Family):
                 certain = np.array([(tag, 0, 0) for tag in ids], CHOICE)
                 target = _tagged(head.labels, certain, example, readers.first)["tags"]
                 example = _with_words(example, readers.first)[0]
+            elif head.kind == "infilling":
+                target = (example.target.text,)
             elif head.kind == "text":
                 target = (_answer(head, ids[:-1], example, readers.first)["output"],)
             elif example.target:

@@ -102,6 +102,9 @@ class FieldReader(Component):
         """Return all that is stored of a cell. The other arrays follow from it."""
         return {IDS: self.encode(cell)}
 
+    def uncut_length(self, texts: Sequence[str]) -> int:
+        return sum(len(self.to_ids(text)) for text in texts) + self.specials
+
     def count_unknown(self, cells: Sequence[str], ids: Ragged) -> int:
         assert self.tokenizer is not None
         return int(np.count_nonzero(ids.values == self.tokenizer.vocabulary.unk_id))

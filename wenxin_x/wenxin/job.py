@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -11,18 +12,21 @@ from pathlib import Path
 from typing import Any, cast
 from uuid import uuid4
 
+from datasets_cache.publishing import published
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.arguments import from_keywords
+from wenxin_x.data.examples import Example
+from wenxin_x.data.splits import Split
 from wenxin_x.data.tokenizers.base import digest_of
 from wenxin_x.errors import ConfigError, WenxinXWarning
-from wenxin_x.families.base import family_named
+from wenxin_x.families.base import Prediction, family_named
 from wenxin_x.graphs.training import with_static_forward
 from wenxin_x.inference.evaluation import Evaluation
 from wenxin_x.networks import Network
 from wenxin_x.runtime.backend import AdamW, Backend, open_backend
 from wenxin_x.runtime.precision import TrainingPrecision
 from wenxin_x.runtime.team import Team, launched_rank, launched_workers
-from wenxin_x.runtime.workers.joining import workers_to_launch
+from wenxin_x.runtime.workers.joining import by_leader, workers_to_launch
 from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.evaluator import Evaluator
 from wenxin_x.training.job import RunOptions, TrainingJob
@@ -35,6 +39,7 @@ from wenxin_x.wenxin.check_config import SCALING_KEYS, CheckedConfig, Overrides,
 from wenxin_x.wenxin.check_readers import ConfigSource
 from wenxin_x.wenxin.constants import FleetMode, InstanceName
 from wenxin_x.wenxin.design import NAME, Design
+from wenxin_x.wenxin.infilling.scoring import spaced_words
 from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.output import OutputFolder, StepFolders
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
@@ -46,6 +51,8 @@ from wenxin_x.wenxin.splits import ReaderData
 from wenxin_x.wenxin.starting import find_start
 
 logger = logging.getLogger("wenxin_x")
+
+_PHASES = {"dev": InstanceName.EVALUATE, "test": InstanceName.TEST}
 
 
 def network_config(design: Design) -> NetworkConfig:
@@ -60,8 +67,33 @@ class _Evaluator(Evaluator):
         for split, result in zip(self.splits, results, strict=True):
             record[split.name] = result.metrics
             scores = ", ".join(f"{metric} {value:.4f}" for metric, value in result.metrics.items())
-            phase = InstanceName.EVALUATE if split.name == "dev" else InstanceName.TEST
-            logger.info("%s step %d: %s", phase, number, scores)
+            logger.info("%s step %d: %s", _PHASES[split.name], number, scores)
+        return record
+
+
+class _TextEvaluator(_Evaluator):
+    """ERNIE-GEN's, which also saves the texts that were written: a line for each row."""
+
+    def __init__(self, job: "ConfigJob", splits: Sequence[Split]) -> None:
+        super().__init__(job, splits)
+        self._design, self._folder = job.config.design, job.config.output
+        self._lines: dict[str, list[str]] = defaultdict(list)
+
+    def notice(self, loop: Loop, split: Split, example: Example, prediction: Prediction) -> None:
+        if self._design.settings["do_dec"]:
+            super().notice(loop, split, example, prediction)
+            self._lines[split.name].append(spaced_words(self._design.heads[0].names, *prediction["outputs"]))
+
+    def record(self, loop: Loop, results: Sequence[Evaluation]) -> dict[str, Any]:
+        record = super().record(loop, results)
+
+        def save() -> None:
+            for name, lines in self._lines.items():
+                with published(self._folder / f"{_PHASES[name]}_{record['step']}") as file:
+                    file.write_bytes("".join(f"{line}\n" for line in lines).encode())
+
+        by_leader(loop.team, save)
+        self._lines.clear()
         return record
 
 
@@ -132,7 +164,8 @@ class ConfigJob(TrainingJob):
         scored = [split for name, split in self.data.splits.items() if name != "train"]
         saved = [SavedTestResults(self, self.config)] if self.config.test_file else []
         log = _Log(self.config, self.backend.device, scored=bool(scored))
-        return [_Evaluator(self, scored), *saved, Selection(None), log]
+        evaluator = _TextEvaluator if self.config.design.heads[0].kind == "infilling" else _Evaluator
+        return [evaluator(self, scored), *saved, Selection(None), log]
 
     def keepers(self, folder: RunFolder) -> list[LoopCallback]:
         trainer = self.config.trainer
@@ -248,6 +281,7 @@ def _settings(
         warmup=optimization.warmup_proportion if decays and not optimization.warmup_steps else 0.0,
         weight_decay=optimization.weight_decay if ernie else 0.0,
         dropout=given.dropout,
+        label_smoothing=config.design.settings.get("label_smooth", 0.0),
         seed=config.seed,
         eval_every=given.eval_every or trainer.eval_step,
         save_every=given.save_every or trainer.save_model_step,

@@ -1,7 +1,7 @@
 """What Wenxin's models share. Each is a network, with class attributes that say what it needs of a config."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from wenxin_x.architectures.bert.network import TransformerEncoder
@@ -20,6 +20,9 @@ class WenxinNetwork(Component, Network):
     texts: ClassVar[int] = 1
     joined_pair: ClassVar[bool] = False  # its one text is a pair
     learns: ClassVar[Mapping[Role, HeadKind]] = {}  # the head that each kind of label field gets
+    pretrained_head: ClassVar[Mapping[str, str]] = {}  # as `StoredModel` takes it
+    # Takes the place of `draw_design`, for a model whose reader lists no fields.
+    own_design: ClassVar[Callable[..., Design | None] | None] = None
 
     def __init__(self, design: Design) -> None:
         self.design, self.settings = design, design.settings

@@ -54,6 +54,8 @@ class OutputFolder(RunFolder):
             remove_leftovers(folder)
         for name in ("metrics.json", "run.json", "report.html", "findings", "tensorboard"):
             self.set_aside(self.path / name)
+        for texts in (*self.path.glob("evaluate_[0-9]*"), *self.path.glob("test_[0-9]*")):
+            self.set_aside(texts)
         if self._steps.exists() and self._steps.stat().st_size:
             shutil.copy(self._steps, self._replaced)
 

@@ -167,7 +167,10 @@ def _fit(notes: ConfigNotes, raw: Mapping[str, Any], reader: BasicDataSetReader,
         elif len({vocabulary_digest(reader.fields[text]), design.vocabularies[text], ""}) == 3:
             message = f"{text}: {reader.fields[text].config.vocab_path} is not the model's own vocabulary."
             warnings.warn(message, WenxinXWarning, stacklevel=3)
-    if design.heads[0].kind != "text" or "model" not in raw:
+    reader.check_against(design.settings, notes, _READER)
+    if "length_penalty" in design.settings:  # as in Wenxin, the result file has the likeliest beam
+        design = replace(design, settings=design.settings | {"length_penalty": 0.0})
+    if not design.heads[0].writes_text or "model" not in raw:
         notes.ignore("", raw, ["model"], "the saved model describes itself")
     elif decoding := notes.parse(DecodingConfig, raw["model"], "model"):
         given = decoding.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)

@@ -23,7 +23,7 @@ from wenxin_x.wenxin.design import NAME, TEXT_COLUMNS, ConfigArchitecture, Desig
 from wenxin_x.wenxin.entry import names_a_file
 from wenxin_x.wenxin.readers import BasicDataSetReader, Tally
 from wenxin_x.wenxin.registry import is_built_in
-from wenxin_x.wenxin.scoring import metric_names
+from wenxin_x.wenxin.scoring import PPL, metric_names
 from wenxin_x.wenxin.senta.scoring import METRIC_KEY, REPORTED
 from wenxin_x.wenxin.splits import model_rows, text_fields
 
@@ -104,12 +104,15 @@ class ReaderTokenizer(Tokenizer):
     def task(self) -> TaskInfo:
         columns = dict(zip(("text", "text_pair"), self.texts, strict=False))
         # A reader's own fields are not its files' columns.
-        named = {} if self._reader.params_type else columns | {"column_names": "\t".join(self._reader.names)}
+        named = columns | {"column_names": "\t".join(self._reader.names)}
+        if self._reader.params_type:
+            named = dict(zip(columns, self.design.settings.get("columns", ()), strict=False))
         senta = self.design.settings.get(METRIC_KEY)
+        usual = metric_names(self.design.heads) if self.design.settings.get("do_dec", True) else (PPL,)
         return TaskInfo(
             name=self.design.type,
             family=NAME,
-            metrics=REPORTED[senta] if senta else metric_names(self.design.heads),
+            metrics=REPORTED[senta] if senta else usual,
             columns=named,
             details={"heads": [asdict(head) for head in self.design.heads]}
             | ({METRIC_KEY: senta} if senta else {}),
@@ -141,7 +144,7 @@ class ReaderTokenizer(Tokenizer):
             field, whole = self._reader.fields[self.texts[number]], rows[column].lengths.copy()
             for row in np.flatnonzero(whole >= field.config.max_seq_len - 1).tolist():  # it may have been cut
                 texts = given[row] if self.gives_type_ids else [given[row][number]]
-                whole[row] = sum(len(field.to_ids(text)) for text in texts) + field.specials
+                whole[row] = field.uncut_length(texts)
             lengths[column.replace("_ids", "_length")] = whole
         return lengths
 

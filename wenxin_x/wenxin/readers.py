@@ -15,6 +15,7 @@ from datasets_cache import Ragged
 from wenxin_x.data.formats.text import BLANK, read_lines
 from wenxin_x.data.screening import ROWS_SHOWN
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
+from wenxin_x.networks import Indices
 from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.constants import InstanceName
 from wenxin_x.wenxin.fields import IDS, Array, ErnieClassificationFieldReader, FieldReader
@@ -68,6 +69,8 @@ class BasicDataSetReader(Component):
     # The keys of `extra_params`, for a reader that makes its `own_fields` from them.
     params_type: ClassVar[type[Section] | None] = None
     params: Any = None
+    read_time_params: ClassVar[tuple[str, ...]] = ()  # those that change nothing in the cache
+    only_for: ClassVar[str] = ""  # the one type of model that takes its rows
     predicting = False
 
     def __init__(self, section: ReaderConfig, fields: Mapping[str, FieldReader], encoding: str) -> None:
@@ -103,7 +106,8 @@ class BasicDataSetReader(Component):
     def for_prediction(self, texts: Sequence[str]) -> Self:
         """Return a reader that encodes only these fields, and keeps blank rows so that results line up."""
         reader = copy.copy(self)
-        reader.fields, reader._keeps_blank_rows = {name: self.fields[name] for name in texts}, True
+        reader.fields = {name: self.fields[name] for name in texts if name in self.fields}
+        reader._keeps_blank_rows = True
         return reader
 
     @cached_property
@@ -154,8 +158,8 @@ class BasicDataSetReader(Component):
             if self._keeps_blank_rows and not "".join(map(str, cells)).strip():
                 cells = [*cells, *[""] * len(self.names)][: len(self.names)]
             if len(cells) == len(self.names):
-                row = dict(zip(self.names, map(str, cells), strict=True))
-                if not all(row[text].strip() for text in self.texts):
+                row = self._row(cells)
+                if not all(row[text].strip() for text in self.texts if row[text] is not None):
                     tally.empty, tally.first_empty = tally.empty + 1, tally.first_empty or (file, line)
                 for remark in self.remarks(row):
                     tally.remarks.setdefault(remark, [0, file, line])[0] += 1
@@ -164,6 +168,16 @@ class BasicDataSetReader(Component):
             tally.skipped += 1
             if tally.skipped <= ROWS_SHOWN:
                 tally.first_skipped.append((file, line, len(cells)))
+
+    def _row(self, cells: Sequence[Any]) -> Row:
+        return dict(zip(self.names, map(str, cells), strict=True))
+
+    def reference(self, row: Row) -> str:
+        """Return the text that a written one is scored against, if its ids are not enough."""
+        return ""
+
+    def check_against(self, settings: Mapping[str, Any], notes: ConfigNotes, name: str) -> None:
+        """Note where the reader called `name` disagrees with a model's settings."""
 
     def _encode(self, name: str, path: Path, block: list[tuple[int, Row]], tally: Tally) -> Columns:
         reader, encoded = self.fields[name], []
@@ -234,8 +248,11 @@ class BasicDataSetReader(Component):
         if not self.in_tokens:
             return BatchOrder(stored.tally.file_rows, batch_size, shuffle=shuffle, seed=seed)
         parts = np.array_split(np.arange(len(stored)), len(stored) // _CHUNK_ROWS + 1)
-        lengths = np.concatenate([stored.take(part)[column_name(self.texts[0])].lengths for part in parts])
+        lengths = np.concatenate([self._row_lengths(stored.take(part)) for part in parts])
         return TokenBatchOrder(stored.tally.file_rows, lengths, batch_size, shuffle=shuffle, seed=seed)
+
+    def _row_lengths(self, columns: Columns) -> Indices:
+        return columns[column_name(self.texts[0])].lengths
 
     def batches(self, *, rank: int = 0, workers: int = 1, seed: int = 0) -> Iterator[Any]:
         """Yield every epoch's batches, each a flat list of all the fields' arrays.

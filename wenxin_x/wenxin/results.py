@@ -39,7 +39,7 @@ def results(
 
 
 def _cell(head: HeadDesign, output: list[Any], *, trim: bool) -> str:
-    if head.kind == "text":
+    if head.writes_text:
         return "\t".join(head.names[index] for index in output)
     return str(output[1:-1] if head.by_token and trim else output)
 
@@ -47,7 +47,7 @@ def _cell(head: HeadDesign, output: list[Any], *, trim: bool) -> str:
 def wenxin_lines(found: Iterable[Result], design: Design, *, trim: bool) -> Iterator[str]:
     """A line starts with all of the row's columns; a tagger's with the first, and a generator's with none."""
     first = design.heads[0]
-    echoed = 0 if first.kind == "text" else 1 if first.by_token else None
+    echoed = 0 if first.writes_text else 1 if first.by_token else None
     for cells, prediction in found:
         outputs = prediction["outputs"]
         answers = (_cell(head, output, trim=trim) for head, output in zip(design.heads, outputs, strict=True))
@@ -61,7 +61,7 @@ def senta_lines(found: Iterable[Result], design: Design, tags: Sequence[str] = (
         if head.by_token:
             names = tags if tags and head is design.heads[0] else head.labels
             return " ".join(names[tag] for tag in output[1:-1])
-        return ("" if head.kind == "text" else f"{np.argmax(output)}\t") + _cell(head, output, trim=False)
+        return ("" if head.writes_text else f"{np.argmax(output)}\t") + _cell(head, output, trim=False)
 
     for number, (_, prediction) in enumerate(found):
         yield "\t".join([str(number), *map(answer, design.heads, prediction["outputs"])]) + "\n"

@@ -214,6 +214,7 @@ class TrainerConfig(Section):
     train_log_step: Count
     eval_step: Count
     save_model_step: Count
+    is_do_train: Flag = True
     is_eval_dev: Flag
     is_eval_test: Flag
     load_parameters: ExistingPath = ""

@@ -15,6 +15,7 @@ from wenxin_x.families.thresholds import Thresholds
 from wenxin_x.wenxin.design import HeadDesign
 from wenxin_x.wenxin.extraction.answers import named_spans, token_overlap
 from wenxin_x.wenxin.extraction.tags import tag_grid, token_tags
+from wenxin_x.wenxin.infilling.scoring import bleu, spaced_words
 
 Results: TypeAlias = Sequence[Sequence[Any]]  # by row: ids, or probabilities
 
@@ -24,8 +25,9 @@ _METRICS = {
     "labels": ("macro-prec", "macro-recall", "macro-f1"),
     **dict.fromkeys(("tags", "crf", "triples"), ("precision", "recall", "f1")),
     "ranking": ("auc", "pn"),
-    "text": ("bleu",),
+    **dict.fromkeys(("text", "infilling"), ("bleu",)),
 }
+PPL = "ppl"  # perplexity, which is all that is reported of a generator that is told not to decode
 
 
 def metric_names(heads: Sequence[HeadDesign]) -> tuple[str, ...]:
@@ -36,14 +38,20 @@ def metric_names(heads: Sequence[HeadDesign]) -> tuple[str, ...]:
 class ConfigScorer:
     def __init__(self, task: TaskInfo) -> None:
         self._heads = [HeadDesign(**head) for head in task.details["heads"]]
+        self._decodes = PPL not in task.metrics
+        self._references: list[str] = []
         self._gold: list[Any] = []
         self._predicted: list[Any] = []
 
     def add(self, example: Example, prediction: Mapping[str, Any]) -> None:
         self._gold += [cast(Any, example.target).ids] if example.target else []
+        self._references += [cast(Any, example.target).text] if example.target else []
         self._predicted.append(prediction["outputs"])
 
     def result(self) -> dict[str, float]:
+        if (head := self._heads[0]).kind == "infilling":
+            written = [spaced_words(head.names, ids) for [ids] in self._predicted]
+            return {"bleu": bleu(self._references, written)} if self._decodes else {}
         return {
             f"{head.field}/" * (len(self._heads) > 1) + name: float(value)
             for number, head in enumerate(self._heads)
@@ -55,7 +63,7 @@ class ConfigScorer:
     def tables(self) -> dict[str, Any]:
         """Of several heads, they are the first's, as in the report."""
         head = self._heads[0]
-        if head.kind in ("ranking", "text"):
+        if head.kind == "ranking" or head.writes_text:
             return {}
         gold, predicted = ([row[0] for row in rows] for rows in (self._gold, self._predicted))
         labels = head.labels
@@ -101,7 +109,7 @@ def _score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, flo
             for ids, chances in pairs:
                 scorer.add(Example("", str(ids[0])), {"label": "1", "scores": {"1": chances[1]}})
             return {"auc": scorer.result()["auc"]}
-        case "text":
+        case _:
             scorer = make_scorer(TaskInfo(name="", family="generation", metrics=()), ())
             for ids, written in pairs:
                 reference, output = (

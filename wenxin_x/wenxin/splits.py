@@ -30,6 +30,7 @@ class Gold(NamedTuple):
     ids: Sequence[Sequence[int]]  # by head
     padded_length: int  # of the batch that Wenxin would score it in
     query: str | None = None  # its `qid`, which groups the rows that Senta's metrics rank
+    text: str = ""  # what a written text is scored against, uncut and with its unknown words
 
 
 def text_fields(design: Design, reader: BasicDataSetReader) -> list[str]:
@@ -63,6 +64,7 @@ class ReaderSplit(Split):
 
     def __init__(self, name: str, design: Design, reader: BasicDataSetReader, stored: StoredRows) -> None:
         self._design, self._texts, self.stored = design, text_fields(design, reader), stored
+        self._reference = reader.reference
         self._columns, size, lengths = len(reader.names), len(stored), []
         for start in range(0, size, _CHECKED_TOGETHER):
             indices = np.arange(start, min(start + _CHECKED_TOGETHER, size))
@@ -102,7 +104,9 @@ class ReaderSplit(Split):
 
         def gold(row: int, cells: Row) -> Gold | None:
             ids = (rows[head.column].row(row).tolist() for head in self._design.heads)
-            return Gold(list(ids), longest[row], cells.get("qid")) if self.labelled else None
+            if not self.labelled:
+                return None
+            return Gold(list(ids), longest[row], cells.get("qid"), self._reference(cells))
 
         found = zip(self.stored.examples(indices), self.stored.places(indices), strict=True)
         return [

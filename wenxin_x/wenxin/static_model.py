@@ -78,8 +78,7 @@ class _StaticModel(Network):
 def open_static_model(folder: Path, design: Design, *, device: str, threads: int) -> Network:
     """Return a network for `HostOps`, where a CRF's decoding and a generator's search run."""
     run = open_static(folder / _MODEL, device=device, threads=threads)
-    if design.heads[0].kind != "text":
+    if not design.heads[0].writes_text:
         return _StaticModel(design, run)
-    return GraphGenerator(
-        START_ID, _feed(design), run, open_static(folder / _DECODER, device=device, threads=threads)
-    )
+    decoder = open_static(folder / _DECODER, device=device, threads=threads)
+    return GraphGenerator(design.settings.get("start_id", START_ID), _feed(design), run, decoder)
