@@ -84,7 +84,9 @@ def draw_design(
         for head in () if triples else heads:
             if head.field not in labels[name] or model.learns[reader.fields[head.field].role] != head.kind:
                 notes.fault(f"dataset_reader.{name}.fields", f"it lacks train_reader's field {head.field}")
-            elif reader.fields[head.field].label_names != train.fields[head.field].label_names:
+            elif (
+                not pairwise and reader.fields[head.field].label_names != train.fields[head.field].label_names
+            ):
                 notes.fault(f"dataset_reader.{name}.config", "its label map is not train_reader's")
             used.append(head.field)
         for field in reader.fields.keys() - used:
