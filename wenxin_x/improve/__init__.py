@@ -1,0 +1,1 @@
+"""Work that is made of several runs."""

@@ -1,0 +1,140 @@
+"""Takes a list of runs one after another, and keeps a state file from which it can go on."""
+
+import itertools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from wenxin_x._support.files import read_json, unreadable, write_json
+from wenxin_x.data.formats.text import file_digest
+from wenxin_x.errors import ConfigError, TrainingError, WenxinXError
+from wenxin_x.improve.trials import Trial, summarise
+from wenxin_x.runtime.team import launched_workers
+from wenxin_x.training.run_folder import Run, RunFolder, locked
+
+logger = logging.getLogger("wenxin_x")
+
+FORMAT_VERSION = 1
+STATE_FILE = "sweep.json"
+
+# Trains one trial in its folder. The flag asks it to continue the run that is there.
+Execute = Callable[[Trial, bool], Run]
+
+
+class Sweep:
+    def __init__(self, folder: Path, trials: Sequence[Trial]) -> None:
+        self.trials, self._file = list(trials), folder / STATE_FILE
+
+    def save(self) -> None:
+        summary = {name: value for name, value in summarise(self.trials).items() if name != "runs"}
+        runs = list(map(asdict, self.trials))
+        write_json(self._file, {"format_version": FORMAT_VERSION, "runs": runs, **summary})
+
+    def run(self, execute: Execute) -> dict[str, Any]:
+        """Take every run that has not finished, and return the summary. Only Ctrl-C or a kill stops it."""
+        # A run that took the whole process with it goes last, so that it cannot hold up the others for ever.
+        for trial in sorted(self.trials, key=lambda each: each.state == "running"):
+            name = f"Run {trial.number} (of 0 to {len(self.trials) - 1}){_described(trial)}"
+            if trial.state == "finished":
+                logger.info("%s has already finished.", name)
+            else:
+                logger.info("%s, into %s", name, trial.path)
+                self._take(trial, execute)
+        if all(trial.state == "failed" for trial in self.trials):
+            cause = self.trials[0].error or ""
+            fix = (
+                "" if "\nFix:" in cause else "\nFix: remove the cause, and repeat the command with --resume."
+            )
+            raise TrainingError(f"Every run failed; {self._file} has the causes. The first: {cause}{fix}")
+        return summarise(self.trials)
+
+    def _take(self, trial: Trial, execute: Execute) -> None:
+        present = _run_in(Path(trial.path))
+        resume = trial.state != "waiting" and present not in (None, trial.earlier_run)
+        if not resume:
+            trial.earlier_run = present
+        trial.state, trial.error = "running", None
+        self.save()
+        try:
+            run = execute(trial, resume)
+            trial.dev, trial.test = run.metrics.get("dev", {}), run.metrics.get("test", {})
+            chosen = RunFolder(run.path).description()["settings"]["metric"]
+            trial.metric = chosen if chosen in trial.dev else next(iter(trial.dev), None)
+            trial.state = "finished"
+        except Exception as error:  # a framework can raise anything, and later runs may not meet it
+            plain = isinstance(error, WenxinXError)
+            trial.state, trial.error = "failed", str(error) if plain else f"{type(error).__name__}: {error}"
+            logger.warning("Run %d failed: %s", trial.number, trial.error)
+        except BaseException:
+            trial.state = "interrupted"
+            logger.info("To go on with the remaining runs, repeat the command with --resume.")
+            raise
+        finally:
+            self.save()
+
+
+@contextmanager
+def open_sweep(folder: Path, trials: Sequence[Trial], *, resume: bool) -> Iterator[Sweep]:
+    """Hold `folder`. Without `resume`, an earlier sweep's state file moves to `replaced/N/`."""
+    if launched_workers() > 1:
+        raise ConfigError(
+            "Several runs cannot be taken under a launcher.\nFix: start one process, and give it --workers."
+        )
+    file = folder / STATE_FILE
+    if resume and not file.is_file():
+        raise ConfigError(f"{folder} holds no sweep to resume.\nFix: check --output, or leave out --resume.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        if resume:
+            trials = _continued(folder, read_trials(folder), trials)
+        elif file.exists():
+            places = (folder / "replaced" / str(number) for number in itertools.count(1))
+            place = next(each for each in places if not each.exists())
+            place.mkdir(parents=True)
+            file.rename(place / STATE_FILE)
+            logger.info("%s holds an earlier sweep. Its %s is moved to %s.", folder, STATE_FILE, place)
+        sweep = Sweep(folder, trials)
+        sweep.save()
+        yield sweep
+
+
+def read_trials(folder: Path) -> list[Trial]:
+    stored = read_json(folder / STATE_FILE, newest_version=FORMAT_VERSION)
+    try:
+        return [Trial(**each) for each in stored["runs"]]
+    except (KeyError, TypeError) as error:
+        raise unreadable(folder / STATE_FILE, error) from error
+
+
+def _continued(folder: Path, stored: Sequence[Trial], planned: Sequence[Trial]) -> list[Trial]:
+    """Runs that failed or never began may change, and more may follow. The others must be as they were."""
+    trials = list(planned)
+    for old in stored:
+        changes = _changes(old, planned[old.number]) if old.number < len(planned) else ["the number of runs"]
+        if changes and old.state not in ("waiting", "failed"):
+            raise ConfigError(
+                f"{folder} cannot be resumed: run {old.number} now differs in {', '.join(changes)}.\n"
+                "Fix: repeat the sweep's own data and settings, or leave out --resume to start anew."
+            )
+        if not changes:
+            # A finished run whose folder is gone has no model to offer.
+            gone = old.state == "finished" and not _run_in(Path(planned[old.number].path))
+            trials[old.number] = planned[old.number] if gone else replace(old, path=planned[old.number].path)
+    return trials
+
+
+def _changes(old: Trial, new: Trial) -> list[str]:
+    before, now = ({"fold": each.fold, **each.settings, **each.recipe} for each in (old, new))
+    return [name for name in before | now if before.get(name) != now.get(name)]
+
+
+def _run_in(folder: Path) -> str | None:
+    return file_digest(folder / "run.json") if (folder / "run.json").is_file() else None
+
+
+def _described(trial: Trial) -> str:
+    parts = {**({} if trial.fold is None else {"fold": trial.fold}), **trial.settings}
+    return "".join(f", {name} {value}" for name, value in parts.items())

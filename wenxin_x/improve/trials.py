@@ -1,0 +1,76 @@
+"""The runs of a sweep, and what their scores say of each setting."""
+
+import json
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+# "running" on disk, with nobody holding the lock, means that the process died in that run.
+State = Literal["waiting", "running", "interrupted", "failed", "finished"]
+
+
+@dataclass(kw_only=True)
+class Trial:
+    """One run. Trials with equal `settings` are averaged."""
+
+    number: int
+    path: str  # its run folder
+    settings: dict[str, Any]
+    fold: int | None = None
+    # Digests of all else that decides its result, under names that a user would recognise.
+    recipe: dict[str, str] = field(default_factory=dict)
+    state: State = "waiting"
+    error: str | None = None
+    metric: str | None = None  # the one that the run goes by
+    dev: dict[str, float | None] = field(default_factory=dict)
+    test: dict[str, float | None] = field(default_factory=dict)
+    earlier_run: str | None = None  # a digest of the run.json that was in its folder before it began
+
+    def to_json(self) -> dict[str, Any]:
+        shown = {name: value for name, value in asdict(self).items() if name not in ("recipe", "earlier_run")}
+        return shown | {"metrics": self.dev}
+
+
+def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
+    """Return the runs, each setting's mean and spread, and the best setting.
+
+    Only dev scores choose. A setting with an unfinished run cannot win, since its mean is over other folds.
+    """
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        groups.setdefault(json.dumps(trial.settings, sort_keys=True), []).append(trial)
+    metric = next((trial.metric for trial in trials if trial.metric), None)
+    settings = [_setting(group) for group in groups.values()]
+
+    def merit(scores: Mapping[str, Any]) -> float:
+        return float(scores[metric or ""]) * (-1 if metric == "loss" else 1)
+
+    best = None
+    if rivals := [each for each in settings if metric in each["metrics"] and not each["unfinished"]]:
+        winner = max(rivals, key=lambda each: merit(each["metrics"]))
+        own = (trial for trial in trials if trial.number in winner["runs"])
+        best = winner | {"path": max(own, key=lambda trial: merit(trial.dev)).path}
+    return {"runs": [each.to_json() for each in trials], "settings": settings, "metric": metric, "best": best}
+
+
+def _setting(group: Sequence[Trial]) -> dict[str, Any]:
+    finished = [trial for trial in group if trial.state == "finished"]
+    dev, test = _columns([each.dev for each in finished]), _columns([each.test for each in finished])
+    return {
+        "settings": group[0].settings,
+        "runs": [trial.number for trial in group],
+        "unfinished": len(group) - len(finished),
+        "metrics": {name: statistics.fmean(values) for name, values in dev.items()},
+        "spread": {name: statistics.stdev(values) for name, values in dev.items() if len(values) > 1},
+        "test": {name: statistics.fmean(values) for name, values in test.items()},
+    }
+
+
+def _columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[float]]:
+    """Return the metrics that are a number in every row."""
+    columns: dict[str, list[Any]] = {name: [row.get(name) for row in rows] for each in rows for name in each}
+    return {
+        name: all_ for name, all_ in columns.items() if None not in all_ and all(map(math.isfinite, all_))
+    }
