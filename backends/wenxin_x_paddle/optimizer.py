@@ -1,9 +1,11 @@
-"""The optimiser step: unscaling, clipping and AdamW, alone or through Fleet."""
+"""The optimiser step, a parameter at a time: unscaling, clipping and AdamW, alone or through Fleet.
+
+A GPU takes this step only if the one in flat_optimizer.py fails its check there.
+"""
 
 import logging
 import math
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -13,48 +15,20 @@ import paddle
 from wenxin_x.networks import Param, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState
 from wenxin_x.runtime.host import fast_cpu_operations
+from wenxin_x.runtime.precision import LossScale
 from wenxin_x_paddle.cpu import CpuAdamW, squared_norm
+from wenxin_x_paddle.fleet import zero_loss
 
 Pairs: TypeAlias = list[tuple[paddle.Tensor, paddle.Tensor]]  # parameters with their gradients
 _KINDS = ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc")
 _KNOWN_RELEASES = (2, 6), (3, 3)  # the first and the last
-_CHUNK = 65_536  # values that one block of the fused kernel takes
 
 
-class FusedAdamW(paddle.optimizer.AdamW):  # type: ignore[misc]
-    """Steps all alike parameters in one kernel, where Paddle's class launches one for each."""
-
-    overrides = "_create_optimization_pass"
-
-    def _create_optimization_pass(self, parameters_and_grads: Pairs, *_: Any, **__: Any) -> None:
-        alike: dict[tuple[bool, float], Pairs] = defaultdict(list)
-        for param, gradient in parameters_and_grads:
-            decays = self._apply_decay_param_fun(param.name)
-            alike[decays, param.optimize_attr["learning_rate"]].append((param, gradient))
-        # Paddle 3 added a state and a switch for AMSGrad.
-        no_state, off = ([None], [False]) if hasattr(self, "_amsgrad") else ([], [])
-        for (decays, rate_scale), pairs in alike.items():
-            params, gradients = map(list, zip(*pairs, strict=True))
-            state = [[self._get_accumulator(kind, param) for param in params] for kind in _KINDS]
-            paddle._C_ops.fused_adam_(
-                params,
-                gradients,
-                paddle.full([1], self.get_lr() * rate_scale, "float32"),
-                *state[:2],
-                *no_state,
-                *state[2:],
-                None,  # master weights
-                None,  # whether to skip
-                self._beta1,
-                self._beta2,
-                self._epsilon,
-                _CHUNK,
-                self._weight_decay if decays else 0.0,
-                True,  # decoupled decay
-                False,  # multi-precision
-                False,  # one pair of beta powers for all
-                *off,
-            )
+def beta_powers(settings: AdamW, steps: int) -> list[Weights]:
+    """Paddle keeps each beta's power as a running float32 product; repeating it keeps a resumed run exact."""
+    return [
+        np.cumprod(np.full(steps + 1, beta, np.float32))[-1:] for beta in (settings.beta1, settings.beta2)
+    ]
 
 
 class _Clipper(paddle.nn.clip.ClipGradBase):  # type: ignore[misc]
@@ -110,14 +84,14 @@ class _HostAdamW(CpuAdamW):
 
 
 def _adamw_class(*, on_host: bool) -> Any:
-    """Ours override private methods, so any Paddle that they were not written for gets its own AdamW."""
-    ours = _HostAdamW if on_host else FusedAdamW
+    """Ours overrides a private method, so any Paddle that it was not written for gets its own AdamW."""
+    if not (on_host and fast_cpu_operations()):
+        return paddle.optimizer.AdamW
     release = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
     known = _KNOWN_RELEASES[0] <= release <= _KNOWN_RELEASES[1]
-    if known and hasattr(paddle.optimizer.AdamW, ours.overrides) and (fast_cpu_operations() or not on_host):
-        return ours
-    if not known:
-        logging.getLogger("wenxin_x").info("Paddle %s takes its own, slower AdamW step.", paddle.__version__)
+    if known and hasattr(paddle.optimizer.AdamW, _HostAdamW.overrides):
+        return _HostAdamW
+    logging.getLogger("wenxin_x").info("Paddle %s takes its own, slower AdamW step.", paddle.__version__)
     return paddle.optimizer.AdamW
 
 
@@ -133,6 +107,8 @@ class Optimizer:
     ) -> None:
         self._tensors = {param.name: tensors[param.name] for param in params}
         self._settings, self._team, self._sharded = settings, execution.team, execution.shard
+        self._scaling = scaling = execution.loss_scaling
+        self.loss_scale = LossScale(float(scaling.init_loss_scaling)) if scaling else None
         kind, self._steps = _adamw_class(on_host=on_host), 0
         self._clipper = _Clipper(settings.clip_norm, execution, on_host=kind is _HostAdamW)
         decaying = {tensors[param.name].name for param in params if param.decays}
@@ -155,25 +131,34 @@ class Optimizer:
         self._adamw.helper = paddle.base.layer_helper.LayerHelper("AdamW")  # Paddle 2 makes it too late
         self._adamw._create_accumulators(paddle.static.default_main_program().global_block(), owned)
 
-    def step(self, learning_rate: float, gain: float) -> bool:
-        """Step with `gain` times the gradients, and clear them. Return False if they had overflowed."""
-        self._clipper.gain = gain
+    def scaled(self, loss: paddle.Tensor) -> paddle.Tensor:
+        return loss * self.loss_scale.value if self.loss_scale else loss
+
+    def fill_gradients(self) -> None:
+        """Paddle would skip a parameter that has no gradient, and its step count would fall behind."""
+        if missed := [tensor for tensor in self._tensors.values() if tensor.grad is None]:
+            zero_loss(missed).backward()
+
+    def gain(self) -> float:
+        """Undoes the loss scale, and Fleet's averaging of what should be summed."""
+        return self._team.size / (self.loss_scale.value if self.loss_scale else 1.0)
+
+    def step(self, learning_rate: float) -> None:
+        """Step unless the gradients have overflowed, and clear them."""
+        self._clipper.gain = self.gain()
         self._adamw.set_lr(float(learning_rate))
         self._outermost.step()
         self._outermost.clear_grad(set_to_zero=False)
         self._steps += not self._clipper.overflowed
-        return not self._clipper.overflowed
+        if self._scaling and self.loss_scale:
+            self.loss_scale = self._scaling.after_step(self.loss_scale, overflowed=self._clipper.overflowed)
 
     def _owns(self, name: str) -> bool:
         return self._tensors[name].name in self._clipper.owned
 
     def restore(self, state: OptimizerState) -> None:
         self._steps = state.steps
-        # Paddle keeps each beta's power as a running float32 product; repeating it keeps a resumed run exact.
-        powers = [
-            np.cumprod(np.full(state.steps + 1, beta, np.float32))[-1:]
-            for beta in (self._settings.beta1, self._settings.beta2)
-        ]
+        powers = beta_powers(self._settings, state.steps)
         for name, tensor in self._tensors.items():
             # Read by every worker, owner or not, because reading may be a broadcast.
             values = state.means[name], state.variances[name], *powers

@@ -21,6 +21,7 @@ from wenxin_x_paddle.cpu.products import has_bfloat16
 from wenxin_x_paddle.gpu import GpuOps
 from wenxin_x_paddle.ops import PaddleOps
 from wenxin_x_paddle.optimizer import Optimizer
+from wenxin_x_paddle.optimizer_choice import Maker, checked_optimizer
 from wenxin_x_paddle.recompute import recomputed
 
 if TYPE_CHECKING:
@@ -110,8 +111,17 @@ class PaddleSession(Session):
             raise ConfigError("Every weight is frozen, so nothing can be trained.\nFix: freeze fewer.")
         for name, tensor in self._tensors.items():
             tensor.trainable = name in self._trained
-        if execution.loss_scaling:
-            self.loss_scale = LossScale(float(execution.loss_scaling.init_loss_scaling))
+
+    @property
+    def loss_scale(self) -> LossScale | None:
+        return self._optimizer.loss_scale
+
+    @loss_scale.setter
+    def loss_scale(self, scale: LossScale | None) -> None:
+        self._optimizer.loss_scale = scale
+
+    def _choose_optimizer(self) -> Maker:
+        return partial(Optimizer, on_host=True)
 
     def start_training(self, optimizer: AdamW, state: OptimizerState | None = None) -> None:
         execution, shard = self._execution, self._execution.shard
@@ -119,9 +129,7 @@ class PaddleSession(Session):
             execution.team.arrange(shard=shard)
             self._replica = fleet.Replica(self._shell, self._trained, shard=shard, nested=execution.recompute)
         params = [param for param in self._params if param.name in self._trained]
-        self._optimizer = Optimizer(
-            params, self._tensors, optimizer, execution, on_host=not self.asynchronous
-        )
+        self._optimizer = self._choose_optimizer()(params, self._tensors, optimizer, execution)
         if state is not None:
             self._optimizer.restore(state)
 
@@ -142,31 +150,24 @@ class PaddleSession(Session):
             with self._autocast():
                 value: paddle.Tensor = loss(self._ops)
             unscaled.append(value.detach())
-            return value * self.loss_scale.value if self.loss_scale else value
+            return self._optimizer.scaled(value)
 
         if self._replica:
             self._replica.backward(scaled, last=self._last_part)
         else:
             scaled().backward()
-        # The optimiser would skip these, and their step counts would fall behind.
-        if missed := [tensor for tensor in self._trained.values() if tensor.grad is None]:
-            fleet.zero_loss(missed).backward()
+        self._optimizer.fill_gradients()
         return unscaled[0]
 
-    def _gain(self) -> float:
-        """Undoes the loss scale, and Fleet's averaging of what should be summed."""
-        return self._execution.team.size / (self.loss_scale.value if self.loss_scale else 1.0)
-
     def update(self, learning_rate: float) -> None:
-        stepped, scaling = self._optimizer.step(learning_rate, self._gain()), self._execution.loss_scaling
-        if scaling and self.loss_scale:
-            self.loss_scale = scaling.after_step(self.loss_scale, overflowed=not stepped)
+        self._optimizer.step(learning_rate)
 
     def weights(self) -> dict[str, Weights]:
         return {name: tensor.numpy() for name, tensor in self._tensors.items()}
 
     def gradients(self) -> dict[str, Weights]:
-        return {name: tensor.grad.numpy() * self._gain() for name, tensor in self._trained.items()}
+        gain = self._optimizer.gain()
+        return {name: tensor.grad.numpy() * gain for name, tensor in self._trained.items()}
 
     def optimizer_state(self) -> OptimizerState:
         return self._optimizer.state()
@@ -189,6 +190,9 @@ class GpuSession(PaddleSession):
                     f"{found[0]}.{found[1]}.\nFix: use --precision {'fp16' if found[0] >= 7 else 'fp32'}."
                 )
         return GpuOps(self._tensors)
+
+    def _choose_optimizer(self) -> Maker:
+        return checked_optimizer(lambda params, weights: _Shell(params, weights).by_name, self._execution)
 
     def _autocast(self) -> AbstractContextManager[object]:
         if self._execution.precision == "fp32":
