@@ -23,6 +23,9 @@ def _session_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WENXIN_X_CACHE", str(tmp_path_factory.mktemp("session-cache")))
         patch.delenv("WENXIN_X_DATA", raising=False)
+        # No test may reach a data set's, Baidu's or ModelScope's real address: they lead to an empty folder.
+        for variable in ("WENXIN_X_MIRROR", "MODELSCOPE_ENDPOINT"):
+            patch.setenv(variable, tmp_path_factory.mktemp("nowhere").as_uri())
         yield
 
 

@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.files.reading import labelled
-from wenxin_x.data import download
+from wenxin_x._support import transfer
 from wenxin_x.dataset.classification import CoLADataset
 from wenxin_x.dataset.declaration import Download
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
@@ -105,7 +105,8 @@ def test_a_bad_download_leaves_nothing(serve, cache_dir, member, checksum, cause
 @pytest.mark.parametrize("listens", [False, True], ids=["refused", "silent"])
 def test_an_unreachable_server_names_the_ways_out(monkeypatch, listens):
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(download, "_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(transfer, "_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(transfer, "_PAUSES_SECONDS", (0, 0))
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         if listens:

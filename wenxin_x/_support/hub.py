@@ -1,11 +1,31 @@
-"""Hugging Face's libraries, and a pretrained model's files in a folder or on their hub."""
+"""A pretrained model's files: in a folder, on Hugging Face's hub, on ModelScope or at Baidu's address."""
 
 import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias, TypeVar
 
-from wenxin_x.errors import ConfigError
+from datasets_cache.publishing import NO_ROOM
+from wenxin_x._support import ernie, modelscope
+from wenxin_x._support.transfer import TransferError, downloads_folder
+from wenxin_x.errors import ConfigError, WenxinXWarning
+
+logger = logging.getLogger("wenxin_x")
+
+T = TypeVar("T")
+Part: TypeAlias = Literal["tokenizer", "weights"]
+
+OTHER_SOURCES = (
+    "set HF_ENDPOINT to a mirror of the hub, name a model on ModelScope as modelscope:OWNER/NAME, "
+    "or give the path of a local model folder."
+)
+# Vocabularies, merge lists, SentencePiece models and configs; never weights.
+TOKENIZER_SUFFIXES = {".json", ".txt", ".model", ".spm", ".codes", ".bpe", ".tiktoken", ".tokenizer"}
+_ERNIE_CONVERTER = "nghuyong/"  # the hub's ERNIEs are PaddleNLP's, converted under this name
 
 
 def import_transformers() -> Any:
@@ -14,38 +34,145 @@ def import_transformers() -> Any:
     def is_true(record: logging.LogRecord) -> bool:
         return "PyTorch was not found" not in record.getMessage()
 
-    logger = logging.getLogger("transformers")
-    logger.addFilter(is_true)
+    theirs = logging.getLogger("transformers")
+    theirs.addFilter(is_true)
     try:
         return import_module("transformers")
     finally:
-        logger.removeFilter(is_true)
+        theirs.removeFilter(is_true)
 
 
-def find_model_file(model: str, filename: str) -> Path | None:
+def find_model_file(model: str, filename: str, part: Part = "weights") -> Path | None:
     """Return the local path of one file of `model`, or None if the model has no such file.
 
-    A file that was downloaded before is used without asking the hub again.
+    A file that was downloaded before is used without asking its server again.
     """
     folder = Path(model).expanduser()
     if folder.is_dir():
         return folder / filename if (folder / filename).is_file() else None
+    model = stand_in(model, part) or model
+    if model.startswith(modelscope.PREFIX):
+        with _reporting(model):
+            return modelscope.find_file(model, filename)
+    if ernie.is_name(model):
+        with _reporting(model):
+            return ernie.find_file(model, filename)
+    return _from_hub(model, filename)
 
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+def tokenizer_folder(model: str) -> Path | None:
+    """Return a folder with the model's tokenizer files; None if Transformers fetches them from the hub."""
+    if Path(model).expanduser().is_dir():
+        return Path(model).expanduser()
+    if model.startswith(modelscope.PREFIX):
+        with _reporting(model):
+            names = [name for name in modelscope.checksums(model) if "/" not in name]
+        folder = modelscope.folder_of(model)
+    elif ernie.is_name(model):
+        names, folder = ["config.json", "vocab.txt"], ernie.folder_of(model)
+    else:
+        return None
+    for name in names:
+        if Path(name).suffix in TOKENIZER_SUFFIXES:
+            find_model_file(model, name)
+    return folder
+
+
+def stand_in(model: str, part: Part) -> str | None:
+    """PaddleNLP's name for a hub model whose `part` has had to come from Baidu."""
+    name = _twin(model)
+    return name if name and _marker(name, part).exists() else None
+
+
+def with_stand_in(model: str, part: Part, load: Callable[[str], T]) -> T:
+    """Load part of a model. Where the hub cannot supply an ERNIE, load the one that it was converted from.
+
+    The choice is kept, so that a run resumes on the same files whether or not the hub is back.
+    """
+    if (name := _twin(model)) is None:
+        return load(model)
+    if stand_in(model, part):
+        if part == "weights":
+            logger.info("Using Baidu's %s for %s, as before.", name, model)
+        return load(name)
+    try:
+        return load(model)
+    except ConfigError as error:
+        from huggingface_hub import constants
+
+        if constants.HF_HUB_OFFLINE:
+            raise
+        cause = str(error).partition("\n")[0]
+    try:
+        loaded = load(name)
+    except ConfigError as error:
+        raise ConfigError(f"{cause} {error}") from error
+    _marker(name, part).touch()
+    message = f"{cause} Using the {part} of the same model from Baidu, {name}, now and in later runs."
+    warnings.warn(message, WenxinXWarning, stacklevel=2)
+    return loaded
+
+
+def _twin(model: str) -> str | None:
+    name = model.removeprefix(_ERNIE_CONVERTER)
+    return name if name != model and name in ernie.MODELS and not Path(model).is_dir() else None
+
+
+def _marker(name: str, part: Part) -> Path:
+    return downloads_folder() / "paddlenlp" / f"{name}.{part}-stand-in"
+
+
+@contextmanager
+def _reporting(model: str) -> Iterator[None]:
+    try:
+        yield
+    except TransferError as error:
+        raise ConfigError(
+            f"Cannot download {model} ({error}).\n"
+            f"Fix: check the name and the network, and run this again. Or {OTHER_SOURCES}"
+        ) from error
+
+
+def _from_hub(model: str, filename: str) -> Path | None:
+    from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
 
     try:
         known = try_to_load_from_cache(model, filename)
         if known is not None:
             return Path(known) if isinstance(known, str) else None
+        _require_answer(constants.ENDPOINT, model)
         return Path(hf_hub_download(model, filename))
-    except (errors.HFValidationError, errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+    except Exception as error:  # Xet raises a bare RuntimeError, and the HTTP client classes of its own
         if _only_the_file_is_missing(error):
             return None
+        if getattr(error, "errno", None) in NO_ROOM:
+            raise
         cause = next(iter(str(error.__cause__ or error).strip().splitlines()), type(error).__name__)
+        if isinstance(error, errors.HFValidationError | errors.RepositoryNotFoundError):
+            raise ConfigError(
+                f"Unknown model {model!r}: it is not a folder, and the hub did not supply its {filename} "
+                f"({cause}).\nFix: check the spelling. Or {OTHER_SOURCES}"
+            ) from error
+        in_xet = isinstance(error, RuntimeError | errors.XetDownloadError)
         raise ConfigError(
-            f"Unknown model {model!r}: it is not a folder, and the hub did not supply its {filename} "
-            f"({cause}).\nFix: check the spelling and the network, or give the path of a model folder."
+            f"The hub at {constants.ENDPOINT} did not supply {filename} of {model} ({cause}).\n"
+            f"Fix: {'set HF_HUB_DISABLE_XET=1, ' * in_xet}{OTHER_SOURCES}"
         ) from error
+
+
+@cache
+def _require_answer(endpoint: str, model: str) -> None:
+    """Where the hub is blocked, its client would go on trying for over a minute. Any answer will do."""
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    def ask() -> None:
+        with suppress(errors.HfHubHTTPError):
+            get_hf_file_metadata(hf_hub_url(model, "config.json", endpoint=endpoint))
+
+    try:
+        ask()
+    except Exception:
+        ask()
 
 
 def _only_the_file_is_missing(error: Exception) -> bool:

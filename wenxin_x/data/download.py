@@ -1,27 +1,28 @@
-"""Fetches a data set's official files once, checks them, and unpacks them into the cache folder."""
+"""Fetches a data set's official files once, and unpacks them into the cache folder."""
 
 import hashlib
-import logging
 import shutil
 import tarfile
-import tempfile
-import threading
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from datasets_cache.publishing import publish
+from datasets_cache.publishing import published
+from wenxin_x._support.transfer import (
+    ALGORITHMS,
+    Address,
+    TransferError,
+    check_file,
+    download,
+    downloads_folder,
+    mirrored,
+    one_at_a_time,
+)
 from wenxin_x.data.formats.limits import check_unpacking
 from wenxin_x.errors import ConfigError, DataError
-
-logger = logging.getLogger("wenxin_x")
-
-_FOLDER = "downloads-v1"
-_TIMEOUT_SECONDS = 8
-_ALGORITHMS = {64: "sha256", 32: "md5"}  # by the length of the digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,90 +30,89 @@ class Download:
     """A file, or a zip or tar archive, with its SHA-256 (or MD5, where only that is published).
 
     Where only the files inside an archive have checksums, map their names to them; the rest is not kept.
+    `mirrors` are tried in turn after `url`: addresses of the same file, or downloads that hold the same data.
     """
 
     url: str
     checksum: str | Mapping[str, str]
+    mirrors: Sequence["str | Download"] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         digests = [self.checksum] if isinstance(self.checksum, str) else list(self.checksum.values())
-        if not digests or any(len(digest) not in _ALGORITHMS for digest in digests):
+        if not digests or any(len(digest) not in ALGORITHMS for digest in digests):
             raise ConfigError(
                 f"The checksum {self.checksum!r} of {self.url} is neither SHA-256 nor MD5.\n"
                 "Fix: give the 64 hexadecimal digits that `sha256sum FILE` prints."
             )
+        if isinstance(self.mirrors, str):
+            raise ConfigError(f"The mirrors of {self.url} are one string.\nFix: give a list of addresses.")
+
+
+def files_at(folder_url: str, checksums: Mapping[str, str]) -> tuple[Download, ...]:
+    """One download for each named file of a folder on a server."""
+    return tuple(Download(f"{folder_url}/{name}", checksum) for name, checksum in checksums.items())
 
 
 def fetch(name: str, downloads: Sequence[Download], ways_out: str) -> Path:
     """Return the folder that holds all of `downloads`. It appears whole or not at all."""
-    from http.client import HTTPException
-
-    from datasets_cache import Store
-
     version = hashlib.sha256(" ".join(str(item.checksum) for item in downloads).encode()).hexdigest()
-    folder = Path(Store().root) / _FOLDER / f"{name}-{version[:12]}"
-    if folder.is_dir():
-        return folder
-    current = downloads[0]
+    folder = downloads_folder() / f"{name}-{version[:12]}"
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
-            unpacked = Path(scratch, "files")
-            unpacked.mkdir()
-            for current in downloads:
-                logger.info("Downloading %s", current.url)
-                _add(current, unpacked, Path(scratch))
-            publish(unpacked, folder)
-    except (OSError, HTTPException, ValueError, zipfile.BadZipFile, tarfile.TarError) as error:
-        if not folder.is_dir():  # else another process finished first
-            cause = getattr(error, "reason", None) or error
-            raise DataError(
-                f"Cannot download {name} from {current.url}: {cause}.\nFix: {ways_out}"
-            ) from error
+        if len(downloads) == 1:
+            _fetch_one(downloads[0], folder)
+        elif not folder.is_dir():
+            _fetch_several(downloads, folder)
+    except (TransferError, OSError) as error:
+        raise DataError(f"Cannot download {name} ({error}).\nFix: {ways_out}") from error
     return folder
 
 
-def _add(download: Download, folder: Path, scratch: Path) -> None:
-    saved, name = scratch / "download", download.url.partition("?")[0].rpartition("/")[2]
-    with _connect(download.url) as response, saved.open("wb") as file:
-        shutil.copyfileobj(response, file)
-    if isinstance(download.checksum, str):
-        _check(saved, download.checksum)
-        _unpack(saved, name, folder)
+def _fetch_several(downloads: Sequence[Download], folder: Path) -> None:
+    """Those that have arrived are kept until all have, so that a second try need not fetch them again."""
+    waiting = folder.with_name(f".{folder.name}.arrived")
+    with one_at_a_time(folder):
+        if folder.is_dir():
+            return
+        arrived = [_fetch_one(item, waiting / str(number)) for number, item in enumerate(downloads)]
+        with published(folder) as whole:
+            for each in arrived:
+                shutil.copytree(each, whole, dirs_exist_ok=True)
+        shutil.rmtree(waiting)
+
+
+def _fetch_one(item: Download, folder: Path) -> Path:
+    # A mirror of the same file may name it otherwise, so it is unpacked as the original would be.
+    originals = [(item.url, item)]
+    originals += [(each, item) if isinstance(each, str) else (each.url, each) for each in item.mirrors]
+    by_address = {
+        Address(mirrored(url), each.checksum if isinstance(each.checksum, str) else None): each
+        for url, each in originals
+    }
+
+    def install(file: Path, address: Address) -> None:
+        try:
+            with published(folder) as unpacked:
+                _install(by_address[address], file, unpacked)
+        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
+            raise ValueError(f"the archive is damaged: {error}") from error
+
+    return download(list(by_address), folder, install)
+
+
+def _install(item: Download, file: Path, folder: Path) -> None:
+    name = item.url.partition("?")[0].rpartition("/")[2]
+    folder.mkdir()
+    if isinstance(item.checksum, str):
+        _unpack(file, name, folder)
         return
-    unchecked = Path(tempfile.mkdtemp(dir=scratch))
-    _unpack(saved, name, unchecked)
-    for member, checksum in download.checksum.items():
+    unchecked = folder.with_name("unchecked")
+    unchecked.mkdir()
+    _unpack(file, name, unchecked)
+    for member, checksum in item.checksum.items():
         if (path := next(unchecked.rglob(member), None)) is None:
             raise ValueError(f"the archive holds no {member}")
-        _check(path, checksum)
+        check_file(path, checksum)
         path.rename(folder / path.name)
-
-
-def _check(path: Path, published: str) -> None:
-    with path.open("rb") as file:
-        found = hashlib.file_digest(file, _ALGORITHMS[len(published)]).hexdigest()
-    if found != published.lower():
-        raise ValueError(f"its checksum is {found}, not the published {published}")
-
-
-def _connect(url: str) -> Any:
-    """A socket's timeout covers neither name lookup nor trying address after address; this deadline does."""
-    from urllib.request import urlopen
-
-    answer: Future[Any] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(urlopen(url, timeout=_TIMEOUT_SECONDS))
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=ask, daemon=True).start()
-    try:
-        return answer.result(_TIMEOUT_SECONDS)
-    except TimeoutError:
-        raise TimeoutError(f"no answer within {_TIMEOUT_SECONDS} seconds") from None
 
 
 def _unpack(path: Path, name: str, folder: Path) -> None:

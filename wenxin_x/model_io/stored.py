@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wenxin_x._support.hub import with_stand_in
 from wenxin_x._support.tensor_files import LazyTensors
 from wenxin_x.architectures.base import ARCHITECTURES
 from wenxin_x.errors import ConfigError
@@ -75,6 +76,10 @@ class StoredModel:
                 foreign=None,
                 towers=saved.network.towers,
             )
+        return with_stand_in(model, "weights", cls._open_foreign)
+
+    @classmethod
+    def _open_foreign(cls, model: str) -> "StoredModel":
         config = read_model_config(model)
         # Checked first, so that an unsupported model is refused before its weights are downloaded.
         body_config(model, config)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from datasets_cache import Entry
+from wenxin_x._support.hub import stand_in
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x._support.version import VERSION
 from wenxin_x.architectures.base import NetworkConfig
@@ -119,6 +120,7 @@ class TrainingJob:
     def describe(self, backend: Backend, team: Team) -> dict[str, Any]:
         """Return the content of run.json."""
         data, weights, name = self.data, self.blueprint.weights, self.options.backend
+        twin = stand_in(self.settings.model, "weights")
         return {
             "task": data.task.name,
             "generated_sample": data.task.generated_sample,
@@ -126,7 +128,7 @@ class TrainingJob:
             "backend": name,
             "device": backend.device,
             "data": {"key": data.key, "hit": data.hit, "splits": data.sizes()},
-            "weights": {"new": weights.new, "unused": weights.unused},
+            "weights": {"new": weights.new, "unused": weights.unused} | ({"from": twin} if twin else {}),
             "versions": {"wenxin-x": VERSION, "python": platform.python_version(), name: backend.version},
             "workers": team.size,
         }

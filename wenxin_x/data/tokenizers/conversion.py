@@ -1,19 +1,22 @@
 """Asks Transformers, once, how a tokenizer behaves."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from wenxin_x._support.files import unreadable
-from wenxin_x._support.hub import find_model_file, import_transformers
+from wenxin_x._support.hub import OTHER_SOURCES, find_model_file, import_transformers, tokenizer_folder
 from wenxin_x.data.tokenizers.base import Template
 from wenxin_x.data.tokenizers.pretrained import BACKEND_FILE, PretrainedTokenizer, restore
 from wenxin_x.data.vocabulary import read_tokens
 from wenxin_x.errors import ConfigError
 
 FIX = "Fix: give spacy, raw, cn-char, a hub id, or a folder with tokenizer.json or vocab.txt."
+_PADDLE_WORD_PIECE = ("ErnieTokenizer", "RobertaChineseTokenizer")
 
 
 def convert(name: str) -> PretrainedTokenizer:
@@ -62,43 +65,52 @@ def _name_broken_json(folder: Path) -> None:
 
 
 def _open(name: str) -> Any:
-    folder = Path(name).expanduser()
+    folder = tokenizer_folder(name)
+    find = partial(find_model_file, str(folder or name), part="tokenizer")
     # Looking for a file first reports a mistyped name in our words, before the slow import.
-    if not folder.is_dir() and not any(
-        find_model_file(name, filename) for filename in ("config.json", "tokenizer_config.json")
-    ):
+    if not folder and not any(map(find, ("config.json", "tokenizer_config.json", "vocab.txt"))):
         raise ConfigError(f"Unknown tokenizer {name!r}: it is not a folder, nor a model on the hub.\n{FIX}")
     transformers = import_transformers()
+    fix = FIX if folder else f"{FIX} If the hub cannot be reached, {OTHER_SOURCES}"
 
     try:
-        if _is_bare_word_piece(folder):
-            ids = {token: index for index, token in enumerate(read_tokens(folder / "vocab.txt"))}
-            lower = _json_in(folder / "tokenizer_config.json").get("do_lower_case", True)
+        if vocabulary := _bare_word_piece(find, on_hub=not folder):
+            ids = {token: index for index, token in enumerate(read_tokens(vocabulary))}
+            lower = _json_in(find("tokenizer_config.json")).get("do_lower_case", True)
             original = transformers.BertTokenizer(vocab=ids, do_lower_case=lower)
         else:
-            source = str(folder) if folder.is_dir() else name
-            original = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+            original = transformers.AutoTokenizer.from_pretrained(
+                str(folder or name), trust_remote_code=False
+            )
     except Exception as error:  # `tokenizers` raises the bare class
-        _name_broken_json(folder)
+        if folder:
+            _name_broken_json(folder)
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        raise ConfigError(f"Cannot load the tokenizer {name!r}: {cause}\n{FIX}") from error
+        raise ConfigError(f"Cannot load the tokenizer {name!r}: {cause}\n{fix}") from error
     # Given only a config.json, Transformers makes a tokenizer that knows no word.
     if len(original.get_vocab()) <= len(original.all_special_ids) + 1:
-        raise ConfigError(f"The tokenizer {name!r} has no vocabulary file.\n{FIX}")
+        raise ConfigError(f"The tokenizer {name!r} has no vocabulary file.\n{fix}")
     return original
 
 
-def _json_in(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+def _json_in(path: Path | None) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path else {}
 
 
-def _is_bare_word_piece(folder: Path) -> bool:
-    """Paddle's and Wenxin's model folders hold a BERT vocabulary that Transformers does not recognise."""
-    if not (folder / "vocab.txt").is_file() or (folder / BACKEND_FILE).is_file():
-        return False
-    declared = _json_in(folder / "tokenizer_config.json").get("tokenizer_class")
-    model_type = _json_in(folder / "config.json").get("model_type")
-    return declared == "ErnieTokenizer" or (declared is None and model_type in (None, "ernie"))
+def _bare_word_piece(find: Callable[[str], Path | None], *, on_hub: bool) -> Path | None:
+    """Paddle's and Wenxin's models have a BERT vocabulary that Transformers does not recognise."""
+    if not on_hub and not find("vocab.txt"):
+        return None
+    try:
+        declared = _json_in(find("tokenizer_config.json")).get("tokenizer_class")
+        model_type = _json_in(find("config.json")).get("model_type")
+    except ConfigError:  # the hub is out of reach, but Transformers may have all it needs in its cache
+        return None
+    # An ERNIE on the hub that names no class has always been left to Transformers, which can read it.
+    unnamed = declared is None and (model_type is None or (model_type == "ernie" and not on_hub))
+    return (
+        find("vocab.txt") if (unnamed or declared in _PADDLE_WORD_PIECE) and not find(BACKEND_FILE) else None
+    )
 
 
 def _template(original: Any, texts: list[str]) -> Template:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from datasets_cache import Store
 from datasets_cache.publishing import published
+from wenxin_x._support.hub import TOKENIZER_SUFFIXES, tokenizer_folder, with_stand_in
 from wenxin_x.data.tokenizers.base import (
     FORMAT_VERSION,
     SETTINGS_FILE,
@@ -19,8 +20,6 @@ from wenxin_x.data.tokenizers.pretrained import PretrainedTokenizer, restore
 from wenxin_x.errors import ConfigError
 
 CONVERTED_FOLDER = ".tokenizers"
-# Vocabularies, merge lists, SentencePiece models and configs; never weights.
-TOKENIZER_SUFFIXES = {".json", ".txt", ".model", ".spm", ".codes", ".bpe", ".tiktoken", ".tokenizer"}
 
 
 def load_saved(folder: Path) -> Tokenizer:
@@ -40,8 +39,11 @@ def load_saved(folder: Path) -> Tokenizer:
 
 
 def load_pretrained(name_or_folder: str | Path) -> Tokenizer:
-    """Return the tokenizer of a hub model, a model folder, or a run."""
-    name = str(name_or_folder)
+    """Return the tokenizer of a named model, a model folder, or a run."""
+    return with_stand_in(str(name_or_folder), "tokenizer", _load)
+
+
+def _load(name: str) -> Tokenizer:
     for folder in (Path(name).expanduser(), Path(name, "model").expanduser()):
         if (folder / SETTINGS_FILE).is_file():
             return load_saved(folder)
@@ -70,7 +72,7 @@ def _keep(tokenizer: PretrainedTokenizer, folder: Path) -> None:
 
 
 def _converted_folder(name: str) -> Path | None:
-    """Name the converted copy after the original's files, without touching the network."""
+    """Name the converted copy after the original's files, without asking the hub."""
     from importlib.metadata import version
 
     folder = _local_folder(name)
@@ -85,11 +87,11 @@ def _converted_folder(name: str) -> Path | None:
 
 
 def _local_folder(name: str) -> Path | None:
-    if Path(name).expanduser().is_dir():
-        return Path(name).expanduser()
+    if folder := tokenizer_folder(name):
+        return folder
     from huggingface_hub import try_to_load_from_cache
 
-    for filename in ("config.json", "tokenizer_config.json"):
+    for filename in ("config.json", "tokenizer_config.json", "vocab.txt"):
         with suppress(ValueError):  # not a valid hub id; conversion reports it
             if isinstance(found := try_to_load_from_cache(name, filename), str):
                 return Path(found).parent

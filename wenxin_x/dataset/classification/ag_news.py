@@ -14,6 +14,7 @@ class AgNewsDataset(CLSBaseDataset):
     credit = "Antonio Gulli; Zhang, Zhao and LeCun, NeurIPS 2015"
     files = {"train": "train.csv", "test": "test.csv"}
     sizes = {"train": 120_000, "test": 7600}
+    _hub_copy = "hf:fancyzhx/ag_news"
     column_names = ("label", "text_a", "text_b")
     label_meanings = {"1": "World", "2": "Sports", "3": "Business", "4": "Sci/Tech"}
     labels = tuple(label_meanings)

@@ -27,6 +27,9 @@ class CoLADataset(CLSBaseDataset):
         Download(
             "https://dl.fbaipublicfiles.com/glue/data/CoLA.zip",
             "f212fcd832b8f7b435fb991f101abf89f96b933ab400603bf198960dfc32cbff",
+            mirrors=[
+                Download("https://bj.bcebos.com/dataset/glue/CoLA.zip", "b178a7c2f397b0433c39c7caf50a3543")
+            ],
         ),
     )
     column_names = ("source", "label", "mark", "sentence")
@@ -49,7 +52,9 @@ class CoLAPublicDataset(CoLADataset):
         "dev_out_of_domain": ("raw/out_of_domain_dev.tsv", "out_of_domain_dev.tsv"),
     }
     sizes = {"train": 8551, "dev": 527, "dev_out_of_domain": 516}
-    downloads = ()  # its makers publish no checksum
+    downloads = (
+        Download("https://nyu-mll.github.io/CoLA/cola_public_1.1.zip", "9f6d88c3558ec424cd9d66ea03589aba"),
+    )
 
 
 Coladataset = CoLADataset  # as MindText's user guide spells it

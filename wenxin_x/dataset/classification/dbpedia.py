@@ -11,6 +11,7 @@ class DBpediaDataset(CLSBaseDataset):
     credit = "Lehmann et al., DBpedia, 2015; Zhang, Zhao and LeCun, NeurIPS 2015"
     files = {"train": "train.csv", "test": "test.csv"}
     sizes = {"train": 560_000, "test": 70_000}
+    _hub_copy = "hf:fancyzhx/dbpedia_14"
     column_names = ("label", "title", "content")
     label_meanings = numbered(
         "Company EducationalInstitution Artist Athlete OfficeHolder MeanOfTransportation Building "

@@ -15,6 +15,9 @@ class SST2Dataset(CLSBaseDataset):
         Download(
             "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip",
             "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa",
+            mirrors=[
+                Download("https://bj.bcebos.com/dataset/glue/SST.zip", "9f81648d4199384278b86e315dac217c")
+            ],
         ),
     )
     label_meanings = {"0": "negative", "1": "positive"}

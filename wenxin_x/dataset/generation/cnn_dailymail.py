@@ -11,6 +11,7 @@ class CNNDailyMailDataset(GenerateBaseDataset):
     name = "cnn_dailymail"
     credit = "Hermann et al., NeurIPS 2015; See, Liu and Manning, ACL 2017"
     sizes = {"train": 287_113, "dev": 13_368, "test": 11_490}
+    _hub_copy = "hf:abisee/cnn_dailymail:3.0.0"
     column_names = ("article", "summary", "id")
     known_faults = ("empty",)
     metrics = ("rouge_l", "bleu")

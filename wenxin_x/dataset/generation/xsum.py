@@ -11,6 +11,7 @@ class XSUMDataset(GenerateBaseDataset):
     name = "xsum"
     credit = "Narayan, Cohen and Lapata, EMNLP 2018"
     sizes = {"train": 204_045, "dev": 11_332, "test": 11_334}
+    _hub_copy = "hf:EdinburghNLP/xsum"
     known_faults = ("empty",)
     metrics = ("rouge_l", "bleu")
     defaults = Defaults(model=GENERATION_MODEL, max_length=512, batch_size=16, learning_rate=3e-4)

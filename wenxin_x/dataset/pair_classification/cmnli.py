@@ -2,7 +2,7 @@
 
 from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.dataset.base import PairCLSBaseDataset
-from wenxin_x.dataset.declaration import Defaults, Example, Rejected
+from wenxin_x.dataset.declaration import Defaults, Download, Example, Rejected
 
 
 class CMNLIDataset(PairCLSBaseDataset):
@@ -13,6 +13,11 @@ class CMNLIDataset(PairCLSBaseDataset):
     credit = "Xu et al., CLUE, 2020, from MNLI and XNLI"
     files = {"train": "train.json", "dev": "dev.json", "test": "test.json"}
     sizes = {"train": 391_783, "dev": 12_241, "test": 13_880}
+    downloads = (
+        Download(
+            "https://bj.bcebos.com/paddlenlp/datasets/cmnli_public.zip", "e0e8caefd9b3491220c18b466233f2ff"
+        ),
+    )
     labels = ("contradiction", "neutral", "entailment")
     known_faults = ("empty",)
     metrics = ("accuracy",)

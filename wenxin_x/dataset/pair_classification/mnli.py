@@ -27,6 +27,9 @@ class MNLIDataset(PairCLSBaseDataset):
         Download(
             "https://dl.fbaipublicfiles.com/glue/data/MNLI.zip",
             "e7c1d896d26ed6caf700110645df426cc2d8ebf02a5ab743d5a5c68ac1c83633",
+            mirrors=[
+                Download("https://bj.bcebos.com/dataset/glue/MNLI.zip", "e343b4bdf53f927436d0792203b9b9ff")
+            ],
         ),
     )
     labels = ("contradiction", "neutral", "entailment")

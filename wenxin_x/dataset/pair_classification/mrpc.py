@@ -27,10 +27,22 @@ class MRPCDataset(PairCLSBaseDataset):
         Download(
             "https://dl.fbaipublicfiles.com/senteval/senteval_data/msr_paraphrase_train.txt",
             "60a9b09084528f0673eedee2b69cb941920f0b8cd0eeccefc464a98768457f89",
+            mirrors=[
+                Download(
+                    "https://bj.bcebos.com/dataset/glue/mrpc/msr_paraphrase_train.txt",
+                    "793daf7b6224281e75fe61c1f80afe35",
+                )
+            ],
         ),
         Download(
             "https://dl.fbaipublicfiles.com/senteval/senteval_data/msr_paraphrase_test.txt",
             "a04e271090879aaba6423d65b94950c089298587d9c084bf9cd7439bd785f784",
+            mirrors=[
+                Download(
+                    "https://bj.bcebos.com/dataset/glue/mrpc/msr_paraphrase_test.txt",
+                    "e437fdddb92535b820fe8852e2df8a49",
+                )
+            ],
         ),
         Download("https://bj.bcebos.com/dataset/glue/mrpc/dev_ids.tsv", "7ab59a1b04bd7cb773f98a0717106c9b"),
     )

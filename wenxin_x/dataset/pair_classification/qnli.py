@@ -15,6 +15,9 @@ class QNLIDataset(PairCLSBaseDataset):
         Download(
             "https://dl.fbaipublicfiles.com/glue/data/QNLIv2.zip",
             "e634e78627a29adaecd4f955359b22bf5e70f2cbd93b493f2d624138a0c0e5f5",
+            mirrors=[
+                Download("https://bj.bcebos.com/dataset/glue/QNLI.zip", "b4efd6554440de1712e9b54e14760e82")
+            ],
         ),
     )
     labels = ("not_entailment", "entailment")

@@ -15,6 +15,9 @@ class RTEDataset(PairCLSBaseDataset):
         Download(
             "https://dl.fbaipublicfiles.com/glue/data/RTE.zip",
             "6bf86de103ecd335f3441bd43574d23fef87ecc695977a63b82d5efb206556ee",
+            mirrors=[
+                Download("https://bj.bcebos.com/dataset/glue/RTE.zip", "bef554d0cafd4ab6743488101c638539")
+            ],
         ),
     )
     labels = ("not_entailment", "entailment")

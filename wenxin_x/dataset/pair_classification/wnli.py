@@ -15,6 +15,9 @@ class WNLIDataset(PairCLSBaseDataset):
         Download(
             "https://dl.fbaipublicfiles.com/glue/data/WNLI.zip",
             "ae0e8e4d16f4d46d4a0a566ec7ecceccfd3fbfaa4a7a4b4e02848c0f2561ac46",
+            mirrors=[
+                Download("https://bj.bcebos.com/dataset/glue/WNLI.zip", "a1b4bd2861017d302d29e42139657a42")
+            ],
         ),
     )
     label_meanings = {"0": "not_entailment", "1": "entailment"}

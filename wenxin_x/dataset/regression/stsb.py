@@ -15,6 +15,9 @@ class STSBDataset(RegressionBaseDataset):
         Download(
             "https://dl.fbaipublicfiles.com/glue/data/STS-B.zip",
             "e60a6393de5a8b5b9bac5020a1554b54e3691f9d600b775bd131e613ac179c85",
+            mirrors=[
+                Download("https://bj.bcebos.com/dataset/glue/STS.zip", "d573676be38f1a075a5702b90ceab3de")
+            ],
         ),
     )
     metrics = ("pearson", "spearman")

@@ -15,8 +15,7 @@ class MSRANERDataset(TaggingBaseDataset):
     sizes = {"train": 45_000, "test": 3442}
     downloads = (
         Download(
-            "https://paddlenlp.bj.bcebos.com/datasets/msra_ner.tar.gz",
-            {"train.tsv": "67d3c93a37daba60ef43c03271f119d7", "test.tsv": "2f27ae68b5f61d6553ffa28bb577c8a7"},
+            "https://bj.bcebos.com/paddlenlp/datasets/msra_ner.tar.gz", "f1aadbbf328ea2fa50c9c2b56db0d31e"
         ),
     )
     column_names = (("words", "tags"), ("index", "words", "tags"))
