@@ -1,12 +1,14 @@
 """Which Paddle is installed, which card it has, and what to install where the two do not match."""
 
+import re
+
 import paddle
 
 from wenxin_x.runtime.cards import Build, Card, Wheel
 
 RELEASE = "3.3.1"
-# Paddle publishes no list of each wheel's cards. These only choose what to advise, and so keep to the cards
-# that its guide and its build scripts agree on; an installed wheel is asked for its own list.
+# Paddle publishes no list of each wheel's cards, so these are inferred from its guide and build scripts.
+# They only choose what to advise; an installed wheel is asked for its own list.
 BUILDS = (
     Build("12.6", (70, 75, 80, 90)),
     Build("12.9", (75, 80, 90, 100, 120)),
@@ -25,8 +27,8 @@ def _build() -> Build:
     if not paddle.device.is_compiled_with_cuda() or paddle.is_compiled_with_rocm():
         return Build(None)
     cuda = str(paddle.version.cuda())
-    if hasattr(paddle.version, "cuda_archs"):
-        return Build(cuda, tuple(map(int, paddle.version.cuda_archs())))
+    if hasattr(paddle.version, "cuda_archs"):  # a list, or in some builds a string
+        return Build(cuda, tuple(map(int, re.findall(r"\d+", str(paddle.version.cuda_archs())))))
     return Build(cuda, _PYPI_BINARIES if (paddle.__version__, cuda) == ("2.6.2", "11.8") else ())
 
 

@@ -100,6 +100,8 @@ def test_a_card_left_idle_is_noted_and_one_that_was_asked_for_is_an_error(monkey
     assert "needs driver 580" in caplog.text
     with pytest.raises(ConfigError, match="Fix: run pip install abacus"):
         wheel.choose_device("gpu", lambda: None)
+    with pytest.raises(ConfigError, match=r"The driver lists the NVIDIA H100.*cannot open it"):
+        Wheel("Abacus", "1", Build("12.6", (90,)), {}).choose_device("gpu", lambda: None)
 
 
 @pytest.mark.paddle

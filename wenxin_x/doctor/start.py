@@ -4,6 +4,7 @@ They are the self-test's own. Where one fails, the back end's overrides of `Ops`
 forms, one at a time, until it passes. If none helps, the run stops.
 """
 
+import inspect
 import logging
 import os
 import warnings
@@ -72,9 +73,10 @@ def _layer_norm(ops: Ops, x: Tensor, scale: Tensor, bias: Tensor, epsilon: float
 
 
 _PLAIN: dict[str, Callable[..., Any]] = {
-    **{name: each for name, each in vars(Ops).items() if callable(each) and not name.startswith("_")},
-    "layer_norm": _layer_norm,
-}
+    name: method
+    for name, method in inspect.getmembers(Ops, inspect.isfunction)
+    if not name.startswith("_") and name not in Ops.__abstractmethods__
+} | {"layer_norm": _layer_norm}
 
 
 def _overridden(ops: Ops) -> list[Kernel]:

@@ -92,7 +92,11 @@ class Wheel:
         if card and self.build.cuda and self.build.fault(card):
             driver = next((each.driver for each in visible_cards()), None)
             raise ConfigError(self.complaint([Card(card.name, card.capability, driver)]))
-        if not card and wanted in ("auto", "gpu") and (complaint := self.complaint(visible_cards())):
+        if not card and wanted in ("auto", "gpu") and (cards := visible_cards()):
+            complaint = self.complaint(cards) or (
+                f"The driver lists the {cards[0]}, but {self.framework} {self.version} cannot open it.\n"
+                "Fix: update the driver; on a machine with NVSwitch, also start nvidia-fabricmanager."
+            )
             if wanted == "gpu":
                 raise ConfigError(complaint)
             _note_once(f"Using the CPU. {complaint}")
