@@ -200,3 +200,21 @@ class Replica:
     def _pass(self, loss: Callable[[], paddle.Tensor]) -> None:
         self._reached.clear()
         self._model(loss).backward()
+
+
+class HostReplica:
+    """The same for a CPU, where no core is free to exchange gradients while others are computed.
+
+    Fleet's exchange would copy them into buckets and back, which takes longer than sending them.
+    """
+
+    def __init__(self, shell: paddle.nn.Layer, trained: Mapping[str, paddle.Tensor]) -> None:
+        self._model, self._trained = fleet.distributed_model(shell), trained
+        self.backward(partial(zero_loss, trained.values()), last=False)  # now each has a gradient to send
+
+    def backward(self, loss: Callable[[], paddle.Tensor], *, last: bool) -> None:
+        with self._model.no_sync():
+            self._model(loss).backward()
+        for tensor in self._trained.values() if last else ():
+            paddle.distributed.all_reduce(tensor.grad)
+            tensor.grad.scale_(1 / fleet.worker_num())

@@ -123,6 +123,8 @@ class Optimizer:
             grad_clip=self._clipper,
         )
         self._adamw.clipper = self._clipper
+        if kind is _HostAdamW:
+            squared_norm([paddle.zeros([1])])  # Numba starts on its first call, which is no part of a step
         if self._team.size > 1:
             self._outermost = paddle.distributed.fleet.distributed_optimizer(self._adamw)
         # Sharding has narrowed this list to the worker's own parameters.

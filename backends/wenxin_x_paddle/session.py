@@ -80,7 +80,7 @@ class PaddleSession(Session):
         self._tensors = self._trained = self._shell.by_name
         self._execution, self._last_part = Execution(), True
         self._ops = self._make_ops("fp32")
-        self._replica: fleet.Replica | None = None
+        self._replica: fleet.Replica | fleet.HostReplica | None = None
 
     def _make_ops(self, precision: Precision) -> PaddleOps:
         if precision == "fp16":
@@ -127,7 +127,11 @@ class PaddleSession(Session):
         execution, shard = self._execution, self._execution.shard
         if isinstance(execution.team, fleet.FleetTeam):
             execution.team.arrange(shard=shard)
-            self._replica = fleet.Replica(self._shell, self._trained, shard=shard, nested=execution.recompute)
+            self._replica = (
+                fleet.Replica(self._shell, self._trained, shard=shard, nested=execution.recompute)
+                if shard or self.asynchronous
+                else fleet.HostReplica(self._shell, self._trained)
+            )
         params = [param for param in self._params if param.name in self._trained]
         self._optimizer = self._choose_optimizer()(params, self._tensors, optimizer, execution)
         if state is not None:

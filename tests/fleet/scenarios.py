@@ -23,16 +23,23 @@ from wenxin_x.training.start import open_session
 from wenxin_x.training.stepper import Stepper
 
 
+@contextlib.contextmanager
+def sessions(*, of_a_gpu):
+    from wenxin_x_paddle import session
+
+    with pytest.MonkeyPatch.context() as patch:
+        if of_a_gpu:
+            patch.setattr(session, "PaddleSession", session.GpuSession)
+        yield
+
+
 def trained(team, output, inputs=(), *, gpu_session=False, seed_by_rank=False, **options):
     """Train, then predict with the kept model."""
-    from wenxin_x_paddle import session
 
     if seed_by_rank:
         options["seed"] = team.rank
     try:
-        with pytest.MonkeyPatch.context() as patch:
-            if gpu_session:
-                patch.setattr(session, "PaddleSession", session.GpuSession)
+        with sessions(of_a_gpu=gpu_session):
             run = wenxin_x.train(output=output, progress=False, **options)
     except wenxin_x.WenxinXError as error:
         return {"errors": team.gather(str(error))}
@@ -101,13 +108,16 @@ class Table:
         return np.random.default_rng(0)
 
 
-def token_steps(team, rows, batches, accumulate=1, shard=False, **_):
+def token_steps(team, rows, batches, accumulate=1, shard=False, gpu_session=False, **_):
     """Return each step's loss and gradients. With beta1 at zero, AdamW's mean is the latest gradient."""
     network, table = TokenLoss(), Table(rows, batches)
     weights = {param.name: param.initial_value(0) for param in network.params}
     execution = Execution(team=team, shard=shard and team.size > 1)
     optimizer = AdamW(beta1=0.0, clip_norm=np.inf)
-    session, _ = open_session(open_backend("paddle", "cpu"), network.params, weights, optimizer, execution)
+    with sessions(of_a_gpu=gpu_session):
+        session, _ = open_session(
+            open_backend("paddle", "cpu"), network.params, weights, optimizer, execution
+        )
     stepper, steps = Stepper(table, network, table, session, team=team, accumulate=accumulate), []
     for stepped in stepper.steps(Position(), lambda _: True):
         means = session.optimizer_state().means

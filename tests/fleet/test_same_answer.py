@@ -23,6 +23,8 @@ WAYS = {
     "sharded": {"shard": True},
     "both": {"shard": True, "accumulate": 3},
 }
+# A GPU exchanges its gradients in another way than a CPU.
+TOKEN_WAYS = WAYS | {f"{way} on a GPU's path": each | {"gpu_session": True} for way, each in WAYS.items()}
 NINE_ROWS = [[row + 10] * (row % 4 + 1) for row in range(9)]
 TOKEN_CASES = {
     # Two tokens at loss 1 and eight at loss 3; then the same two rows as a short last group.
@@ -74,6 +76,7 @@ def results(bert, t5, tmp_path_factory):
         inputs = [[row["text"], row["text_pair"]] for row in pairs[:11]]
         towers = {"task": "pair", "data": {"train": pairs, "dev": pairs}, "inputs": inputs}
         runs["towers"] = training("classification", separate_pair=True, recompute=workers > 1) | towers
+        runs["towers"]["gpu_session"] = workers == 2
         runs["not finite"] = training("classification", learning_rate=1e30)
         if workers > 1:
             stopped_copy(
@@ -92,7 +95,9 @@ def results(bert, t5, tmp_path_factory):
             for name, options in runs.items()
         }
         for case, options in TOKEN_CASES.items():
-            scenarios |= {f"{case} {way}": ("token_steps", options | WAYS[way]) for way in WAYS}
+            scenarios |= {
+                f"{case} {way}": ("token_steps", options | each) for way, each in TOKEN_WAYS.items()
+            }
         if workers > 1:
             kinds = ["local_gradients", "owned_moments", "slow_leader"] + ["listeners"] * (
                 sys.platform == "linux"
@@ -183,8 +188,9 @@ def test_resuming_recomputing_and_the_gpus_step_change_nothing(results, workers,
     assert_same_run(results(workers)[scenario], results(1)["classification plain"])
 
 
-def test_shared_layers_may_be_recomputed(results):
-    assert_same_run(results(2)["towers"], results(1)["towers"])
+@pytest.mark.parametrize("workers", [2, 3])
+def test_shared_layers_may_be_recomputed(results, workers):
+    assert_same_run(results(workers)["towers"], results(1)["towers"])
 
 
 @pytest.mark.parametrize("workers", [2, 3])
@@ -204,7 +210,7 @@ def test_every_worker_raises_the_same_error(results, workers, scenario, words):
     assert [words in error for error in results(workers)[scenario]["errors"]] == [True] * workers
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", TOKEN_WAYS)
 @pytest.mark.parametrize("case", ["means", "uneven", "one row"])
 @pytest.mark.parametrize("workers", [1, 2, 3])
 def test_every_token_weighs_once(results, workers, case, way):
@@ -215,7 +221,7 @@ def test_every_token_weighs_once(results, workers, case, way):
         assert [step[measure] for step in results(workers)[f"{case} {way}"]] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", TOKEN_WAYS)
 @pytest.mark.parametrize("workers", [2, 3])
 def test_a_parameter_that_only_one_part_reaches_gets_its_gradient(results, workers, way):
     assert [step["rare"] for step in results(workers)[f"rare {way}"]] == pytest.approx([1 / 6, 0, 1 / 2])
