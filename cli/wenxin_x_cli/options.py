@@ -181,7 +181,9 @@ class LoadOptions(BackendOptions):
     prefix: Prefix = None
     beams: Annotated[int | None, _decoding("Beam width; 1 is greedy.")] = None
     max_new_tokens: Annotated[int | None, _decoding("The most tokens to generate.")] = None
-    max_answer_tokens: Annotated[int | None, _decoding("The most tokens in an answer; 30.")] = None
+    max_answer_tokens: Annotated[
+        int | None, _decoding("The most tokens in an answer; 30, or 200 for dureader.")
+    ] = None
     no_answer: Annotated[bool | None, _decoding("Let a question go unanswered.", "--no-answer")] = None
     workers: Annotated[
         int | None, typer.Option(help="Processes that share the inputs, through Paddle Fleet.")

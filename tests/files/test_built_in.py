@@ -42,7 +42,7 @@ COUNTS = {
     "wnut17": {"train": 3394, "dev": 1009, "test": 1287},
     "xquad": {"dev": 1190},
 }
-DROPPED = {("cmrc2018", "trial"): 2, ("dureader", "train"): 13, ("dureader", "dev"): 1}
+DROPPED = {("cmrc2018", "trial"): 2, ("dureader", "train"): 12, ("dureader", "dev"): 1}
 
 
 @pytest.mark.filterwarnings("error")
@@ -60,7 +60,7 @@ def test_real_data_gives_its_published_counts(real_data, name):
         if dataset.family == "reading":
             placed = [(row.text, answer) for row in examples for answer in row.target if answer.start >= 0]
             assert placed or (name, split) == ("dureader_robust", "dev")  # which has no offsets
-            assert all(text.startswith(*answer) for text, answer in placed)
+            assert all(text.startswith(answer.text, answer.start) for text, answer in placed)
         elif dataset.family in ("classification", "pair"):
             assert {row.target for row in examples} <= {*dataset.labels, None}
         # Prediction, given the same file, sees the same texts.

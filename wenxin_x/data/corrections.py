@@ -52,6 +52,10 @@ def resuming_on(key: str | None) -> AbstractContextManager[None]:
     return _setting(_resumed_key, key)
 
 
+def resumed_key() -> str | None:
+    return _resumed_key.get()
+
+
 def find_or_build(
     name: str,
     recipe: Mapping[str, Any],

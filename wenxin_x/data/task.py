@@ -32,12 +32,17 @@ class TaskInfo:
     lang: str = "en"
     defaults: Defaults = field(default_factory=Defaults)
     label_meanings: Mapping[str, str] = field(default_factory=dict)  # such as {"0": "negative"}
-    answer_scoring: Literal["auto", "squad", "cmrc2018", "dureader_robust"] = "auto"
+    answer_scoring: Literal["auto", "squad", "cmrc2018", "dureader_robust", "dureader"] = "auto"
     columns: Mapping[str, str] = field(default_factory=dict)  # the user's text, text_pair and label columns
     generated_sample: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)  # whatever else its family's scorer needs
     # How the training files were read, where that helps with later ones: see `dataset/habits.py`.
     reading: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def answer_tokens(self) -> int:
+        """The most tokens in an answer, unless the user says. DuReader 2.0's run to whole paragraphs."""
+        return 200 if self.answer_scoring == "dureader" else 30
 
     def to_json(self) -> dict[str, Any]:
         optional = ("details", "reading")

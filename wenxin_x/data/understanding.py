@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from wenxin_x.data.examples import Answer, Example, Source
+from wenxin_x.data.examples import Example, Source
 from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.spec import DataSpec
 from wenxin_x.errors import WenxinXWarning
@@ -62,7 +62,7 @@ def first_examples(split: PreparedSplit) -> list[dict[str, Any]]:
 def _as_json(example: Example) -> dict[str, Any]:
     target: Any = example.target
     if isinstance(target, tuple):
-        target = [item._asdict() if isinstance(item, Answer) else item for item in target]
+        target = [item._asdict() if hasattr(item, "_asdict") else item for item in target]
     fields = {
         "id": example.id,
         "text": example.text,

@@ -18,6 +18,7 @@ from wenxin_x.dataset.declaration import Declaration
 from wenxin_x.dataset.settings import TokenizingSettings
 
 if TYPE_CHECKING:
+    from wenxin_x.data.spec import DataSpec
     from wenxin_x.data.vocabulary import Vocabulary
 
 
@@ -130,9 +131,12 @@ class Dataset(Declaration):
 
         sources = self._sources()
         task = self._task_info()
-        plain = "cn-char" if self._is_own_chinese else self.default_tokenizer
-        spec = self._settings.to_spec(task, self._declared_labels(), plain)
+        spec = self._spec(task)
         return prepare(sources, spec, task, origin=self._origin(), official_sizes=self._official_sizes())
+
+    def _spec(self, task: TaskInfo) -> "DataSpec":
+        plain = "cn-char" if self._is_own_chinese else self.default_tokenizer
+        return self._settings.to_spec(task, self._declared_labels(), plain)
 
 
 def refuse_unknown(keywords: Mapping[str, Any], *callers: Callable[..., Any]) -> None:

@@ -76,7 +76,7 @@ class Declaration:
     known_faults: tuple[Fault, ...] = ()  # kinds of bad row that are dropped and counted, not errors
 
     metrics: tuple[str, ...] = ("accuracy",)
-    answer_scoring: Literal["auto", "squad", "cmrc2018", "dureader_robust"] = "auto"
+    answer_scoring: Literal["auto", "squad", "cmrc2018", "dureader_robust", "dureader"] = "auto"
     defaults: Defaults = Defaults()
     default_tokenizer: str = "spacy"
 

@@ -88,6 +88,10 @@ class Family(DataRules):
 
     # Predictions
 
+    def read_input(self, item: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return a mapping that `predict` was given, with its texts under their usual keys."""
+        return item
+
     def generate(
         self, ops: Ops, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
     ) -> Outputs:

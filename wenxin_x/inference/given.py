@@ -42,15 +42,16 @@ def _keys(family: Family, role: str) -> list[str]:
 
 def _example(item: Any, number: int, family: Family) -> Example:
     text, pair, identifier = item, None, None
-    if isinstance(item, Mapping):
-        text, pair = (
-            next((item[key] for key in _keys(family, role) if key in item), None)
-            for role in ("text", "text_pair")
-        )
-        identifier = item.get("id")
-    elif isinstance(item, tuple | list) and len(item) == 2:
-        text, pair = item
     try:
+        if isinstance(item, Mapping):
+            item = family.read_input(item)
+            text, pair = (
+                next((item[key] for key in _keys(family, role) if key in item), None)
+                for role in ("text", "text_pair")
+            )
+            identifier = item.get("id")
+        elif isinstance(item, tuple | list) and len(item) == 2:
+            text, pair = item
         pair = None if pair is None else family.read_second_text(pair)
     except RowFault as fault:
         raise DataError(f"Input {number}: {fault.reason}.\nFix: {fault.fix}") from None

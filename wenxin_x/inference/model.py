@@ -241,6 +241,13 @@ def _check_output(source: Path, target: Path, *, overwrite: bool) -> None:
         raise ConfigError(f"{target} already exists.\nFix: choose another --output, or add --overwrite.")
 
 
+class _Unset(int):
+    """A released default, which can be told from the same number given on purpose."""
+
+
+_USUAL_ANSWER_TOKENS = _Unset(30)
+
+
 def load(
     model: str | os.PathLike[str],
     *,
@@ -252,7 +259,7 @@ def load(
     prefix: str | None = None,
     beams: int = 1,
     max_new_tokens: int | None = None,
-    max_answer_tokens: int = 30,
+    max_answer_tokens: int = _USUAL_ANSWER_TOKENS,
     no_answer: bool | None = None,
     workers: int | None = None,
     top_k: int | None = None,
@@ -276,6 +283,8 @@ def load(
     preprocessor = described.preprocessor
     check_fit(name, saved.network.body, preprocessor, preprocessor.max_length or 0)
     no_answer = saved.no_answer if no_answer is None else no_answer
+    if max_answer_tokens is _USUAL_ANSWER_TOKENS:
+        max_answer_tokens = saved.task.answer_tokens
     decoding = from_keywords(Decoding, locals())
     shared = workers not in (None, 1)
     check_split(split_model, workers)

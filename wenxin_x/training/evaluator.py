@@ -59,7 +59,7 @@ class Evaluator(LoopCallback):
             network=job.blueprint.network,
             session=loop.session,
             preprocessor=job.data.preprocessor,
-            decoding=Decoding(no_answer=job.model.no_answer),
+            decoding=Decoding(no_answer=job.model.no_answer, max_answer_tokens=job.data.task.answer_tokens),
             team=loop.team,
         )
         name = describe_split(job.data.task, split.name)

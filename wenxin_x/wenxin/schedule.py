@@ -73,7 +73,7 @@ class ConfigSchedule(Schedule):
         self, settings: TrainSettings, order: BatchOrder, decay: tuple[int, int] | None, *, noam: bool = False
     ) -> None:
         """`decay` is the steps of the warm-up and of the whole decay; None keeps the rate constant."""
-        super().__init__(settings, order.per_epoch * order.batch_size)
+        super().__init__(settings, order.per_epoch * settings.batch_size)
         self._order, self._decay, self._noam = order, decay, noam
 
     def rows(self, step: int) -> Indices:

@@ -17,7 +17,7 @@ _ROUGE_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 class GenerationScorer:
     def __init__(self) -> None:
         # One BLEU needs one tokenizer, and the language is only known at the end, so count with both.
-        self._bleu = {tokenizer: _CorpusBleu(tokenizer) for tokenizer in ("13a", "zh")}
+        self._bleu = {tokenizer: CorpusBleu(tokenizer) for tokenizer in ("13a", "zh")}
         self._chinese_lead = 0
         self._most_references = 0
         self._examples = 0
@@ -56,11 +56,11 @@ class GenerationScorer:
         return "zh" if self._chinese_lead > 0 else "13a"
 
 
-class _CorpusBleu:
+class CorpusBleu:
     """sacreBLEU's corpus score, from running n-gram counts rather than stored sentences."""
 
-    def __init__(self, tokenizer: str) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, tokenizer: str, smoothing: str = "exp") -> None:
+        self._tokenizer, self._smoothing = tokenizer, smoothing
         self._metric: Any = None
         self._matches = np.zeros(4, np.int64)
         self._ngrams = np.zeros(4, np.int64)
@@ -84,15 +84,15 @@ class _CorpusBleu:
             return 0.0
         counts = self._matches.tolist(), self._ngrams.tolist(), self._output_length, self._reference_length
         # Rounding takes a perfect score just over 100.
-        return min(float(self._metric.compute_bleu(*counts, smooth_method="exp").score), 100.0)
+        return min(float(self._metric.compute_bleu(*counts, smooth_method=self._smoothing).score), 100.0)
 
 
 def _rouge_l(reference: str, output: str) -> float:
     gold, predicted = _ROUGE_TOKEN.findall(reference.lower()), _ROUGE_TOKEN.findall(output.lower())
-    return ratio(2 * _longest_common_subsequence(gold, predicted), len(gold) + len(predicted))
+    return ratio(2 * longest_common_subsequence(gold, predicted), len(gold) + len(predicted))
 
 
-def _longest_common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:
+def longest_common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:
     """Return its length. A row of the usual table is one integer, whose zero bits mark where it steps up."""
     places: dict[str, int] = {}
     for place, token in enumerate(first):

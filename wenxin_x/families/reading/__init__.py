@@ -15,8 +15,10 @@ from wenxin_x.data.task import Defaults, TaskInfo
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
 from wenxin_x.families.findings import Baseline, Findings, TextFindings, Wording, overlap_bands
 from wenxin_x.families.mistakes import excerpt
+from wenxin_x.families.reading.documents import choices_for, chosen_passage, in_documents_layout
 from wenxin_x.families.reading.encoding import encode_reading, located_answer
 from wenxin_x.families.reading.files import question_examples
+from wenxin_x.families.reading.free_answers import FreeAnswerScorer
 from wenxin_x.families.reading.network import SpanFinder, read_answer
 from wenxin_x.families.reading.scoring import ReadingScorer
 from wenxin_x.families.reading.unreachable import (
@@ -24,6 +26,7 @@ from wenxin_x.families.reading.unreachable import (
     answers_inside_tokens,
     answers_not_in_passage,
 )
+from wenxin_x.families.reading.yes_no import JudgedAnswer, with_verdict_rows
 from wenxin_x.families.sample_words import CITIES, DAYS, OPINIONS, opinion, person_name
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.networks import Encoder, Network, Scope
@@ -47,7 +50,7 @@ class WrongAnswers(TextFindings):
         answers = cast(Sequence[Answer], example.target)
         mark = 0, 0
         if answers:
-            text, start = answers[0]
+            text, start = answers[0][:2]
             start = start if start >= 0 and example.text.startswith(text, start) else example.text.find(text)
             mark = (start, start + len(text)) if start >= 0 else mark
         self._mistakes.add(
@@ -89,8 +92,15 @@ class Reading(Family):
     ) -> Items:
         return question_examples(rows, options, file, notes)
 
-    def restore_target(self, stored: Any) -> tuple[Answer, ...]:
-        return tuple(Answer(*answer) for answer in stored)
+    def read_input(self, item: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A question may come with DuReader's documents in place of a passage."""
+        if "documents" not in item or item.keys() & {"text", "context"}:
+            return item
+        with in_documents_layout():
+            return {"id": item.get("question_id"), **item, "text": choices_for(item) + chosen_passage(item)}
+
+    def restore_target(self, stored: Any) -> tuple[Answer | JudgedAnswer, ...]:
+        return tuple(Answer(*answer) if len(answer) == 2 else JudgedAnswer(*answer) for answer in stored)
 
     def target_key(self, example: Example) -> Hashable:
         return frozenset(answer.text for answer in cast(Sequence[Answer], example.target or ()))
@@ -104,7 +114,8 @@ class Reading(Family):
 
     def encode(self, preprocessor: Preprocessor, examples: list[Example], targets: bool) -> Encoded:
         limits = preprocessor.max_length, preprocessor.step
-        return Encoded(examples, encode_reading(preprocessor.tokenizer, examples, *limits, targets=targets))
+        rows = encode_reading(preprocessor.tokenizer, examples, *limits, targets=targets)
+        return Encoded(examples, with_verdict_rows(examples, rows) if targets else rows)
 
     def build_notes(self, encoded: Encoded) -> Mapping[str, int]:
         lost = "start_position" in encoded.rows and len(answers_in_no_window(encoded))
@@ -146,11 +157,18 @@ class Reading(Family):
             for example, rows in encoded.rows_by_example()
         ]
 
+    def cells(self, prediction: Prediction, ranks: int) -> dict[str, Any]:
+        """A verdict gets no column of its own, because the first rows, which settle those, may have none."""
+        cells = super().cells(prediction, ranks)
+        if "yes_no" in prediction:
+            cells["prediction"] = f"[{prediction['yes_no']}] {prediction['answer']}"
+        return cells
+
     def may_abstain(self, data: TaskData) -> bool:
         return any(example.target == () for example in data.splits["train"].all_examples())
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
-        return ReadingScorer(task)
+        return FreeAnswerScorer(task) if task.answer_scoring == "dureader" else ReadingScorer(task)
 
     def has_dev_loss(self, data: TaskData) -> bool:
         return False

@@ -7,6 +7,7 @@ from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import Rows
 from wenxin_x.families.base import Decoding, Outputs, Prediction
+from wenxin_x.families.reading.yes_no import passage_start, read_verdict
 from wenxin_x.families.statistics import log_softmax
 from wenxin_x.networks import Batch, Encoder, Indices, Layout, Linear, Network, Ops, Scope, Tensor
 from wenxin_x.networks.ops import MASKED
@@ -65,7 +66,7 @@ def read_answer(
     best, start, end, tokens = -np.inf, 0, 0, (0, 0, 0)
     for row in windows:
         starts, ends = rows["token_start"].row(row), rows["token_end"].row(row)
-        first, last = np.where(starts >= 0, outputs[row].T, -np.inf)
+        first, last = np.where(starts >= passage_start(example), outputs[row].T, -np.inf)
         reach = min(decoding.max_answer_tokens, len(last))
         following = np.lib.stride_tricks.sliding_window_view(np.append(last, [-np.inf] * (reach - 1)), reach)
         scores = first[:, None] + following
@@ -75,6 +76,15 @@ def read_answer(
             tokens = row, int(token), int(token + more)
     # Windows without the answer rightly say "none", so only the least sure of them counts.
     doubter = min(windows, key=lambda row: outputs[row][0].sum())
+    verdict = (
+        {"yes_no": read_verdict(outputs[windows[0]], rows, windows[0])} if passage_start(example) else {}
+    )
     if best == -np.inf or (decoding.no_answer and outputs[doubter][0].sum() > best):
-        return {"answer": "", "start": None, "end": None, "score": chance(doubter, 0, 0)}
-    return {"answer": example.text[start:end], "start": start, "end": end, "score": chance(*tokens)}
+        return {"answer": "", "start": None, "end": None, "score": chance(doubter, 0, 0), **verdict}
+    return {
+        "answer": example.text[start:end],
+        "start": start,
+        "end": end,
+        "score": chance(*tokens),
+        **verdict,
+    }

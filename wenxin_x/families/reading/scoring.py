@@ -85,6 +85,7 @@ _DEFINITIONS = {
         _longest_shared_run,
     ),
 }
+_DEFINITIONS["dureader"] = _DEFINITIONS["dureader_robust"]  # DuReader 2.0 itself defines neither
 
 
 @dataclass(slots=True)
