@@ -44,7 +44,9 @@ class DeviceOps(SequenceOps, MindSporeOps):
         if self.random is None or rate == 0:
             return x
         stride, start = self.random.integers(-(2**31), 2**31, 2).tolist()
-        draws = self._count(math.prod(x.shape)) * _int32(stride | 1) + _int32(start)
+        width = x.shape[-1]
+        places = self._column(math.prod(x.shape[:-1])) * _int32(width) + self._count(width)
+        draws = places * _int32(stride | 1) + _int32(start)
         for shift, factor in self._rounds:
             draws = ops.bitwise_xor(draws, ops.bitwise_right_shift(draws, shift)) * factor
         kept = draws >= _int32(int(rate * 2**32) - 2**31)
@@ -54,7 +56,7 @@ class DeviceOps(SequenceOps, MindSporeOps):
         return self._tensor(array, np.int32)
 
     def _range(self, stop: int) -> Tensor:
-        return ops.arange(stop, dtype=mindspore.int32)
+        return self._integers(np.arange(stop))
 
     def _gather(self, x: Tensor, indices: Tensor) -> Tensor:
         return ops.gather(x, indices, 0)

@@ -9,7 +9,7 @@ import pytest
 from tests.backends.checks import arrays, assert_all_close, open_session
 from wenxin_x import ConfigError
 from wenxin_x.doctor.checks import CHECKS, TOLERANCES, Subject
-from wenxin_x.networks.batch import Layout
+from wenxin_x.networks import Layout, Ops
 from wenxin_x.runtime.backend import AdamW, Execution, open_backend
 from wenxin_x.runtime.precision import LossScale, LossScaling
 
@@ -151,6 +151,27 @@ def test_mindspores_operations_for_any_device_pass_the_self_test():
     from wenxin_x_mindspore.device import DeviceOps
 
     assert failures(WithOps("mindspore", DeviceOps)) == {}
+
+
+@pytest.mark.mindspore
+def test_mindspore_draws_independent_masks_on_a_card_from_the_steps_generator(monkeypatch):
+    open_backend("mindspore", "cpu")
+    from wenxin_x_mindspore.session import MindSporeSession
+
+    monkeypatch.setattr(Ops, "dropout_mask", None)  # the host's draws
+
+    def masks(seed):
+        def twice(ops):
+            ops.random, ones = np.random.default_rng(seed), ops.from_numpy(np.ones((4, 64, 256)))
+            return np.array([ops.to_numpy(ops.dropout(ones, 0.3)) == 0 for _ in range(2)])
+
+        return MindSporeSession([], {}, "gpu").run(twice)
+
+    first, other = masks(0), masks(1)
+    np.testing.assert_array_equal(masks(0), first)
+    assert first.mean() == pytest.approx(0.3, abs=0.006)
+    for unrelated in other, *(np.roll(first, 1, axis) for axis in range(4)):
+        assert np.mean(first & unrelated) == pytest.approx(0.3**2, abs=0.005)
 
 
 @pytest.mark.mindspore

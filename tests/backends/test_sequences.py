@@ -1,10 +1,11 @@
-"""A card's recurrent kernels, CRF loss and position bias, run on a CPU against the plain forms."""
+"""A card's recurrent kernels, CRF loss and indices, run on a CPU against the plain forms."""
 
 from functools import partial
 
 import numpy as np
 import pytest
 
+from datasets_cache import Ragged
 from tests.backends import test_operations
 from tests.backends.checks import (
     arrays,
@@ -14,8 +15,10 @@ from tests.backends.checks import (
     values_and_gradients,
 )
 from tests.backends.test_device_forms import WithOps
-from wenxin_x.networks import Layout, Ops, sequences
+from tests.training.test_networks import CONFIGS, ROWS, build_network, ragged
+from wenxin_x.networks import Batch, Layout, Ops, sequences
 from wenxin_x.runtime.backend import AdamW, Execution
+from wenxin_x.training.stepper import share_of_loss
 
 pytestmark = pytest.mark.backend
 
@@ -130,3 +133,82 @@ def test_rows_sixteen_times_as_long_take_four_more_products(device, monkeypatch)
 
 def test_many_tags_take_no_matrix_for_each_token(device, monkeypatch):
     assert max(map(np.prod, products(device, monkeypatch, 16, 1000))) < sequences._MOST_CHAIN_VALUES / 1000
+
+
+def started(backend, network):
+    random = np.random.default_rng(0)
+    weights = {param.name: random.normal(0, 0.5, param.shape).astype(np.float32) for param in network.params}
+    session = backend.session(network.params, weights)
+    session.start_training(AdamW())
+    return session
+
+
+@pytest.mark.parametrize("padded", [False, True], ids=["packed", "padded"])
+@pytest.mark.parametrize("name", ["bilstm-crf", "seq2seq", "t5"])
+def test_a_network_has_the_same_loss_and_gradients_on_a_card(backend, device, name, padded):
+    network, results = build_network(CONFIGS[name]), []
+    for session in started(device, network), started(backend, network):
+        loss = session.backward(partial(share_of_loss, network, Batch(ROWS, padded), 10), None)
+        results.append([np.float32(float(loss)), *session.gradients().values()])
+    assert_all_close(*results, "loss or gradient")
+
+
+def fresh_rows(seed, longest):
+    """No two batches share their ids or lengths. Some tokens start no word, as with a subword tokenizer."""
+    random = np.random.default_rng(seed)
+    texts = {
+        name: random.permutation([longest, *random.integers(2, longest, 3)]) for name in ROWS if "ids" in name
+    }
+    rows = {name: ragged([seed, n], lengths) for n, (name, lengths) in enumerate(texts.items())}
+    ids, positions = rows["input_ids"], Layout(texts["input_ids"]).positions
+    return rows | {
+        "token_type_ids": Ragged(ids.values % 2, ids.offsets),
+        "word_index": Ragged(np.where(ids.values % 4, positions, -1), ids.offsets),
+        "tags": Ragged(ids.values % 3, ids.offsets),
+        "label": random.integers(3, size=4),
+        "start_position": random.integers(ids.lengths),
+        "end_position": random.integers(ids.lengths),
+    }
+
+
+def uploads_of_a_step(device, name, longest, monkeypatch):
+    """Return each transfer's bytes in the third step, and its rows."""
+    import paddle
+
+    network, sizes = build_network(CONFIGS[name]), []
+    session, to_tensor = started(device, network), paddle.to_tensor
+    monkeypatch.setattr(
+        paddle, "to_tensor", lambda x, **named: sizes.append(x.nbytes) or to_tensor(x, **named)
+    )
+    for step in range(3):
+        sizes.clear()
+        rows = fresh_rows(step, longest)
+        session.backward(partial(share_of_loss, network, Batch(rows), 1), np.random.default_rng(step))
+    return sizes, rows
+
+
+@pytest.mark.paddle
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_network_sends_a_batch_in_three_uploads(device, monkeypatch, name):
+    assert 1 <= len(uploads_of_a_step(device, name, 16, monkeypatch)[0]) <= 3
+
+
+@pytest.mark.paddle
+def test_t5_uploads_little_but_its_token_ids(device, monkeypatch):
+    sizes, rows = uploads_of_a_step(device, "t5", 100, monkeypatch)
+    ids = 8 * (len(rows["input_ids"].values) + 2 * len(rows["target_ids"].values))  # targets are read too
+    assert ids <= sum(sizes) < 1.1 * ids
+
+
+@pytest.mark.paddle
+def test_paddles_kernel_is_given_flat_weights_and_no_lengths(device, monkeypatch):
+    """Otherwise, on a card, it would copy the weights and wait to read the lengths."""
+    import paddle
+
+    calls, kernel = [], paddle._C_ops.rnn
+    monkeypatch.setattr(paddle._C_ops, "rnn", lambda *given: calls.append(given) or kernel(*given))
+    session, read = open_session(device, arrays((5, 3), (3, 8), (2, 8), (8,)))
+    session.run(lambda ops: ops.recurrent(read(ops)[0], Layout(np.array([2, 3])), read(ops)[1:]))
+    ((_, _, weights, lengths, *_),) = calls
+    assert lengths is None
+    assert np.diff([each.data_ptr() for each in weights]).tolist() == [4 * 8 * 4, 4 * 8 * 2, 4 * 8]

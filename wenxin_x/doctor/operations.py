@@ -14,6 +14,7 @@ from wenxin_x.networks import Function, Layout, Ops, Tensor
 
 # A row of one token, and one that crosses the 128-token blocks of flash attention.
 _LENGTHS, _OTHER_LENGTHS, _SINGLE = (5, 130, 1, 24), (17, 2, 40, 1), (1, 1, 1, 1)
+_SHORT = 3, 1, 4
 _HEADS, _WIDTH = 2, 128
 _CELLS, _ROW = (sum(_LENGTHS), _WIDTH), (_WIDTH,)
 _PROBES, _STEP = 3, 1e-7
@@ -47,7 +48,20 @@ def _decode(ops: Ops, queries: Tensor, past: Tensor, new: Tensor) -> Tensor:
 
 
 def _lstm(ops: Ops, x: Tensor, inward: Tensor, onward: Tensor, bias: Tensor) -> Tensor:
-    return ops.recurrent(x, _layout((3, 1, 4)), (inward * 0.2, onward * 0.2, bias))[0]
+    """As in a sequence-to-sequence network, a second pass starts from the first one's last state."""
+    weights = inward * 0.2, onward * 0.2, bias
+    first, last = ops.recurrent(projected(ops, x), _layout(_SHORT), weights, reverse=True)
+    return ops.concat([first, *last, ops.recurrent(x, _layout(_SHORT), weights, initial=last)[0]], 0)
+
+
+def _gru(ops: Ops, x: Tensor, inward: Tensor, onward: Tensor, *biases: Tensor) -> Tensor:
+    weights = inward * 0.2, onward * 0.2, biases[0], biases[1]
+    return ops.gated_recurrent(projected(ops, x), _layout(_SHORT), weights)
+
+
+def _crf(ops: Ops, emissions: Tensor, transitions: Tensor) -> Tensor:
+    tags = np.arange(emissions.shape[0]) % transitions.shape[0]
+    return ops.reshape(ops.chain_loss(emissions, transitions, _layout((4, 1, 6)), tags), (1, 1))
 
 
 class _Exact(HostOps):
@@ -115,4 +129,7 @@ OPERATIONS = {
     "biased attention": Operation(_attend, [*[_CELLS] * 3, (_HEADS, max(_LENGTHS), max(_LENGTHS))]),
     "cached attention": Operation(_decode, [(4, _WIDTH), (24, _WIDTH), (4, _WIDTH)]),
     "lstm": Operation(_lstm, [(8, 16), (16, 64), (16, 64), (64,)]),
+    "gru": Operation(_gru, [(8, 16), (16, 48), (16, 48), (48,), (48,)]),
+    "crf": Operation(_crf, [(11, 5), (5, 5)]),
+    "position bias": Operation(lambda ops, table: ops.by_offset(table, 6, 9), [(7, _HEADS)]),
 }
