@@ -134,6 +134,10 @@ class Family(DataRules):
         """Override this in place of `score` for metrics that are not means."""
         return MeanScorer(self.score, self.metrics)
 
+    def loss_metrics(self, task: TaskInfo, loss: float) -> dict[str, float]:
+        """Return what an evaluation reports of its mean loss."""
+        return {"loss": loss}
+
     def usual_metric(self, data: TaskData) -> str:
         return data.task.metrics[0]
 

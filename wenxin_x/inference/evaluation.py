@@ -67,7 +67,7 @@ def evaluate_chunks(
         loss, weight = loss + result.loss, weight + result.loss_weight
     if not examples:
         raise DataError(f"There is no example in {data}.\nFix: choose another split or file.")
-    metrics = scorer.result() | ({"loss": loss / weight} if weight else {})
+    metrics = scorer.result() | (predictor.family.loss_metrics(task, loss / weight) if weight else {})
     notes = scorer.notes() + (
         [f"{cut:,} of {examples:,} examples were cut to the length limit."] if cut else []
     )

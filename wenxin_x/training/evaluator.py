@@ -52,8 +52,7 @@ class Evaluator(LoopCallback):
         def watch(example: Example, prediction: Prediction) -> None:
             if own_metrics and loop.team.leads:
                 kept.append((example, prediction))
-            if split is self.splits[0]:
-                loop.emit("on_prediction", example, prediction)
+            self.notice(loop, split, example, prediction)
 
         predictor = Predictor(
             network=job.blueprint.network,
@@ -68,6 +67,11 @@ class Evaluator(LoopCallback):
         if own_metrics:
             result.metrics.update(by_leader(loop.team, lambda: job.additions.measure(kept)))
         return result
+
+    def notice(self, loop: Loop, split: Split, example: Example, prediction: Prediction) -> None:
+        """Pass one prediction on to the other callbacks."""
+        if split is self.splits[0]:
+            loop.emit("on_prediction", example, prediction)
 
     def record(self, loop: Loop, results: Sequence[Evaluation]) -> dict[str, Any]:
         """Log the scores, and return their entry in metrics.json."""

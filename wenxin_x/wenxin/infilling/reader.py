@@ -27,7 +27,7 @@ from wenxin_x.wenxin.schedule import BatchOrder
 
 _KNOWLEDGE = "knowledge"
 _SOURCE_KEYS = ("src_vocab_path", "src_tokenizer", "src_do_lower_case", "src_spm_model_path")
-_HEADER_FIX = "Fix: start the file with a line that names its columns, with one tab between them."
+_HEADER_FIX = "Fix: start the file with a line that names its columns, with tabs between them and no quotes."
 
 
 @register
@@ -63,10 +63,15 @@ class InfillingGenReader(BasicDataSetReader):
         line, cells = next((row for row in rows if row[1]), (0, []))
         if not cells:
             raise DataError(f"{path} is empty.\n{_HEADER_FIX}")
-        header = [cell.strip() for cell in "\t".join(cells).rstrip().split("\t")]
+        names = (cell.strip() for cell in "\t".join(cells).rstrip().split("\t"))
+        header = [name.lower() if name.lower() in (TARGET, _KNOWLEDGE) else name for name in names]
         place = f"{path}:{line}: the header ({', '.join(header)[:80]})"
         if TARGET not in header and not self.predicting:
             raise DataError(f"{place} has no column {TARGET}, which holds the text to write.\n{_HEADER_FIX}")
+        if "" in header:
+            raise DataError(
+                f"{place} has a column with no name.\nFix: name it if it is a source, or remove it."
+            )
         if max(map(header.count, (TARGET, _KNOWLEDGE))) > 1:
             raise DataError(f"{place} repeats {TARGET} or {_KNOWLEDGE}.\nFix: keep one such column.")
         if set(header) <= {TARGET, _KNOWLEDGE}:
