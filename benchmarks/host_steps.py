@@ -9,7 +9,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -45,15 +45,15 @@ class Case(NamedTuple):
     body: dict
     rows: int
     longest: int
-    steps: int  # that are timed
+    steps: int  # that are timed in each round
 
 
 _BERT = {"width": 12, "layers": 12, "heads": 12, "inner_width": 12, "positions": 16}
 _T5 = {"width": 8, "layers": 6, "decoder_layers": 6, "heads": 8, "head_width": 1, "inner_width": 8}
 _LSTM = {"embedding_width": 4, "width": 4, "dropout": 0.3}
 CASES = {
-    "bert": Case("classification", "label", {"kind": "transformer", **_BERT}, rows=3, longest=5, steps=60),
-    "bilstm-crf": Case("tagging", "tags", {"kind": "lstm", **_LSTM}, rows=32, longest=128, steps=10),
+    "bert": Case("classification", "label", {"kind": "transformer", **_BERT}, rows=3, longest=5, steps=9),
+    "bilstm-crf": Case("tagging", "tags", {"kind": "lstm", **_LSTM}, rows=32, longest=128, steps=3),
     # Its attention is not free at this length, so it is only counted.
     "t5": Case("generation", "text", {"kind": "t5", **_T5}, rows=2, longest=512, steps=0),
 }
@@ -167,15 +167,22 @@ def _calls(counts):
         sys.setprofile(None)
 
 
+@cache
+def _warmed_up(name):
+    model, _, scaled = name.partition(", ")
+    training = Training(CASES[model], loss_scaling=bool(scaled))
+    for _ in range(WARM_UP):
+        training.seconds_of_step()
+    return training, training.counts_of_step()
+
+
 def measure(name):
-    case, results = CASES[name], {}
-    for scaling in (False, True) if name == "bert" else (False,):
-        training = Training(case, loss_scaling=scaling)
-        seconds = [training.seconds_of_step() for _ in range(WARM_UP + case.steps)][WARM_UP:]
-        result = training.counts_of_step() | {"seconds": statistics.median(seconds or [0])}
-        results[f"{name}, scaled" if scaling else name] = result
-    return results
+    """`name` is that of a case, followed by ", scaled" for loss scaling."""
+    training, counts = _warmed_up(name)
+    seconds = [training.seconds_of_step() for _ in range(training.case.steps)]
+    return counts | {"seconds": statistics.median(seconds or [0])}
 
 
 if __name__ == "__main__":
-    print(json.dumps({key: value for name in sys.argv[1:] for key, value in measure(name).items()}))
+    for line in sys.stdin:
+        print(json.dumps(measure(line.strip())), flush=True)
