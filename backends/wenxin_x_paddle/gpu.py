@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import paddle
 from numpy.typing import NDArray
+from paddle import _C_ops
 from paddle.nn.functional.flash_attention import flash_attn_unpadded
 
 from wenxin_x.networks import Indices, Layout, Memory, Weights
+from wenxin_x.networks.ops import Projections
 from wenxin_x.runtime.uploads import UploadingOps, Uploads
-from wenxin_x_paddle.device import DeviceOps
+from wenxin_x_paddle.direct import DirectOps, as_type
 from wenxin_x_paddle.flat import view
 
 _HALVES = paddle.float16, paddle.bfloat16
@@ -34,15 +36,11 @@ def _built_with_flash() -> bool:
     return library.exists() and not paddle.is_compiled_with_rocm()
 
 
-def _as(x: paddle.Tensor, dtype: Any) -> paddle.Tensor:
-    return x if x.dtype == dtype else x.astype(dtype)
-
-
 def _bounds(layout: Layout) -> Indices:
     return np.append(layout.starts, len(layout.cell_rows))
 
 
-class GpuOps(UploadingOps, DeviceOps):
+class GpuOps(UploadingOps, DirectOps):
     def __init__(self, parameters: Mapping[str, paddle.Tensor]) -> None:
         """Works on Paddle's current device."""
         super().__init__(parameters)
@@ -72,37 +70,13 @@ class GpuOps(UploadingOps, DeviceOps):
         return staged._copy_to(self._place, False)  # what `cuda(blocking=False)` calls
 
     def to_numpy(self, x: paddle.Tensor) -> Weights:
-        return super().to_numpy(_as(x, paddle.float32))  # bf16 would arrive as its bits
-
-    def linear(
-        self, x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None = None
-    ) -> paddle.Tensor:
-        product = paddle.matmul(x, weight)
-        # A float32 bias would turn the sum back into float32.
-        return product if bias is None else product + _as(bias, product.dtype)
-
-    def matmul(
-        self, left: paddle.Tensor, right: paddle.Tensor, *, transpose_right: bool = False
-    ) -> paddle.Tensor:
-        if transpose_right or left.ndim > 2:
-            return super().matmul(left, right, transpose_right=transpose_right)
-        # These are sums of squares, a CRF's odds and a recurrence, which half precision cannot hold.
-        with paddle.amp.auto_cast(enable=False):
-            return super().matmul(_as(left, paddle.float32), _as(right, paddle.float32))
-
-    def dropout(self, x: paddle.Tensor, rate: float) -> paddle.Tensor:
-        if self.random is None or rate == 0:
-            return x
-        # Only the kernel itself takes a seed. With it, a step's masks depend on `self.random` alone.
-        seed = int(self.random.integers(1, 2**31))
-        result = paddle._C_ops.dropout(x, None, float(rate), False, "upscale_in_train", seed, True)
-        return result[0] if isinstance(result, tuple | list) else result  # Paddle 2 adds the mask
+        return super().to_numpy(as_type(x, paddle.float32))  # bf16 would arrive as its bits
 
     # A memory that flash attention could take stays packed, as [cells, heads * width], until something
     # needs the plain form.
 
     def _suits_flash(self, x: paddle.Tensor, heads: int) -> bool:
-        return x.dtype in _HALVES and x.shape[1] // heads in self._flash_widths
+        return x.shape[1] // heads in self._flash_widths and x.dtype in _HALVES
 
     def memory(self, keys: paddle.Tensor, values: paddle.Tensor, layout: Layout, heads: int) -> Memory:
         if layout.padded or not self._suits_flash(keys, heads):
@@ -143,6 +117,35 @@ class GpuOps(UploadingOps, DeviceOps):
             queries, layout, self._plain(memory), scale=scale, causal=causal, bias=bias, dropout=dropout
         )
 
+    def self_attention(
+        self,
+        x: paddle.Tensor,
+        layout: Layout,
+        projections: Projections,
+        *,
+        scale: float,
+        bias: paddle.Tensor | None = None,
+        dropout: float = 0.0,
+    ) -> paddle.Tensor:
+        projected: paddle.Tensor = self._projected(x, projections)
+        heads = projections.heads
+        if bias is None and not layout.padded and self._suits_flash(projected, 3 * heads):
+            queries, keys, values = _C_ops.split_with_num(projected, 3, 1)
+            memory = self.memory(keys, values, layout, heads)
+            return self.attention(queries, layout, memory, scale=scale, dropout=dropout)
+
+        def sources() -> paddle.Tensor:
+            cells = self.reshape(self._grid(layout), (layout.rows, 1, -1))
+            return cells * (3 * heads) + self.reshape(self._count(3 * heads), (3, 1, heads, 1))
+
+        # One gather pads and transposes all three, to [3, rows, heads, longest, width].
+        table = self.reshape(projected, (-1, projected.shape[1] // (3 * heads)))
+        queries, keys, values = _C_ops.unbind(
+            self._gather(table, layout.derived(("thirds", heads), sources)), 0
+        )
+        queries = queries if scale == 1 else _C_ops.scale(queries, float(scale), 0.0, True)
+        return self._attend(queries, layout, Memory(keys, values, layout, heads), False, bias, dropout)
+
     def _flash(
         self, queries: paddle.Tensor, layout: Layout, memory: Memory, scale: float, causal: bool, rate: float
     ) -> paddle.Tensor:
@@ -152,7 +155,7 @@ class GpuOps(UploadingOps, DeviceOps):
             seed = paddle.to_tensor(np.array([self.random.integers(2**63), 0], np.int64), place="cpu")
             dropout = {"dropout": float(rate), "fixed_seed_offset": seed}
         parts: list[paddle.Tensor] = [queries, memory.keys, memory.values]
-        inputs = [_as(each, parts[1].dtype).reshape([each.shape[0], memory.heads, -1]) for each in parts]
+        inputs = [as_type(each, parts[1].dtype).reshape([each.shape[0], memory.heads, -1]) for each in parts]
         if not all(each.stop_gradient for each in inputs):
             for each in inputs:  # an older backward pass writes all three gradients, wanted or not
                 each.stop_gradient = False

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from wenxin_x.networks import Layout, Memory
+from wenxin_x.networks.ops import Projections
 from wenxin_x.runtime.uploads import UploadingOps, Uploads
 from wenxin_x_torch.device import DeviceOps
 
@@ -70,12 +71,38 @@ class GpuOps(UploadingOps, DeviceOps):
         bias: Tensor | None = None,
         dropout: float = 0.0,
     ) -> Tensor:
+        by_head = self._by_head(queries, layout, memory.heads)
+        return self._fused(by_head, layout, memory, scale, causal, bias, dropout)
+
+    def self_attention(
+        self,
+        x: Tensor,
+        layout: Layout,
+        projections: Projections,
+        *,
+        scale: float,
+        bias: Tensor | None = None,
+        dropout: float = 0.0,
+    ) -> Tensor:
+        heads = projections.heads
+        queries, keys, values = self._by_head(self._projected(x, projections), layout, 3 * heads).chunk(3, 1)
+        return self._fused(queries, layout, Memory(keys, values, layout, heads), scale, False, bias, dropout)
+
+    def _fused(
+        self,
+        by_head: Tensor,
+        layout: Layout,
+        memory: Memory,
+        scale: float,
+        causal: bool,
+        bias: Tensor | None,
+        dropout: float,
+    ) -> Tensor:
         keys, mask = memory.layout, None if bias is None else bias[None]
-        if causal or not keys.real.all():
+        if causal or not keys.even:
             key = ("seen", layout.longest, causal)
             seen = keys.derived(key, lambda: self._seen(keys, layout.longest, causal).bool())
             mask = seen if bias is None else torch.where(seen, bias, -torch.inf)
-        by_head = self._by_head(queries, layout, memory.heads)
         with self._drawing(dropout) as applied:
             mixed = functional.scaled_dot_product_attention(
                 by_head, memory.keys, memory.values, mask, applied, scale=scale

@@ -108,10 +108,12 @@ def test_the_gpus_loop_prefetches_and_reads_losses_only_now_and_then(train, use_
 def test_recomputation_replays_dropout(train, bert, t5, monkeypatch, task):
     from wenxin_x.networks.layers import Attention
 
-    calls, attend = [], Attention.__call__
-    monkeypatch.setattr(
-        Attention, "__call__", lambda *given, **named: calls.append(0) or attend(*given, **named)
-    )
+    def counted(attend):
+        return lambda *given, **named: calls.append(0) or attend(*given, **named)
+
+    calls = []
+    for name in ("__call__", "among"):
+        monkeypatch.setattr(Attention, name, counted(getattr(Attention, name)))
     options = {"model": t5 if task == "generation" else bert, "dropout": 0.3, "metric": "loss"}
     plain, usual_calls = train("plain", task, **options), len(calls)
     recomputed = train("recomputed", task, recompute=True, **options)

@@ -59,6 +59,11 @@ class Layout:
         return int(self.lengths.max())
 
     @cached_property
+    def even(self) -> bool:
+        """Whether all rows are equally long."""
+        return int(self.lengths.min()) == self.longest
+
+    @cached_property
     def _cells_in_row(self) -> Indices:
         return np.full(self.rows, self.longest) if self.padded else self.lengths
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wenxin_x.networks.batch import Indices, Layout
-from wenxin_x.networks.ops import LstmState, Memory, Ops
+from wenxin_x.networks.ops import LstmState, Memory, Ops, Projections
 from wenxin_x.networks.params import Init, Scope, Weights, constant, glorot
 from wenxin_x.networks.primitives import Tensor
 
@@ -101,6 +101,16 @@ class Attention:
             dropout=self.dropout,
         )
         return self.output(ops, ops.observe(self.mix_name, mixed))
+
+    def among(self, ops: Ops, x: Tensor, layout: Layout, bias: Tensor | None = None) -> Tensor:
+        """Let the tokens of `x` attend to one another. A card then makes all three projections at once."""
+        if ops.watcher is not None:  # which is shown each of them
+            return self(ops, x, layout, self.remember(ops, x, layout), bias=bias)
+        layers = self.query, self.key, self.value
+        weights = [ops.read(each.weight) for each in layers]
+        projections = Projections(weights, [ops.read(each.bias) for each in layers if each.bias], self.heads)
+        mixed = ops.self_attention(x, layout, projections, scale=self.scale, bias=bias, dropout=self.dropout)
+        return self.output(ops, mixed)
 
 
 def _open_forget_gate(_: np.random.Generator, shape: tuple[int, ...]) -> Weights:

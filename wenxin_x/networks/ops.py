@@ -24,6 +24,14 @@ class Memory(NamedTuple):
     starts: Indices | None = None  # each row's first key, where keys are kept packed
 
 
+class Projections(NamedTuple):
+    """For queries, keys and values, in that order."""
+
+    weights: Sequence[Tensor]  # each [in, heads * width]
+    biases: Sequence[Tensor]  # three or none
+    heads: int
+
+
 class DropoutMask(NamedTuple):
     """A value is kept, and multiplied by `gain`, where its draw is at least `least`."""
 
@@ -177,15 +185,43 @@ class Ops(Primitives):
         With `causal`, a query sees no key at a later position. `bias` is [heads, longest query row,
         longest key row].
         """
+        by_head = self._by_head(queries * scale, layout, memory.heads)
+        return self._attend(by_head, layout, memory, causal, bias, dropout)
+
+    def _attend(
+        self, queries: Tensor, layout: Layout, memory: Memory, causal: bool, bias: Tensor | None, rate: float
+    ) -> Tensor:
+        """`queries` are scaled, and arranged by head."""
         heads, keys = memory.heads, memory.layout
-        scores = self.matmul(self._by_head(queries * scale, layout, heads), memory.keys, transpose_right=True)
+        scores = self.matmul(queries, memory.keys, transpose_right=True)
         if bias is not None:
             scores = scores + bias
-        if causal or not keys.real.all():
+        if causal or not keys.even:
             key = ("mask", heads, layout.longest, causal)
             scores = scores + keys.derived(key, lambda: self._mask(keys, heads, layout.longest, causal))
-        mixed = self.matmul(self.dropout(self.softmax(scores), dropout), memory.values)
+        mixed = self.matmul(self.dropout(self.softmax(scores), rate), memory.values)
         return self._by_cell(mixed, layout, heads)
+
+    def self_attention(
+        self,
+        x: Tensor,
+        layout: Layout,
+        projections: Projections,
+        *,
+        scale: float,
+        bias: Tensor | None = None,
+        dropout: float = 0.0,
+    ) -> Tensor:
+        """As `attention`, with queries, keys and values that are all projected from `x`."""
+        query, *others = zip(projections.weights, projections.biases or [None] * 3, strict=True)
+        keys, values = (self.linear(x, *each) for each in others)
+        memory = self.memory(keys, values, layout, projections.heads)
+        return self.attention(self.linear(x, *query), layout, memory, scale=scale, bias=bias, dropout=dropout)
+
+    def _projected(self, x: Tensor, projections: Projections) -> Tensor:
+        """Return [cells, 3 * heads * width] from one product. On a card that repays joining the weights."""
+        bias = self.concat(projections.biases, 0) if projections.biases else None
+        return self.linear(x, self.concat(projections.weights, 1), bias)
 
     def _by_cell(self, x: Tensor, layout: Layout, heads: int) -> Tensor:
         """Undo `_by_head`."""

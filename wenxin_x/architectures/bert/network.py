@@ -81,17 +81,20 @@ class Block:
         self.config, self.activation_name = config, (scope / "activation").name
 
     def __call__(self, ops: Ops, x: Tensor, layout: Layout, *, first_only: bool = False) -> Tensor:
+        if not first_only:
+            return self._finish(ops, x, self.attention.among(ops, x, layout))
         memory = self.attention.remember(ops, x, layout)
-        if first_only:
-            x, layout = ops.first_tokens(x, layout), layout.one_a_row()
-        return self.attend(ops, x, layout, memory)
+        return self.attend(ops, ops.first_tokens(x, layout), layout.one_a_row(), memory)
 
     def attend(
         self, ops: Ops, x: Tensor, layout: Layout, memory: Memory, bias: Tensor | None = None
     ) -> Tensor:
         """Run the block on tokens that attend to `memory`, which need not be their own."""
+        return self._finish(ops, x, self.attention(ops, x, layout, memory, bias=bias))
+
+    def _finish(self, ops: Ops, x: Tensor, attended: Tensor) -> Tensor:
         rate = self.config.dropout
-        x = self.attention_norm.of_sum(ops, x, self.attention(ops, x, layout, memory, bias=bias), rate)
+        x = self.attention_norm.of_sum(ops, x, attended, rate)
         inner = ops.observe(self.activation_name, ops.apply(self.config.activation, self.expand(ops, x)))
         return self.output_norm.of_sum(ops, x, self.contract(ops, inner), rate)
 

@@ -97,7 +97,7 @@ class _EncoderBlock:
 
     def __call__(self, ops: Ops, layout: Layout, x: Tensor, bias: Tensor) -> Tensor:
         normed = self.attention_norm(ops, x)
-        mixed = self.attention(ops, normed, layout, self.attention.remember(ops, normed, layout), bias=bias)
+        mixed = self.attention.among(ops, normed, layout, bias)
         return self.feed_forward(ops, x + ops.dropout(mixed, self.dropout))
 
 

@@ -1,0 +1,78 @@
+"""The operations of every layer, handed straight to Paddle's core.
+
+A card finishes most of them sooner than Paddle's Python functions have checked their arguments.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import _C_ops
+
+from wenxin_x.networks import Function, Indices
+from wenxin_x_paddle.device import DeviceOps
+
+# One kernel for the product and the bias, which Paddle's own `linear` takes on a card. 3.3.0's has other
+# arguments.
+_LINEAR_KERNEL = tuple(map(int, re.findall(r"\d+", paddle.__version__))) >= (3, 3, 1)
+
+
+def as_type(x: paddle.Tensor, dtype: Any) -> paddle.Tensor:
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def _first(result: Any) -> paddle.Tensor:
+    """Some releases also return what the backward pass needs."""
+    return result[0] if isinstance(result, (tuple, list)) else result
+
+
+class DirectOps(DeviceOps):
+    def reshape(self, x: paddle.Tensor, shape: Sequence[int]) -> paddle.Tensor:
+        return _C_ops.reshape(x, list(shape))
+
+    def concat(self, parts: Sequence[paddle.Tensor], axis: int) -> paddle.Tensor:
+        return _C_ops.concat(list(parts), axis)
+
+    def take(self, x: paddle.Tensor, indices: Indices) -> paddle.Tensor:
+        return self._gather(x, self._tensor(indices, np.int64))
+
+    def _gather(self, x: paddle.Tensor, indices: paddle.Tensor) -> paddle.Tensor:
+        return _C_ops.embedding(indices, x, -1, False)  # no row for padding, and a dense gradient
+
+    def apply(self, function: Function, x: paddle.Tensor) -> paddle.Tensor:
+        return _C_ops.gelu(x, False) if function == "gelu" else super().apply(function, x)
+
+    def softmax(self, x: paddle.Tensor) -> paddle.Tensor:
+        return _C_ops.softmax(x, -1)
+
+    def layer_norm(
+        self, x: paddle.Tensor, scale: paddle.Tensor, bias: paddle.Tensor, epsilon: float
+    ) -> paddle.Tensor:
+        return _first(_C_ops.layer_norm(x, scale, bias, epsilon, len(x.shape) - 1))
+
+    def linear(
+        self, x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None = None
+    ) -> paddle.Tensor:
+        if bias is not None and _LINEAR_KERNEL:
+            return _C_ops.linear_v2(x, weight, bias, False)  # the weight is not transposed
+        product = _C_ops.matmul(x, weight, False, False)
+        # A float32 bias would turn the sum back into float32.
+        return product if bias is None else product + as_type(bias, product.dtype)
+
+    def matmul(
+        self, left: paddle.Tensor, right: paddle.Tensor, *, transpose_right: bool = False
+    ) -> paddle.Tensor:
+        if transpose_right or len(left.shape) > 2:
+            return _C_ops.matmul(left, right, False, transpose_right)
+        # These are sums of squares, a CRF's odds and a recurrence, which half precision cannot hold.
+        with self._without_autocast():
+            return _C_ops.matmul(self._float32(left), self._float32(right), False, False)
+
+    def dropout(self, x: paddle.Tensor, rate: float) -> paddle.Tensor:
+        if self.random is None or rate == 0:
+            return x
+        # Only the kernel itself takes a seed. With it, a step's masks depend on `self.random` alone.
+        seed = int(self.random.integers(1, 2**31))
+        return _first(_C_ops.dropout(x, None, float(rate), False, "upscale_in_train", seed, True))
