@@ -12,6 +12,12 @@ from wenxin_x.runtime.host import no_chatter, processor_traits, usable_cores
 chose_threads = False  # rather than the user
 
 
+def least_log_level() -> str:
+    """A GPU build reports a card that it has no code for, or the wrong cuDNN, as a mere warning: level 1."""
+    for_cards = any(distributions(name="paddlepaddle-gpu")) and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+    return "1" if for_cards else "2"
+
+
 def import_paddle() -> None:
     global chose_threads
     if "paddle" not in sys.modules:
@@ -23,9 +29,7 @@ def import_paddle() -> None:
         if {"AuthenticAMD", "avx2"} <= processor_traits():
             # The bundled MKL would take its slowest path on any processor not made by Intel.
             os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
-        # A GPU build reports a card that it has no code for, or the wrong cuDNN, as a mere warning.
-        for_cards = any(distributions(name="paddlepaddle-gpu"))
-        os.environ.setdefault("GLOG_minloglevel", "1" if for_cards else "2")
+        os.environ.setdefault("GLOG_minloglevel", least_log_level())
     with no_chatter():
         import_module("paddle")
     # Paddle has taken SIGTERM behind Python's back, and would report it as a crash.

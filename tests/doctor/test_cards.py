@@ -15,6 +15,7 @@ from wenxin_x.doctor import collective
 from wenxin_x.runtime.backend import open_backend
 from wenxin_x.runtime.cards import Build, Card, Wheel, driver_problem, visible_cards
 from wenxin_x.runtime.team import launched_rank
+from wenxin_x_paddle.startup import least_log_level
 
 ROOT = Path(__file__).parents[2]
 H100, T4 = ("NVIDIA H100 80GB HBM3", "9.0", "550.54.15"), ("Tesla T4", "7.5", "550.54.15")
@@ -124,6 +125,16 @@ def test_doctor_names_the_card_and_runs_an_all_reduce(monkeypatch, tmp_path, pad
     if paddle_wheel.installed().build.cuda in (None, "11.8"):
         assert not backend["wheel"]["covers"]
         assert backend["wheel"]["advice"].endswith(paddle_wheel.install_command(paddle_wheel.BUILDS[0]))
+
+
+def test_a_gpu_build_keeps_paddles_warnings(monkeypatch, tmp_path):
+    (record := tmp_path / "paddlepaddle_gpu-3.3.1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: paddlepaddle-gpu\nVersion: 3.3.1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert least_log_level() == "1"
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert least_log_level() == "2"
 
 
 def one_never_comes(**_):

@@ -119,6 +119,27 @@ def test_the_checks_can_be_left_out_but_not_in_silence(card, sound, monkeypatch)
         wenxin_x.load(sound)
 
 
+@pytest.mark.paddle
+def test_paddles_own_forms_for_a_card_pass_and_its_wrong_lstm_kernel_is_switched_off(monkeypatch):
+    backend = as_card("paddle", lambda *_: {})
+    from wenxin_x_paddle.gpu import GpuOps
+    from wenxin_x_paddle.session import GpuSession
+
+    def doubled(*given):
+        outputs, last = kernel(*given)
+        return outputs * 2.0, last
+
+    kernel = GpuOps._run_cell
+    monkeypatch.setattr(backend, "session", lambda params, weights: GpuSession(params, weights, "cpu"))
+    monkeypatch.setattr(
+        GpuOps,
+        "_run_cell",
+        lambda ops, cell, *given: (doubled if cell == "LSTM" else kernel)(ops, cell, *given),
+    )
+    with pytest.warns(WenxinXWarning, match="The recurrent kernel"):
+        assert start._failing_kernels(backend, "fp32", False) == (("recurrent",),)
+
+
 @pytest.mark.reference
 def test_auto_takes_fp32_where_autocast_is_wrong(bert, tmp_path, monkeypatch):
     backend = as_card(

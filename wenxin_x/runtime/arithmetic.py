@@ -1,9 +1,11 @@
 """Whether a card computes at all. One that the wheel has no code for may return zeros, and no error."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks import Ops, Param
+from wenxin_x.networks import Ops, Param, Tensor
 from wenxin_x.networks.params import constant
 from wenxin_x.runtime.backend import Backend, CudaBackend
 from wenxin_x.runtime.cards import visible_cards
@@ -14,11 +16,12 @@ _ONES = Param("ones", (8, 8), constant(1))
 def _wrong_answer(ops: Ops) -> str | None:
     """The three reach the framework's own kernels, cuBLAS and cuDNN."""
     ones = ops.read(_ONES)
-    for question, compute, right in (
+    questions: list[tuple[str, Callable[[], Tensor], float]] = [
         ("1 + 1", lambda: ones + 1.0, 2),
         ("a sum of eight ones", lambda: ops.matmul(ones, ones), 8),
         ("a softmax of eight ones", lambda: ops.softmax(ones), 0.125),
-    ):
+    ]
+    for question, compute, right in questions:
         found = ops.to_numpy(compute())
         if (wrong := found[~np.isclose(found, right, rtol=1e-3)]).size:
             return f"{question} gives {wrong[0]:g}"
