@@ -45,6 +45,8 @@ def save_program(graph: Graph, weights: Mapping[str, Weights], prefix: Path) -> 
                 paddle.static.Executor(paddle.CPUPlace()),
                 program=program,
                 skip_prune_program=True,  # pruning would drop the inputs that nothing reads
+                # Saving would drop outputs of the old GRU as extra, and Paddle 3 crashes without them.
+                clip_extra=all(node.op != "reset_first_gru" for node in graph.nodes),
             )
         _require_room(prefix.with_name(f"{prefix.name}.pdiparams"), writer.stored_bytes)
         _tidy(prefix.with_name(f"{prefix.name}.pdmodel"), list(graph.outputs))
@@ -149,6 +151,8 @@ class _Writer:
                 return self._op("layer_norm", parts, ("Y", "Mean", "Variance"), begin_norm_axis=1, **options)
             case "lstm" | "gru":
                 return self._recurrent(node.op, options["weights"], *inputs)
+            case "reset_first_gru":
+                return self._reset_first_gru(options["weights"], inputs[0])
             case "part":
                 return inputs[0][options["number"]]
         raise NotImplementedError(node.op)
@@ -167,6 +171,36 @@ class _Writer:
             ]
         known = [ANY if size is None else size for size in shape]
         return self._op("reshape2", inputs, ("Out", "XShape"), shape=known)
+
+    def _reset_first_gru(self, names: Sequence[str], x: Any) -> list[Any]:
+        """Only Paddle 1's operator has this cell. It starts from zeros, and takes the rows end to end."""
+
+        def reordered(name: str) -> list[Weights]:
+            reset, update, new = np.split(self._weights[name], 3, axis=-1)
+            return [np.hstack([update, reset]), new]
+
+        of_input, of_hidden, input_bias, hidden_bias = map(reordered, names)
+        width, rows = len(of_hidden[1]), self._op("transpose2", {"X": x}, ("Out", "XShape"), axis=[1, 0, 2])
+        sizes = self._cast(self._op("shape", {"Input": rows}), _TYPES.INT64)
+        count, longest = (self._slice(sizes, 0, axis, axis + 1) for axis in (0, 1))
+        zero, one = (self._stored(np.array([value], np.int64)) for value in (0, 1))
+        end = self._op("elementwise_add", {"X": count, "Y": one}, axis=-1)
+        numbers = self._op("range", {"Start": zero, "End": end, "Step": one})
+        edges = self._cast(self._op("elementwise_mul", {"X": numbers, "Y": longest}, axis=-1), _TYPES.INT32)
+        cells = self._reshape(rows, [ANY, len(of_input[1])], [])
+        gates = self._op("matmul_v2", {"X": cells, "Y": self._stored(np.hstack(of_input))})
+        inputs = {
+            "Input": self._op("lod_reset", {"X": gates, "Y": edges}),
+            "Weight": self._stored(np.concatenate([each.ravel() for each in of_hidden]).reshape(width, -1)),
+            "Bias": self._stored((np.hstack(input_bias) + np.hstack(hidden_bias))[None]),
+        }
+        results = ("Hidden", "BatchGate", "BatchResetHiddenPrev", "BatchHidden")
+        hidden = self._reshape(
+            self._op("gru", inputs, results, origin_mode=True),
+            [None, None, width],
+            [count, longest],
+        )
+        return [self._op("transpose2", {"X": hidden}, ("Out", "XShape"), axis=[1, 0, 2])]
 
     def _recurrent(self, kind: str, names: Sequence[str], x: Any, lengths: Any, *states: Any) -> list[Any]:
         arrays = [self._weights[name].T for name in names]

@@ -12,6 +12,7 @@ from wenxin_x_cli import (
     doctor_command,
     export_command,
     model_commands,
+    wenxin_commands,
 )
 from wenxin_x_cli.repeats import RepeatingCommand
 
@@ -58,6 +59,7 @@ for _command in (
     model_commands.predict,
     compare_command.compare,
     export_command.export,
+    wenxin_commands.convert,
     doctor_command.doctor,
 ):
     app.command(cls=RepeatingCommand)(_command)

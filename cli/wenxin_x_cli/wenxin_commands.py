@@ -1,4 +1,4 @@
-"""The `--param_path` forms of train and predict."""
+"""The `--param_path` forms of train and predict, and convert."""
 
 import dataclasses
 import inspect
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from wenxin_x_cli.output import Outcome, table
+from wenxin_x_cli.output import Outcome, command, table
 
 Plugins = Annotated[
     list[Path] | None,
@@ -76,6 +76,26 @@ def predict_config(wenxin: WenxinOptions, options: Mapping[str, Any]) -> Outcome
     result = predict(wenxin.param_path, plugins=wenxin.plugin or (), **given)
     count = result["examples"]
     return Outcome(result, f"Wrote {count:,} prediction{'s' * (count != 1)} to {result['output']}.")
+
+
+@command
+def convert(
+    model: Annotated[Path, typer.Argument(help="A checkpoint or inference model of Wenxin or Senta.")],
+    param_path: Annotated[
+        str, typer.Option("--param_path", "--param-path", help="The config that trained it.")
+    ],
+    output: Annotated[Path, typer.Option(help="A new folder.")],
+    encoding: Annotated[str, typer.Option(help="Of the config's data files.")] = "utf-8",
+    plugin: Plugins = None,
+) -> Outcome:
+    """Turn a model that Wenxin or Senta saved into a folder to evaluate and export."""
+    from wenxin_x.wenxin import convert_model
+
+    done = convert_model(model, param_path, output=output, plugins=plugin or (), encoding=encoding)
+    unused = ", ".join(done["unused"]) or "none"
+    return Outcome(
+        done, f"Took {done['weights']} weights. Unused weights: {unused}.\nSaved to {done['path']}"
+    )
 
 
 def scores(title: str, metrics: Mapping[str, float], notes: Sequence[str] = ()) -> str:

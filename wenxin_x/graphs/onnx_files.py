@@ -30,7 +30,7 @@ _DIRECT = {
     "softmax": "Softmax",
 }
 # Our gates by ONNX's order: input, output, forget, cell; and update, reset, new.
-_GATES = {"lstm": [0, 3, 1, 2], "gru": [1, 0, 2]}
+_GATES = {"lstm": [0, 3, 1, 2], "gru": [1, 0, 2], "reset_first_gru": [1, 0, 2]}
 
 
 def library(name: str) -> Any:
@@ -140,7 +140,7 @@ class _Writer:
                 return self._op("ReduceMax", *inputs, axes=[1], keepdims=0)
             case "layer_norm":
                 return self._op("LayerNormalization", *inputs, epsilon=float(options["epsilon"]))
-            case "lstm" | "gru":
+            case "lstm" | "gru" | "reset_first_gru":
                 return self._recurrent(node.op, options["weights"], *inputs)
             case "part":
                 return inputs[0][options["number"]]
@@ -176,7 +176,7 @@ class _Writer:
             biases.append(np.zeros_like(biases[0]))
         weights = map(self._stored, (of_input, of_hidden, np.hstack(biases)))
         outputs, *last = self._ops(
-            kind.upper(),
+            kind.removeprefix("reset_first_").upper(),
             [x, *weights, self._op("Cast", lengths, to=_INT32), *states],
             1 + len(states),
             hidden_size=of_hidden.shape[2],

@@ -180,8 +180,12 @@ class PaddedOps(Recorder):
         outputs, last = self._scan("lstm", x, layout, weights, reverse, initial or (None, None))
         return outputs, LstmState(*last)
 
-    def gated_recurrent(self, x: Any, layout: Any, weights: Any, *, reverse: bool = False) -> Node:
-        return self._scan("gru", x, layout, weights, reverse, (None,))[0]
+    def gated_recurrent(
+        self, x: Any, layout: Any, weights: Any, *, reverse: bool = False, reset_first: bool = False
+    ) -> Node:
+        return self._scan("reset_first_gru" if reset_first else "gru", x, layout, weights, reverse, (None,))[
+            0
+        ]
 
     def _scan(
         self, kind: str, x: Node, layout: PaddedLayout, weights: Any, reverse: bool, initial: Any

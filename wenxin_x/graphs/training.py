@@ -110,9 +110,13 @@ class _Pass(Recorder):
         )
         return self._known(outputs), LstmState(*map(self._known, last))
 
-    def gated_recurrent(self, x: Any, layout: Any, weights: Any, *, reverse: bool = False) -> Node:
+    def gated_recurrent(
+        self, x: Any, layout: Any, weights: Any, *, reverse: bool = False, reset_first: bool = False
+    ) -> Node:
         x, weights = self.compute(x)[0], tuple(self.compute(*weights))
-        return self._known(self._ops.gated_recurrent(x, layout, weights, reverse=reverse))
+        return self._known(
+            self._ops.gated_recurrent(x, layout, weights, reverse=reverse, reset_first=reset_first)
+        )
 
 
 def _fixed(node: Node) -> tuple[tuple[str, Any], ...]:

@@ -58,7 +58,7 @@ def find_model_folder(path: Path) -> Path | None:
         raise ConfigError(
             f"{path} holds a Wenxin model that was saved without its vocabulary and field readers.\n"
             "Fix: add them to a step's folder with wenxin_x.wenxin.upgrade_model(FOLDER, CONFIG), or predict "
-            "with --param_path."
+            "with --param_path. For a step of the original toolkit, use `wenxin-x convert`."
         )
     if "model_folder" in run:
         raise ConfigError(

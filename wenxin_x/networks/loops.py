@@ -60,11 +60,12 @@ def gated_recurrent(
     weights: tuple[Tensor, Tensor, Tensor, Tensor],
     *,
     reverse: bool = False,
+    reset_first: bool = False,
 ) -> Tensor:
     """Run a GRU along each row; return every output, [cells, width].
 
     `weights` are input [in, 3 * width], hidden [width, 3 * width] and a bias for each, with the gates in
-    the order reset, update, new.
+    the order reset, update, new. With `reset_first`, the reset gate acts on the state before its product.
     """
     input_weight, hidden_weight, input_bias, hidden_bias = weights
     width = hidden_weight.shape[0]
@@ -75,7 +76,12 @@ def gated_recurrent(
         hidden = _running(ops, hidden, gates.shape[0])
         reset, update, new = ops.split(gates, [width] * 3, 1)
         recalled = ops.split(ops.linear(hidden, hidden_weight, hidden_bias), [width] * 3, 1)
-        new = ops.apply("tanh", new + ops.apply("sigmoid", reset + recalled[0]) * recalled[2])
+        kept = ops.apply("sigmoid", reset + recalled[0])
+        if reset_first:
+            past = ops.split(ops.linear(kept * hidden, hidden_weight, hidden_bias), [width] * 3, 1)[2]
+        else:
+            past = kept * recalled[2]
+        new = ops.apply("tanh", new + past)
         hidden = new + ops.apply("sigmoid", update + recalled[1]) * (hidden - new)
         outputs.append(hidden)
     step_of_cell = np.zeros(x.shape[0], np.int64)

@@ -93,9 +93,10 @@ class SequenceOps(DeviceForms):
         weights: tuple[Tensor, Tensor, Tensor, Tensor],
         *,
         reverse: bool = False,
+        reset_first: bool = False,
     ) -> Tensor:
-        if "GRU" not in self.cells:
-            return super().gated_recurrent(x, layout, weights, reverse=reverse)
+        if "GRU" not in self.cells or reset_first:  # cuDNN has no such cell
+            return super().gated_recurrent(x, layout, weights, reverse=reverse, reset_first=reset_first)
         with self._without_autocast():
             steps = self.take(self._float32(x), self.derive(layout, _read_at_steps, reverse))
             zeros = self._filled((layout.rows, weights[1].shape[0]), 0)

@@ -10,6 +10,7 @@ from wenxin_x.wenxin.constants import (
     InstanceName,
     MaxTruncation,
 )
+from wenxin_x.wenxin.conversion import convert_model
 from wenxin_x.wenxin.extraction import reader as _extraction  # noqa: F401  (it registers IEReader)
 from wenxin_x.wenxin.fields import FieldReader
 from wenxin_x.wenxin.infilling import network as _infilling  # noqa: F401  (it registers ERNIE-GEN)
@@ -34,6 +35,7 @@ __all__ = [
     "InstanceName",
     "MaxTruncation",
     "Tokenizer",
+    "convert_model",
     "open_reader",
     "predict",
     "register",

@@ -214,9 +214,9 @@ def _check_trainer(
         notes.fault("trainer.pre_train_model", f"{model.type} has no ERNIE to load; leave the list empty")
     else:
         for index, pretrained in enumerate(trainer.pre_train_model):
-            if not Path(pretrained.params_path).is_dir():
+            if not Path(pretrained.params_path).exists():
                 place = f"trainer.pre_train_model[{index}].params_path"
-                notes.fault(place, f"{pretrained.params_path} is not a folder")
+                notes.fault(place, f"{pretrained.params_path} does not exist")
     if trainer.is_freeze and not (restores or trainer.pre_train_model):
         notes.ignore("trainer", trainer, ["is_freeze"], "no weights are loaded")
 

@@ -1,11 +1,12 @@
 """The models on an ERNIE encoder."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar
 
 from wenxin_x.networks import Layout, Ops, Scope, Tensor, Tokens, glorot
 from wenxin_x.networks.params import constant
-from wenxin_x.wenxin.design import HeadKind
+from wenxin_x.wenxin.design import AS_ORIGINAL, HeadKind
 from wenxin_x.wenxin.fields import Role
 from wenxin_x.wenxin.model import ClassificationModel, PairwiseModel
 from wenxin_x.wenxin.registry import register
@@ -82,9 +83,9 @@ class ErnieFcIe(ErnieFcSeqLabel):
 
 
 class _Gru:
-    def __init__(self, scope: Scope, inputs: int, *, reverse: bool) -> None:
+    def __init__(self, scope: Scope, inputs: int, *, reverse: bool, reset_first: bool) -> None:
         gates = 3 * _HIDDEN_WIDTH
-        self.reverse, self.name = reverse, scope.name
+        self.options, self.name = {"reverse": reverse, "reset_first": reset_first}, scope.name
         self.params = (
             scope.param("input_weight", (inputs, gates), glorot),
             scope.param("hidden_weight", (_HIDDEN_WIDTH, gates), glorot),
@@ -95,7 +96,7 @@ class _Gru:
     def __call__(self, ops: Ops, x: Tensor, layout: Layout) -> Tensor:
         input_weight, hidden_weight, input_bias, hidden_bias = map(ops.read, self.params)
         weights = input_weight, hidden_weight, input_bias, hidden_bias
-        return ops.observe(self.name, ops.gated_recurrent(x, layout, weights, reverse=self.reverse))
+        return ops.observe(self.name, ops.gated_recurrent(x, layout, weights, **self.options))
 
 
 @register
@@ -103,9 +104,10 @@ class ErnieCrfSeqLabel(ErnieFcSeqLabel):
     learns: ClassVar[Mapping[Role, HeadKind]] = {"tags": "crf"}
 
     def build(self) -> int:
+        gru = partial(_Gru, reset_first=bool(self.settings.get(AS_ORIGINAL)))  # as Paddle 1's was
         self.layers = [
             [
-                _Gru(self._scope / "gru" / number / direction, inputs, reverse=direction == "backward")
+                gru(self._scope / "gru" / number / direction, inputs, reverse=direction == "backward")
                 for direction in ("forward", "backward")
             ]
             for number, inputs in enumerate([self.ernie.width, 2 * _HIDDEN_WIDTH])

@@ -18,7 +18,7 @@ from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.examples import Example
 from wenxin_x.data.splits import Split
 from wenxin_x.data.tokenizers.base import digest_of
-from wenxin_x.errors import ConfigError, WenxinXWarning
+from wenxin_x.errors import WenxinXWarning
 from wenxin_x.families.base import Prediction, family_named
 from wenxin_x.graphs.training import with_static_forward
 from wenxin_x.inference.evaluation import Evaluation
@@ -48,7 +48,7 @@ from wenxin_x.wenxin.schedule import ConfigSchedule
 from wenxin_x.wenxin.senta.glue import SavedTestResults, hides_test_labels
 from wenxin_x.wenxin.senta.scoring import METRIC_KEY
 from wenxin_x.wenxin.splits import ReaderData
-from wenxin_x.wenxin.starting import find_start
+from wenxin_x.wenxin.starting import find_start, within_schedule
 
 logger = logging.getLogger("wenxin_x")
 
@@ -186,6 +186,7 @@ class ConfigJob(TrainingJob):
         description: dict[str, Any] = super().describe(backend, team) | {
             "id": uuid4().hex,
             "keeps_last": True,
+            "readers": {name: reader.stored.key for name, reader in self.config.readers.items()},
         }
         config = self.config
         # Whatever else decides the steps, so that a resumed run notices a change.
@@ -239,7 +240,8 @@ def translate(source: ConfigSource, overrides: Overrides) -> ConfigJob:
         del stored["test"]
     network = family_named(NAME).network(network_config(config.design))
     start = find_start(config, cast(WenxinNetwork, network))
-    design = replace(config.design, frozen=start.frozen)
+    design = replace(start.design, frozen=start.frozen)
+    network = family_named(NAME).network(network_config(design))
     entries = {split: rows.key for split, rows in stored.items()}
     data = ReaderData(ReaderTokenizer(design, config.sections, overrides.encoding, entries), stored)
     options = {**asdict(overrides), "output": str(config.output), "device": config.device, "progress": False}
@@ -248,17 +250,11 @@ def translate(source: ConfigSource, overrides: Overrides) -> ConfigJob:
         settings=_settings(config, data.task.metrics, workers, precision),
         blueprint=Blueprint(network_config(design), network, start.weights, start.frozen),
         options=from_keywords(RunOptions, options),
-        start_state=start.state,
         source=source,
         config=config,
         backend=backend,
     )
-    if start.state and start.state.position.step >= job.schedule.steps:
-        raise ConfigError(
-            f"trainer.load_checkpoint: it is at step {start.state.position.step}, and this config has "
-            f"{job.schedule.steps} steps.\nFix: raise epoch, or start anew with load_parameters."
-        )
-    return job
+    return replace(job, start_state=within_schedule(start, job.schedule.steps)) if start.state else job
 
 
 def _settings(

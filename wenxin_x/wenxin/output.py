@@ -49,6 +49,19 @@ class OutputFolder(RunFolder):
         super().__init__(path)
         self.checkpoints, self.inference = path / "save_checkpoints", path / "save_inference_model"
 
+    @contextmanager
+    def claim(self, description: Mapping[str, Any], *, resume: bool) -> Iterator[None]:
+        """A run's data key covers only train_reader. Runs of earlier releases list no other."""
+        with super().claim(description, resume=resume):
+            before = self.description().get("readers", {}) if resume else {}
+            for name, key in description["readers"].items():
+                if before.get(name, key) != key:
+                    raise ConfigError(
+                        f"{self.path} cannot be resumed: {name}'s data or fields changed (the run used cache "
+                        f"entry {before[name]}).\nFix: restore them, or go on with load_checkpoint."
+                    )
+            yield
+
     def _make_room(self) -> None:
         for folder in (self.checkpoints, self.inference):
             remove_leftovers(folder)

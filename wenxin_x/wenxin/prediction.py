@@ -15,6 +15,8 @@ from wenxin_x.families.base import Decoding
 from wenxin_x.inference.predictor import Predictor
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.load import start_trained
+from wenxin_x.model_io.stored import StartingWeights
+from wenxin_x.model_io.weights.paddle_saves import is_paddle_save, open_paddle_save
 from wenxin_x.wenxin.check_config import choose_device
 from wenxin_x.wenxin.check_model import vocabulary_digest
 from wenxin_x.wenxin.check_readers import (
@@ -23,13 +25,16 @@ from wenxin_x.wenxin.check_readers import (
     ignore_field,
     ignore_padding,
     open_config,
+    subsection,
 )
 from wenxin_x.wenxin.config_notes import OVERRIDDEN, ConfigNotes
-from wenxin_x.wenxin.design import DESIGN_FILE, Design
+from wenxin_x.wenxin.design import AS_ORIGINAL, Design
 from wenxin_x.wenxin.extraction.answers import as_array, result_item
 from wenxin_x.wenxin.extraction.reader import IEReader
 from wenxin_x.wenxin.extraction.tags import read_label_map
 from wenxin_x.wenxin.job import network_config
+from wenxin_x.wenxin.original import is_own
+from wenxin_x.wenxin.original_design import open_original
 from wenxin_x.wenxin.output import INFERENCE_STEP, WEIGHTS_FILE
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
 from wenxin_x.wenxin.readers import BasicDataSetReader, Tally
@@ -64,12 +69,16 @@ def predict(
         notes.raise_faults()
     reader = build_reader(notes, raw, _READER, encoding)
     section, design = notes.parse(InferenceConfig, raw.get("inference"), "inference"), None
+    original: StartingWeights | None = None  # the weights of a model that the original saved
     if section:
         device = choose_device(notes, "inference", section, device, os.getenv("PADDLE_PLACE_TYPE") or "cpu")
         folder = Path(model or section.inference_model_path).expanduser()
         path = Path(output or section.test_save or section.output_path or _USUAL_OUTPUT).expanduser()
         with notes.faults_at("--model" if model else "inference.inference_model_path"):
-            design = _open_design(folder, Path(section.inference_model_path))
+            if is_own(folder) or not is_paddle_save(folder):
+                design = _open_design(folder, Path(section.inference_model_path))
+            elif reader:
+                design, original = open_original(open_paddle_save(folder), raw, reader)
     if section and reader and design:
         design, tags = _fit(notes, raw, reader, design), _tag_names(notes, section, design)
         if design.heads[0].kind == "triples":
@@ -84,7 +93,7 @@ def predict(
     assert design is not None
 
     verify_checksums(folder)
-    static = backend == "paddle" and has_static_model(folder)
+    static = backend == "paddle" and original is None and has_static_model(folder)
     for given, key in ((model, "inference_model_path"), (output, "output_path")):
         notes.ignore("inference", section, [key] if given else [], OVERRIDDEN)
     notes.ignore(
@@ -103,7 +112,7 @@ def predict(
         network=network_config(design),
         task=readers.task(),
         preprocessor=readers.preprocessor(),
-        weights=TensorFile(folder / WEIGHTS_FILE),
+        weights=original or TensorFile(folder / WEIGHTS_FILE),
         open_graphs=open_graphs,
     )
     network, session = start_trained(saved, backend, device or "cpu")
@@ -131,13 +140,8 @@ def predict(
 
 
 def _open_design(folder: Path, configured: Path) -> Design:
-    if (folder / DESIGN_FILE).is_file():
+    if is_own(folder):
         return Design.load(folder)
-    if has_static_model(folder):
-        raise ConfigError(
-            f"{folder} was saved by the original toolkit, and lacks the {DESIGN_FILE} that describes a model."
-            "\nFix: train its config again with wenxin-x."
-        )
     cause = f"{folder} {'holds no model' if folder.exists() else 'does not exist'}"
     for path in (folder, configured):
         # Shipped configs name stale steps, and folders such as save_inference_model_0.
@@ -170,7 +174,10 @@ def _fit(notes: ConfigNotes, raw: Mapping[str, Any], reader: BasicDataSetReader,
     reader.check_against(design.settings, notes, _READER)
     if "length_penalty" in design.settings:  # as in Wenxin, the result file has the likeliest beam
         design = replace(design, settings=design.settings | {"length_penalty": 0.0})
-    if not design.heads[0].writes_text or "model" not in raw:
+    if design.settings.get(AS_ORIGINAL) and not design.heads[0].writes_text:
+        keys = subsection(raw, "model").keys() - {"type", "embedding"}
+        notes.ignore("model", subsection(raw, "model"), sorted(keys), "the saved model describes itself")
+    elif not design.heads[0].writes_text or "model" not in raw:
         notes.ignore("", raw, ["model"], "the saved model describes itself")
     elif decoding := notes.parse(DecodingConfig, raw["model"], "model"):
         given = decoding.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)

@@ -55,7 +55,14 @@ _ALLOWED: dict[str, object] = {
 
 
 def open_pdparams(path: Path) -> dict[str, Loader]:
-    """The file is a single pickle, so unlike the other formats it is held in memory whole."""
+    loaders, state = read_paddle_pickle(path)
+    if not loaders:
+        raise no_tensors(path, state)
+    return loaders
+
+
+def read_paddle_pickle(path: Path) -> tuple[dict[str, Loader], Any]:
+    """Return the arrays, and all that was pickled. Unlike the other formats, it is held in memory whole."""
     with reporting_damage(path), path.open("rb") as file:
         state = AllowListUnpickler(file, path, _ALLOWED).load()
     loaders: dict[str, Loader] = {
@@ -63,9 +70,7 @@ def open_pdparams(path: Path) -> dict[str, Loader]:
         for name, value in (state.items() if isinstance(state, dict) else ())
         if isinstance(value, _PickledArray)
     }
-    if not loaders:
-        raise no_tensors(path, state)
-    return loaders
+    return loaders, state
 
 
 def _read_array(path: Path, pickled: _PickledArray) -> np.ndarray:

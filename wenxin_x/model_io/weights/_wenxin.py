@@ -1,9 +1,9 @@
-"""Reads Wenxin's params/ folder: one file a parameter, in Paddle's binary tensor format."""
+"""Paddle's binary tensors, one to a file or joined, and Wenxin's two names for each weight of an ERNIE."""
 
 import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -17,28 +17,62 @@ from wenxin_x.model_io.weights._storage import (
     refuse_lfs_pointer,
     transposed,
 )
+from wenxin_x.model_io.weights.paddle_program import Program, read_tensor_description
 
-_EMBEDDINGS = {
-    "word_embedding": "embeddings.word_embeddings.weight",
-    "pos_embedding": "embeddings.position_embeddings.weight",
-    "sent_embedding": "embeddings.token_type_embeddings.weight",
-    "task_embedding": "embeddings.task_type_embeddings.weight",
+# Hugging Face's layer: Wenxin's attribute, and its internal name. # stands for a block's number.
+_LAYERS = {
+    "embeddings.word_embeddings": ("word_emb", "word_embedding"),
+    "embeddings.position_embeddings": ("pos_emb", "pos_embedding"),
+    "embeddings.token_type_embeddings": ("sent_emb", "sent_embedding"),
+    "embeddings.task_type_embeddings": ("task_emb", "task_embedding"),
+    "embeddings.LayerNorm": ("ln", "pre_encoder_layer_norm"),
+    "pooler.dense": ("pooler", "pooled_fc"),
+} | {
+    f"encoder.layer.#.{layer}": (f"encoder_stack.block.#.{attribute}", f"encoder_layer_#_{internal}")
+    for layer, attribute, internal in [
+        ("attention.self.query", "attn.q", "multi_head_att_query_fc"),
+        ("attention.self.key", "attn.k", "multi_head_att_key_fc"),
+        ("attention.self.value", "attn.v", "multi_head_att_value_fc"),
+        ("attention.output.dense", "attn.o", "multi_head_att_output_fc"),
+        ("attention.output.LayerNorm", "ln1", "post_att_layer_norm"),
+        ("intermediate.dense", "ffn.i", "ffn_fc_0"),
+        ("output.dense", "ffn.o", "ffn_fc_1"),
+        ("output.LayerNorm", "ln2", "post_ffn_layer_norm"),
+    ]
 }
-_OUTER_MODULES = {"pre_encoder_layer_norm": "embeddings.LayerNorm", "pooled_fc": "pooler.dense"}
-_BLOCK_MODULES = {
-    "multi_head_att_query_fc": "attention.self.query",
-    "multi_head_att_key_fc": "attention.self.key",
-    "multi_head_att_value_fc": "attention.self.value",
-    "multi_head_att_output_fc": "attention.output.dense",
-    "post_att_layer_norm": "attention.output.LayerNorm",
-    "ffn_fc_0": "intermediate.dense",
-    "ffn_fc_1": "output.dense",
-    "post_ffn_layer_norm": "output.LayerNorm",
-}
-_ENDINGS = {".w_0": "weight", ".b_0": "bias", "_scale": "weight", "_bias": "bias"}
-_NAME = re.compile(r"(?:encoder_layer_(?P<number>\d+)_)?(?P<module>.+)(?P<ending>\.w_0|\.b_0|_scale|_bias)")
+_LAYER_OF = {name: layer for layer, names in _LAYERS.items() for name in names}
+_NAME = re.compile(
+    r"(?:ernie(?:_model)?\.)?(?P<layer>.+?)(?:(?P<bias>\.b_0|_bias|\.bias)|\.w_0|_scale|\.weight|)", re.DOTALL
+)
+_NUMBER = re.compile(r"(?:(?<=^encoder_layer_)|(?<=^encoder_stack\.block\.))\d+")
 _DTYPES = {0: "?", 1: "<i2", 2: "<i4", 3: "<i8", 4: "<f2", 5: "<f4", 6: "<f8", 22: BFLOAT16.str}
 _HEADER = struct.Struct("<IQIi")  # version, count of LoD levels, version, size of the descriptor
+
+
+def hugging_face_name(name: str) -> str | None:
+    """Translate the attribute name or the internal name of one of ERNIE's weights."""
+    parts = _NAME.fullmatch(name)
+    if not (parts and (layer := _LAYER_OF.get(_NUMBER.sub("#", parts["layer"])))):
+        return None
+    if number := _NUMBER.search(parts["layer"]):
+        layer = layer.replace("#", number[0])
+    return f"{layer}.{'bias' if parts['bias'] else 'weight'}"
+
+
+def has_wenxin_names(names: Mapping[str, object]) -> bool:
+    return any(
+        str(hugging_face_name(name)).startswith(("embeddings.word_", "encoder.", "pooler.")) for name in names
+    )
+
+
+def rename_wenxin(loaders: Mapping[str, Loader]) -> dict[str, Loader]:
+    """Give Hugging Face's names and layouts."""
+    renamed = {}
+    for name, load in loaders.items():
+        target = hugging_face_name(name)
+        is_linear = target and target.endswith(".weight") and not re.search("embeddings|LayerNorm", target)
+        renamed[target or name] = transposed(load) if is_linear else load
+    return renamed
 
 
 def find_params_folder(model: str) -> Path | None:
@@ -52,56 +86,55 @@ def find_params_folder(model: str) -> Path | None:
 def open_params_folder(folder: Path) -> dict[str, Loader]:
     loaders: dict[str, Loader] = {}
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or not path.is_file():
-            continue
-        load = partial(_read_tensor, path)
-        if name := _hugging_face_name(path.name):
-            _read_header(path)  # so that a damaged folder is refused before any work
-            loaders[name] = transposed(load) if path.name.endswith(".w_0") else load
-        else:
-            loaders[path.name] = load
+        if path.is_file() and not path.name.startswith("."):
+            loaders[path.name] = partial(_read_tensor, path)
+            if hugging_face_name(path.name):
+                _open_tensor(path)  # so that a damaged folder is refused before any work
     return loaders
 
 
-def _hugging_face_name(name: str) -> str | None:
-    if not (parts := _NAME.fullmatch(name)):
-        return _EMBEDDINGS.get(name)
-    if parts["number"] is None:
-        prefix, module = "", _OUTER_MODULES.get(parts["module"])
-    else:
-        prefix, module = f"encoder.layer.{parts['number']}.", _BLOCK_MODULES.get(parts["module"])
-    return f"{prefix}{module}.{_ENDINGS[parts['ending']]}" if module else None
+def open_joined(path: Path, program: Program) -> dict[str, Loader]:
+    """The tensors have no names in the file, so each must have the shape that the program declares for it."""
+    refuse_lfs_pointer(path)
+    loaders, end = dict[str, Loader](), 0
+    for name in program.stored:
+        start, end, dtype, shape = _read_header(path, end)
+        if math.prod(shape) > 1 and shape != program.shapes[name]:
+            raise damaged(path, f"{name} has the shape {shape}, and {program.shapes[name]} in the program")
+        loaders[name] = partial(read_range, path, start, dtype, shape)
+    _require_size(path, end, "its program")
+    return loaders
 
 
 def _read_tensor(path: Path) -> np.ndarray:
-    return read_range(path, *_read_header(path))
+    return _open_tensor(path)()
 
 
-def _read_header(path: Path) -> tuple[int, np.dtype, tuple[int, ...]]:
-    """Return where the values start, their type and their shape."""
+def _open_tensor(path: Path) -> Loader:
     refuse_lfs_pointer(path)
+    start, end, dtype, shape = _read_header(path, 0)
+    _require_size(path, end, f"its shape {shape}")
+    return partial(read_range, path, start, dtype, shape)
+
+
+def _require_size(path: Path, expected: int, reason: str) -> None:
+    if (found := path.stat().st_size) != expected:
+        raise damaged(path, f"it has {found:,} bytes where {reason} needs {expected:,}")
+
+
+def _read_header(path: Path, offset: int) -> tuple[int, int, np.dtype, tuple[int, ...]]:
+    """Return where a tensor's values start and end, their type and their shape."""
     with path.open("rb") as file:
         try:
+            file.seek(offset)
             version, levels, _, descriptor_size = _HEADER.unpack(file.read(_HEADER.size))
             if version or levels or not 0 < descriptor_size < 1024:
                 raise ValueError
-            # The descriptor is a protobuf of varints: (tag, value) for the type and for each dimension.
-            _, type_code, *dimensions = _varints(file.read(descriptor_size))
-            dtype, shape = np.dtype(_DTYPES[type_code]), tuple(dimensions[1::2])
-        except (struct.error, ValueError, KeyError):
-            raise damaged(path, "it does not start as a Paddle tensor does") from None
-    start = _HEADER.size + descriptor_size
-    expected, found = start + math.prod(shape) * dtype.itemsize, path.stat().st_size
-    if found != expected:
-        raise damaged(path, f"it has {found:,} bytes where its shape {shape} needs {expected:,}")
-    return start, dtype, shape
-
-
-def _varints(data: bytes) -> Iterator[int]:
-    value = shift = 0
-    for byte in data:
-        value |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80:
-            yield value
-            value = shift = 0
+            type_code, shape = read_tensor_description(file.read(descriptor_size))
+            dtype = np.dtype(_DTYPES[type_code])
+            if min(shape, default=0) < 0:
+                raise ValueError
+        except (struct.error, ValueError, LookupError, OverflowError):
+            raise damaged(path, f"no Paddle tensor starts at byte {offset:,}") from None
+    start = offset + _HEADER.size + descriptor_size
+    return start, start + math.prod(shape) * dtype.itemsize, dtype, shape

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,8 +15,9 @@ from wenxin_x.model_io.weights._paddlenlp import has_paddlenlp_names, open_pdpar
 from wenxin_x.model_io.weights._pytorch import open_pytorch
 from wenxin_x.model_io.weights._safetensors import open_safetensors
 from wenxin_x.model_io.weights._storage import Loader, damaged, read_json_object, refuse_lfs_pointer, widen
-from wenxin_x.model_io.weights._wenxin import find_params_folder, open_params_folder
+from wenxin_x.model_io.weights._wenxin import has_wenxin_names, rename_wenxin
 from wenxin_x.model_io.weights.config import find_config, read_model_config
+from wenxin_x.model_io.weights.paddle_saves import is_paddle_save, open_paddle_save
 
 _Opener: TypeAlias = Callable[[Path], dict[str, Loader]]
 # In order of preference. Each may instead be split into shards, listed in NAME.index.json.
@@ -27,27 +29,36 @@ _FORMATS: dict[str, _Opener] = {
 
 
 def read_weights(model: str) -> Mapping[str, np.ndarray]:
-    """Return the weights of a model folder or hub id, under Hugging Face's names and layouts.
+    """Return the weights of a model folder, file or hub id, under Hugging Face's names and layouts.
 
     A tensor is read each time it is asked for; floats come as float32 and linear weights as [out, in].
     A prefix such as "bert." stays as found, and so does a tensor with no Hugging Face counterpart.
     """
     loaders = _open(model)
     if has_paddlenlp_names(loaders):
-        loaders = rename_paddlenlp(loaders, read_model_config(model) if find_config(model) else {})
+        described = not Path(model).expanduser().is_file() and find_config(model)
+        loaders = rename_paddlenlp(loaders, read_model_config(model) if described else {})
+    elif has_wenxin_names(loaders):
+        loaders = rename_wenxin(loaders)
     loaders = {_modern_name(name): load for name, load in loaders.items()}
     return LazyTensors(loaders, lambda name: widen(loaders[name]()))
 
 
 def _open(model: str) -> dict[str, Loader]:
+    local = Path(model).expanduser()
     for filename, opener in _FORMATS.items():
+        if local.is_file():
+            if local.suffix == Path(filename).suffix:
+                refuse_lfs_pointer(local)
+                return opener(local)
+            continue
         if path := find_model_file(model, filename):
             refuse_lfs_pointer(path)
             return opener(path)
         if index := find_model_file(model, f"{filename}.index.json"):
             return _open_shards(model, index, opener)
-    if (params := find_params_folder(model)) and (loaders := open_params_folder(params)):
-        return loaders
+    if is_paddle_save(local) and (save := open_paddle_save(local)).weights:
+        return {name: partial(save.read, name) for name in save.weights}
     raise ConfigError(
         f"{model}: no weights found; looked for {', '.join(_FORMATS)} and a params/ folder.\n"
         "Fix: give the folder that holds one of these, or download the model again."
