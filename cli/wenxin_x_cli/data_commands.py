@@ -28,7 +28,9 @@ def tasks() -> Outcome:
 
 
 def _data_of(task: dict[str, Any]) -> str:
-    return "downloads" if task["downloads"] else "needs --data"
+    if not task["downloads"]:
+        return "needs --data" + " (licence)" * bool(task["withheld"])
+    return "downloads" + " (hub)" * task["sources"][0].startswith("hf:")
 
 
 @command

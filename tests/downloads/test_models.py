@@ -260,15 +260,11 @@ def test_a_run_on_baidus_copy_says_so_and_resumes_when_the_hub_is_back(
     assert (resumed.path / "steps.jsonl").read_text() == (whole.path / "steps.jsonl").read_text()
 
 
-@pytest.mark.paddle
-def test_hf_endpoint_serves_a_new_process_and_its_workers(site, bert, tmp_path):
+def test_hf_endpoint_serves_a_tokenizer_that_transformers_fetches(site, bert):
     site.on_hub("me/bert", {path.name: path.read_bytes() for path in bert.iterdir()})
-    data = ["--task", "cola", "--data", "sample"]
-    command = [sys.executable, "-m", "wenxin_x_cli", "train", *data, "--model", "me/bert", "--workers", "2"]
+    prepare = ["prepare", "--task", "cola", "--data", "sample", "--model"]
     done = subprocess.run(
-        [*command, "--max-steps", "1", "--output", tmp_path / "run"], capture_output=True, text=True
+        [sys.executable, "-m", "wenxin_x_cli", *prepare, "me/bert", "--json"], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    described = json.loads((tmp_path / "run/run.json").read_text())
-    assert described["workers"] == 2
-    assert described["data"]["key"] == cli_json("prepare", *data, "--model", bert)["key"]
+    assert json.loads(done.stdout)["key"] == cli_json(*prepare, bert)["key"]

@@ -29,7 +29,7 @@ def files_in(folder):
     ("faults", "ranges"),
     [
         (["drop"], [None, HALF]),
-        (["drop", 503, 429], [None, HALF, HALF, None]),
+        (["drop", 503], [None, HALF, HALF]),
         (["drop", "whole"], [None, HALF]),
         (["drop", "misplace"], [None, HALF, None]),
         (["garble and drop"], [None, HALF, None]),
@@ -40,11 +40,15 @@ def test_a_dropped_connection_is_continued(site, cache_dir, faults, ranges):
     item = Download(site.put("/train.tsv", FILE), sha256(FILE), mirrors=[site.put("/mirror", FILE)])
     site.faults["/train.tsv"] = list(faults)
     assert read(item) == ROWS
-    if faults[-1] == 429:  # three tries in a row got nowhere, so the mirror took over
-        assert (site.ranges("/train.tsv"), site.ranges("/mirror")) == (ranges[:3], [HALF])
-    else:
-        assert (site.ranges("/train.tsv"), site.ranges("/mirror")) == (ranges, [])
+    assert (site.ranges("/train.tsv"), site.ranges("/mirror")) == (ranges, [])
     assert files_in(cache_dir) == ["train.tsv"]
+
+
+def test_a_mirror_continues_the_file_when_tries_get_nowhere(site):
+    item = Download(site.put("/train.tsv", FILE), sha256(FILE), mirrors=[site.put("/mirror", FILE)])
+    site.faults["/train.tsv"] = ["drop", 503, 429]
+    assert read(item) == ROWS
+    assert (site.ranges("/train.tsv"), site.ranges("/mirror")) == ([None, HALF, HALF], [HALF])
 
 
 def test_tries_go_on_while_bytes_arrive(site):

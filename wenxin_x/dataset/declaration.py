@@ -81,6 +81,8 @@ class Declaration:
     default_tokenizer: str = "spacy"
 
     _sample: ClassVar[str | None] = None  # a generator of its own, whose labels are the declared ones
+    _hub_copy: ClassVar[str | None] = None  # "hf:ID", read where there are no `downloads`
+    _withheld: ClassVar[str | None] = None  # why its licence allows no download
     _hub_labels: ClassVar[Mapping[str, str]] = {}  # names on the hub that differ from `label_meanings`
 
     def __init__(
@@ -169,7 +171,7 @@ class Declaration:
             from wenxin_x.dataset.samples import sample_sources  # which loads the networks
 
             return sample_sources(self._sample or self.family, self._options, self._clean)
-        parts = self._split_parts(self._official_folder() if self._paths is None else self._paths, lone_split)
+        parts = self._split_parts(self._official_data() if self._paths is None else self._paths, lone_split)
         if self._dev is not None:
             parts = {split: found for split, found in parts.items() if not split.startswith("dev")}
             parts["dev"] = self._one_split(self._dev, "dev")
@@ -249,7 +251,7 @@ class Declaration:
         mirror = os.environ.get("WENXIN_X_DATA")
         return Path(mirror).expanduser() / self.name if mirror else None
 
-    def _official_folder(self) -> Path:
+    def _official_data(self) -> Path | str:
         if self.name == self.family:
             raise ConfigError(
                 f"The task {self.name!r} reads your own files, and none were given.\n"
@@ -263,13 +265,12 @@ class Declaration:
             "or try the generated sample with --data sample."
         )
         missing = "" if mirror is None else f"WENXIN_X_DATA is set, but {mirror} is not a folder. "
-        if not self.downloads:
-            raise DataError(
-                f"{missing}{self.name} has no download with a published checksum.\nFix: {ways_out}"
-            )
+        if not self.downloads and not self._hub_copy:
+            reason = f": {self._withheld}" if self._withheld else ""
+            raise DataError(f"{missing}{self.name} has no download{reason}.\nFix: {ways_out}")
         if missing:
             warnings.warn(f"{missing}Using the official download.", WenxinXWarning, stacklevel=2)
-        return fetch(self.name, self.downloads, ways_out)
+        return fetch(self.name, self.downloads, ways_out) if self.downloads else str(self._hub_copy)
 
     def _task_info(self) -> TaskInfo:
         chosen = {**self._declared_columns(), **self._given_columns}

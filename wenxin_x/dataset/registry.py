@@ -52,7 +52,9 @@ def list_tasks() -> list[dict[str, Any]]:
             "lang": kind.lang,
             "metrics": list(kind.metrics),
             "model": kind.defaults.model,
-            "downloads": bool(kind.downloads),
+            "downloads": bool(kind.downloads or kind._hub_copy),
+            "sources": [item.url for item in kind.downloads] or list(filter(None, [kind._hub_copy])),
+            "withheld": kind._withheld,
             "credit": kind.credit,
         }
         for name, kind in task_classes().items()

@@ -78,7 +78,9 @@ def load_hub_splits(name: str) -> Mapping[str, Any]:
     except Exception as error:  # it raises a dozen unrelated types for a wrong name or no network
         raise ConfigError(
             f"Cannot load {name}: {str(error).strip() or type(error).__name__}\n"
-            "Fix: check the id and the network; write hf:ID:CONFIG if the data set has several configs."
+            "Fix: check the id; write hf:ID:CONFIG if the data set has several configs. If the hub cannot be "
+            "reached, set HF_ENDPOINT to a mirror of it, or fetch the files elsewhere, as from ModelScope, "
+            "and give their local folder with --data PATH."
         ) from error
 
 
