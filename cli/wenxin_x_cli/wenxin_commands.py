@@ -55,6 +55,8 @@ def train_config(wenxin: WenxinOptions, options: Mapping[str, Any]) -> Outcome:
     assert wenxin.param_path is not None
     given = _overrides(options, [field.name for field in dataclasses.fields(Overrides)])
     run = train(wenxin.param_path, plugins=wenxin.plugin or (), **given)
+    if "runs" in run.metrics:
+        return Outcome({"path": str(run.path), **run.metrics}, sweep_summary(run.metrics))
     speed = run.metrics["train"]
     lines = [
         f"Trained {speed['steps']:,} steps at {speed['examples_per_second']:,.1f} examples a second.",

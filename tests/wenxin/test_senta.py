@@ -179,7 +179,7 @@ def test_metrics_are_scikit_learns(metric):
     rows = [(n // 5, mark, each, "b") for n, (mark, each) in enumerate(zip(gold, texts, strict=True))]
     section = headed("TwoSentClassifyReaderEn", PAIR, rows, epoch=5)
     model = f"ErnieTwoSentClassification{'Ch' if metric == 'ranking' else 'En'}"
-    run = train(training(model, section, section, trainer={"metric": metric}))
+    run = train(training(model, section, section, rate=0.003, trainer={"metric": metric}), dropout=0.0)
     predict(predicting(section, run.metrics["inference_model"], test_save="found.tsv"))
     chances = np.array([json.loads(row[2])[1] for row in results("found.tsv")])
     chosen, queries = chances > 0.5, list(zip(gold.reshape(8, 5), chances.reshape(8, 5), strict=True))

@@ -133,7 +133,8 @@ def check_config(source: ConfigSource, options: Overrides) -> CheckedConfig:
     device = choose_device(notes, "trainer", trainer, options.device, "cpu") if trainer else ""
     if trainer:
         _check_trainer(notes, trainer, model, options)
-        design = design and model and with_metric(notes, design, model, trainer)
+    if design and model and trainer:
+        design = with_metric(notes, design, model, trainer)
     notes.raise_faults()
     assert model is not None
     assert design is not None

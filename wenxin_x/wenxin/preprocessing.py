@@ -168,8 +168,8 @@ class ReaderTokenizer(Tokenizer):
     def _replaceable(self) -> list[str]:
         """Return the built-in classes in use whose names a user's own could have had."""
         fields = self._reader.fields.values()
-        classes = [*map(type, (self._reader, *(each.tokenizer for each in fields if each.tokenizer)))]
-        return sorted({each.__name__ for each in classes if is_built_in(each) and each.replaceable})
+        parts = [self._reader, *(each.tokenizer for each in fields if each.tokenizer)]
+        return sorted({type(each).__name__ for each in parts if each.replaceable and is_built_in(type(each))})
 
     def save(self, folder: Path) -> None:
         (folder / _FILES).mkdir(exist_ok=True)

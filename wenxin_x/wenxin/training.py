@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,12 @@ from wenxin_x.runtime.team import launched_rank
 from wenxin_x.training.additions import Additions, Callback, Loss, Metric
 from wenxin_x.training.run_folder import Run, check_available
 from wenxin_x.wenxin.check_config import Overrides, check_config
-from wenxin_x.wenxin.check_readers import ConfigSource
+from wenxin_x.wenxin.check_readers import ConfigSource, open_config
 from wenxin_x.wenxin.design import Design
 from wenxin_x.wenxin.job import network_config, translate
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
 from wenxin_x.wenxin.registry import load_plugins
+from wenxin_x.wenxin.sweeps import is_sweep, train_sweep
 
 _PathLike = str | os.PathLike[str]
 
@@ -35,7 +37,10 @@ def train(
     metrics: Mapping[str, Metric] | None = None,
     **options: Any,
 ) -> Run:
-    """Train as a Wenxin config says. `options` override it, and `plugins` are files that register classes."""
+    """Train as a Wenxin config says. `options` override it, and `plugins` are files that register classes.
+
+    With `k_fold` or a grid, the result's `metrics` hold the `runs`, each of the `settings`, and the `best`.
+    """
     known = [field.name for field in fields(Overrides)]
     for name in options.keys() - known:
         raise unknown_name("option for a Wenxin config", name, known)
@@ -47,7 +52,15 @@ def train(
     if overrides.tensorboard:
         require_tensorboard()
     load_plugins(plugins)
-    job = translate(param_path, overrides)
+    if not (isinstance(param_path, Mapping) or Path(param_path).expanduser().is_file()):
+        param_path = open_config(param_path)[0]  # a pipe can be read only once
+    if is_sweep(param_path):
+        return train_sweep(param_path, overrides, partial(_train_once, additions=additions))
+    return _train_once(param_path, overrides, additions)
+
+
+def _train_once(source: ConfigSource, overrides: Overrides, additions: Additions) -> Run:
+    job = translate(source, overrides)
     additions.check_names(job.data.task.metrics)
     if overrides.resume and launched_rank() == 0:
         check_available(job.config.output, resume=True)
