@@ -156,7 +156,7 @@ class Ops(Primitives):
         return Memory(self._by_head(keys, layout, heads), self._by_head(values, layout, heads), layout, heads)
 
     def extend_memory(self, past: Memory, new: Memory) -> Memory:
-        """Append a decoding step. Within each of the two, all rows are equally long."""
+        """Append keys to each row. Those of `past` are all equally long."""
         keys, values = self.concat([past.keys, new.keys], 2), self.concat([past.values, new.values], 2)
         return Memory(keys, values, Layout(past.layout.lengths + new.layout.lengths), past.heads)
 
