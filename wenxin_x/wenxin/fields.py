@@ -153,7 +153,7 @@ class ErnieTextFieldReader(FieldReader):
     """[CLS] text [SEP]."""
 
     embedding_type = EmbeddingType.ERNIE_EMBEDDING
-    array_names = (
+    array_names: ClassVar[tuple[str, ...]] = (
         IDS,
         SEGMENTS,
         InstanceName.POS_IDS,

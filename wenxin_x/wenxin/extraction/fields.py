@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
 class OffsetTextReader(ErnieTextFieldReader):
     """Tokenises word by word, so that every token has a place in the text."""
 
-    array_names = (
+    array_names: ClassVar[tuple[str, ...]] = (
         *(IDS, SEGMENTS, InstanceName.POS_IDS, InstanceName.REL_POS_IDS, InstanceName.DEEP_IDS),
         *(InstanceName.TASK_IDS, InstanceName.MASK_IDS, InstanceName.BEG_IDS, InstanceName.END_IDS),
         InstanceName.SEQ_LENS,
@@ -65,7 +65,8 @@ class OffsetTextReader(ErnieTextFieldReader):
     def _array(self, name: str, columns: Mapping[str, Ragged]) -> Array:
         places = np.arange(columns[IDS].lengths.max(), dtype=np.int64)
         if name == InstanceName.REL_POS_IDS:
-            return np.clip(places - places[:, None], -_FARTHEST, _FARTHEST)[:, :, None] + _FARTHEST
+            distances: Array = np.clip(places - places[:, None], -_FARTHEST, _FARTHEST) + _FARTHEST
+            return distances[:, :, None]
         if name == InstanceName.DEEP_IDS:
             return np.zeros((len(columns[IDS]), len(places), 1), np.int64)
         return super()._array(name, columns)

@@ -59,7 +59,7 @@ def prior_logits(_: np.random.Generator, shape: tuple[int, ...]) -> Weights:
     outside, inside, begin = _SHARES
     shares = np.full(shape, begin / max(shape[0] - 2, 1))
     shares[:2] = outside, inside
-    return np.log(shares / (1 - shares)).astype(np.float32)
+    return np.asarray(np.log(shares / (1 - shares)), np.float32)
 
 
 def flatten(tokens: Iterable[Iterable[int]]) -> list[int]:
