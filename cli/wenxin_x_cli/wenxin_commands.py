@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from wenxin_x_cli.output import Outcome, command, table
+from wenxin_x_cli.sweep_tables import sweep_summary
 
 Plugins = Annotated[
     list[Path] | None,
