@@ -87,14 +87,15 @@ def batch_of(case, step):
 
 
 class Training:
-    def __init__(self, case, *, loss_scaling=False):
+    def __init__(self, case, *, loss_scaling=False, recompute=False):
         open_backend("paddle", "cpu")
         from wenxin_x_paddle.session import GpuSession
 
         self.case, self.network, self.step = case, network_of(case), 0
         params = self.network.params
         self.session = GpuSession(params, {param.name: param.initial_value(0) for param in params}, "cpu")
-        self.session.configure(Execution(loss_scaling=LossScaling() if loss_scaling else None))
+        scaling = LossScaling() if loss_scaling else None
+        self.session.configure(Execution(loss_scaling=scaling, recompute=recompute))
         self.session.start_training(AdamW())
 
     def next_step(self):

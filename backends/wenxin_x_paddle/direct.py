@@ -17,6 +17,7 @@ from wenxin_x_paddle.device import DeviceOps
 # One kernel for the product and the bias, which Paddle's own `linear` takes on a card. 3.3.0's has other
 # arguments.
 _LINEAR_KERNEL = tuple(map(int, re.findall(r"\d+", paddle.__version__))) >= (3, 3, 1)
+_SEEDS_AT_ONCE = 64
 
 
 def as_type(x: paddle.Tensor, dtype: Any) -> paddle.Tensor:
@@ -29,6 +30,8 @@ def _first(result: Any) -> paddle.Tensor:
 
 
 class DirectOps(DeviceOps):
+    _drawn: tuple[np.random.Generator | None, list[int]] = None, []  # seeds to come, last first
+
     def reshape(self, x: paddle.Tensor, shape: Sequence[int]) -> paddle.Tensor:
         return _C_ops.reshape(x, list(shape))
 
@@ -70,9 +73,17 @@ class DirectOps(DeviceOps):
         with self._without_autocast():
             return _C_ops.matmul(self._float32(left), self._float32(right), False, False)
 
+    def _seed(self, random: np.random.Generator) -> int:
+        """With these, a step's masks depend on its generator alone, however many are drawn at once."""
+        source, seeds = self._drawn
+        if source is not random or not seeds:
+            # Recomputation copies the generator, which must then be no further on than the pass.
+            seeds = random.integers(1, 2**31, 1 if self.recomputer else _SEEDS_AT_ONCE).tolist()[::-1]
+            self._drawn = random, seeds
+        return seeds.pop()
+
     def dropout(self, x: paddle.Tensor, rate: float) -> paddle.Tensor:
         if self.random is None or rate == 0:
             return x
-        # Only the kernel itself takes a seed. With it, a step's masks depend on `self.random` alone.
-        seed = int(self.random.integers(1, 2**31))
+        seed = self._seed(self.random)  # only the kernel itself takes one
         return _first(_C_ops.dropout(x, None, float(rate), False, "upscale_in_train", seed, True))

@@ -73,8 +73,9 @@ class Plan:
         for param in self.params:
             places, values = self._places(param), arrays[param.name].ravel()
             if both := overlap(places, wanted):
-                packed[both.start - wanted.start :][: len(both)] = values[both.start - places.start :][
-                    : len(both)
+                first = both.start - places.start
+                packed[both.start - wanted.start : both.stop - wanted.start] = values[
+                    first : first + len(both)
                 ]
         return packed
 

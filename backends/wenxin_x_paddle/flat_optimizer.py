@@ -163,7 +163,7 @@ class FlatOptimizer:
 
     def _clip(self) -> _Verdict | None:
         """Turn the stored gradients into the true ones, clipped."""
-        first, *others = map(_squared_norm, self._own_gradients)
+        first, *others = map(_C_ops.squared_l2_norm, self._own_gradients)
         squares = sum(others, first)
         if self._sharded:
             paddle.distributed.all_reduce(squares)
@@ -219,10 +219,6 @@ class FlatOptimizer:
             if leads:
                 parts.append(part.numpy())
         return self._plan.unpack(np.concatenate(parts) if self._sharded else parts[0]) if leads else {}
-
-
-def _squared_norm(x: paddle.Tensor) -> paddle.Tensor:
-    return _C_ops.squared_l2_norm(x)
 
 
 def _times(x: paddle.Tensor, factor: float) -> paddle.Tensor:

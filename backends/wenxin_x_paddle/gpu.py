@@ -152,7 +152,7 @@ class GpuOps(UploadingOps, DirectOps):
         dropout = {}
         if self.random is not None and rate > 0:
             # The kernel reads its seed and offset on the host.
-            seed = paddle.to_tensor(np.array([self.random.integers(2**63), 0], np.int64), place="cpu")
+            seed = paddle.to_tensor(np.array([self._seed(self.random), 0], np.int64), place="cpu")
             dropout = {"dropout": float(rate), "fixed_seed_offset": seed}
         parts: list[paddle.Tensor] = [queries, memory.keys, memory.values]
         inputs = [as_type(each, parts[1].dtype).reshape([each.shape[0], memory.heads, -1]) for each in parts]

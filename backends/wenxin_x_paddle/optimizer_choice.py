@@ -1,7 +1,6 @@
 """Chooses the optimiser for a GPU: the fastest whose first steps there are right."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
@@ -9,9 +8,10 @@ from typing import TypeAlias
 import numpy as np
 import paddle
 
-from wenxin_x.errors import TrainingError, WenxinXWarning
+from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Param, Weights, normal
 from wenxin_x.runtime.backend import AdamW, Execution
+from wenxin_x.runtime.fused import measured, relative_error, warn_switched_off
 from wenxin_x.runtime.precision import LossScaling
 from wenxin_x_paddle.flat_optimizer import FlatOptimizer
 from wenxin_x_paddle.optimizer import Optimizer
@@ -33,28 +33,21 @@ _RATE, _TOLERANCE = 0.25, 1e-4
 def checked_optimizer(create: Creator, execution: Execution) -> Maker:
     """`create` makes parameters on the device. All workers get the same answer."""
 
-    def fails(make: Maker) -> bool:
-        try:
-            right = _error(make, create, scaled=execution.loss_scaling is not None) <= _TOLERANCE
-        except (AttributeError, OSError, RuntimeError, TypeError, ValueError):  # how Paddle refuses a call
-            right = False
-        return execution.team.any(not right)
+    def problem_of(make: Maker) -> str | None:
+        measure = partial(_error, make, create, scaled=execution.loss_scaling is not None)
+        return next(filter(None, execution.team.gather(measured(measure, _TOLERANCE)[1])), None)
 
-    # The kernels of Paddle 2.6 to 3.3 read the learning rate as a float, and some later ones as a double.
-    for rate_type in ("float32", "float64"):
-        if not fails(flat := partial(FlatOptimizer, rate_type=rate_type)):
-            return flat
-    if fails(plain := partial(Optimizer, on_host=False)):
-        raise TrainingError(
-            f"AdamW gives wrong weights on this device with Paddle {paddle.__version__}.\n"
-            "Fix: run wenxin-x doctor, and install the build of Paddle that it names; or use --device cpu."
+    # The kernels of Paddle 2.6.2 and 3.3.1 read the learning rate as a float, and later ones as a double.
+    if (problem := problem_of(FlatOptimizer)) is None:
+        return FlatOptimizer
+    if problem_of(with_double := partial(FlatOptimizer, rate_type="float64")) is None:
+        return with_double
+    if plain_problem := problem_of(plain := partial(Optimizer, on_host=False)):
+        raise ConfigError(
+            f"Paddle {paddle.__version__} takes a wrong AdamW step on this device ({plain_problem}).\n"
+            "Fix: use --device cpu, and report the output of `wenxin-x doctor --json`."
         )
-    warnings.warn(
-        "The fused optimiser step differs from the plain one on this device with Paddle "
-        f"{paddle.__version__}, so it is switched off. Training is right, but slower.",
-        WenxinXWarning,
-        stacklevel=1,
-    )
+    warn_switched_off("The fused optimiser step", problem)
     return plain
 
 
@@ -77,7 +70,7 @@ def _error(make: Maker, create: Creator, *, scaled: bool) -> float:
         step(gradients)
         if scaled:  # a step that overflows must change nothing
             step({name: np.full_like(value, math.inf) for name, value in gradients.items()})
-    errors = [np.abs(tensors[param.name].numpy() - _textbook(param, steps)).max() for param in _PARAMS]
+    errors = [relative_error(tensors[param.name].numpy(), _textbook(param, steps)) for param in _PARAMS]
     return float(np.max(errors))
 
 

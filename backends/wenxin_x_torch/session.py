@@ -15,6 +15,7 @@ from wenxin_x.runtime.precision import LossScale, Precision
 from wenxin_x_torch import wheel
 from wenxin_x_torch.gpu import GpuOps
 from wenxin_x_torch.ops import TorchOps
+from wenxin_x_torch.scaling import DeviceScale
 
 _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -41,6 +42,16 @@ class TorchSession(Session):
         for param in params:
             self._tensors[param.name] = torch.nn.Parameter(self._copy_in(weights[param.name]))
         self._trained = self._tensors
+        self._scale: DeviceScale | None = None
+
+    @property
+    def loss_scale(self) -> LossScale | None:
+        return self._scale.read() if self._scale else None
+
+    @loss_scale.setter
+    def loss_scale(self, scale: LossScale | None) -> None:
+        if self._scale and scale:
+            self._scale.write(scale)
 
     def _copy_in(self, array: Weights) -> torch.Tensor:
         return torch.from_numpy(np.array(array, np.float32, order="C")).to(self._device)
@@ -51,8 +62,7 @@ class TorchSession(Session):
         if execution.precision == "bf16" and on_card and torch.cuda.get_device_capability() < (8, 0):
             raise ConfigError("This GPU has no bf16.\nFix: use --precision fp16 or fp32.")
         self._execution = execution
-        if execution.loss_scaling:
-            self.loss_scale = LossScale(execution.loss_scaling.init_loss_scaling)
+        self._scale = DeviceScale(execution.loss_scaling, self._device) if execution.loss_scaling else None
         for name, tensor in self._tensors.items():
             tensor.requires_grad = name not in execution.frozen
         self._trained = {name: tensor for name, tensor in self._tensors.items() if tensor.requires_grad}
@@ -74,11 +84,11 @@ class TorchSession(Session):
         ]
         betas = optimizer.beta1, optimizer.beta2
         self._optimizer = torch.optim.AdamW(groups, betas=betas, eps=optimizer.epsilon, fused=True)
-        self._clip_norm, self._steps = optimizer.clip_norm, state.steps if state else 0
+        self._clip_norm = optimizer.clip_norm
         # Made now, because a checkpoint may come while every step so far has overflowed.
         for name, tensor in self._trained.items():
             self._optimizer.state[tensor] = {
-                "step": tensor.new_tensor(self._steps),
+                "step": tensor.new_tensor(state.steps if state else 0),
                 "exp_avg": self._copy_in(state.means[name]) if state else torch.zeros_like(tensor),
                 "exp_avg_sq": self._copy_in(state.variances[name]) if state else torch.zeros_like(tensor),
             }
@@ -88,7 +98,7 @@ class TorchSession(Session):
         half = _HALVES.get(self._execution.precision)
         with torch.autocast(self._device, half, enabled=half is not None):
             value: torch.Tensor = loss(self._ops)
-        (value * self.loss_scale.value if self.loss_scale else value).backward()
+        (value * self._scale.value if self._scale else value).backward()
         for tensor in self._trained.values():
             if tensor.grad is None:  # the optimiser would skip it
                 tensor.grad = torch.zeros_like(tensor)
@@ -97,28 +107,32 @@ class TorchSession(Session):
 
     def update(self, learning_rate: float) -> None:
         gradients = [tensor.grad for tensor in self._trained.values()]
-        if self.loss_scale:
-            torch._foreach_div_(gradients, self.loss_scale.value)
-        # Row by row, because one float32 sum over a large table would lose its small values.
-        rows = [torch.linalg.vector_norm(gradient, dim=-1).ravel() for gradient in gradients]
-        norm = torch.cat(rows).square().sum().sqrt()
-        overflowed = False
-        if self.loss_scale and self._execution.loss_scaling:
-            overflowed = not norm.isfinite()  # waits for the device
-            self.loss_scale = self._execution.loss_scaling.after_step(self.loss_scale, overflowed=overflowed)
-        if not overflowed:
-            torch.nn.utils.clip_grads_with_norm_(self._trained.values(), self._clip_norm, norm)
-            for group in self._optimizer.param_groups:
-                group["lr"] = learning_rate * group["rate_scale"]
-            self._optimizer.step()
-            self._steps += 1
+        if self._scale:
+            torch._foreach_div_(gradients, self._scale.value)
+        norm = self._norm(gradients)
+        if self._scale:
+            finite = norm.isfinite()
+            self._scale.after_step(finite)
+            # As `GradScaler` does. The fused kernel then changes nothing, and the step is not counted.
+            vars(self._optimizer)["found_inf"] = (~finite).float()
+        torch.nn.utils.clip_grads_with_norm_(self._trained.values(), self._clip_norm, norm)
+        for group in self._optimizer.param_groups:
+            group["lr"] = learning_rate * group["rate_scale"]
+        self._optimizer.step()
         self._optimizer.zero_grad()
+
+    def _norm(self, gradients: list[torch.Tensor]) -> torch.Tensor:
+        if self.asynchronous:
+            return torch.nn.utils.get_total_norm(gradients)  # in one call for all
+        # Row by row, because on a CPU one float32 sum over a large table would lose its small values.
+        rows = [torch.linalg.vector_norm(gradient, dim=-1).ravel() for gradient in gradients]
+        return torch.cat(rows).square().sum().sqrt()
 
     def weights(self) -> dict[str, Weights]:
         return {name: self._ops.to_numpy(tensor) for name, tensor in self._tensors.items()}
 
     def gradients(self) -> dict[str, Weights]:
-        scale = self.loss_scale.value if self.loss_scale else 1
+        scale = self._scale.value if self._scale else 1
         return {name: self._ops.to_numpy(tensor.grad / scale) for name, tensor in self._trained.items()}
 
     def optimizer_state(self) -> OptimizerState:
@@ -127,4 +141,4 @@ class TorchSession(Session):
             {name: self._ops.to_numpy(state[tensor][kind]) for name, tensor in self._trained.items()}
             for kind in ("exp_avg", "exp_avg_sq")
         )
-        return OptimizerState(self._steps, means, variances)
+        return OptimizerState(int(next(iter(state.values()))["step"]), means, variances)

@@ -115,6 +115,7 @@ def flashing(paddle_gpu, tensors):
         ("causal attention", True),
         ("cross attention", True),
         ("first-token attention", True),
+        ("self-attention", True),
         ("biased attention", False),
         ("cached attention", False),
     ],

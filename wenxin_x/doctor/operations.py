@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wenxin_x.graphs.host import HostOps
 from wenxin_x.networks import Function, Layout, Ops, Tensor
+from wenxin_x.networks.ops import Projections
 
 # A row of one token, and one that crosses the 128-token blocks of flash attention.
 _LENGTHS, _OTHER_LENGTHS, _SINGLE = (5, 130, 1, 24), (17, 2, 40, 1), (1, 1, 1, 1)
@@ -35,6 +36,12 @@ def _attend(
     asked, keys, values = (projected(ops, each) for each in inputs[:3])
     memory, bias = ops.memory(keys, values, _layout(), heads), inputs[3] if inputs[3:] else None
     return ops.attention(asked, _layout(queries), memory, scale=0.11, causal=causal, bias=bias)
+
+
+def _among(ops: Ops, x: Tensor, *others: Tensor) -> Tensor:
+    # The keys share the queries' bias: their own would have no gradient, and so no relative error.
+    projections = Projections([each * 0.1 for each in others[:3]], [others[3], others[3], others[4]], _HEADS)
+    return ops.self_attention(x, _layout(), projections, scale=0.11)
 
 
 def _decode(ops: Ops, queries: Tensor, past: Tensor, new: Tensor) -> Tensor:
@@ -127,6 +134,7 @@ OPERATIONS = {
     ),
     "first-token attention": Operation(partial(_attend, queries=_SINGLE), [(4, _WIDTH), _CELLS, _CELLS]),
     "biased attention": Operation(_attend, [*[_CELLS] * 3, (_HEADS, max(_LENGTHS), max(_LENGTHS))]),
+    "self-attention": Operation(_among, [_CELLS, *[(_WIDTH, _WIDTH)] * 3, _ROW, _ROW]),
     "cached attention": Operation(_decode, [(4, _WIDTH), (24, _WIDTH), (4, _WIDTH)]),
     "lstm": Operation(_lstm, [(8, 16), (16, 64), (16, 64), (64,)]),
     "gru": Operation(_gru, [(8, 16), (16, 48), (16, 48), (48,), (48,)]),
