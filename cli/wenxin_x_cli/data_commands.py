@@ -30,7 +30,7 @@ def tasks() -> Outcome:
 def _data_of(task: dict[str, Any]) -> str:
     if not task["downloads"]:
         return "needs --data" + " (licence)" * bool(task["withheld"])
-    return "downloads" + " (hub)" * task["sources"][0].startswith("hf:")
+    return "downloads (hub)" if task["sources"][0].startswith("hf:") else "downloads"
 
 
 @command
