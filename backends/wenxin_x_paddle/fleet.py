@@ -215,6 +215,7 @@ class HostReplica:
     def backward(self, loss: Callable[[], paddle.Tensor], *, last: bool) -> None:
         with self._model.no_sync():
             self._model(loss).backward()
-        for tensor in self._trained.values() if last else ():
-            paddle.distributed.all_reduce(tensor.grad)
-            tensor.grad.scale_(1 / fleet.worker_num())
+        with paddle.no_grad():
+            for gradient in (tensor.grad for tensor in self._trained.values()) if last else ():
+                paddle.distributed.all_reduce(gradient)
+                gradient.scale_(1 / fleet.worker_num())
