@@ -71,6 +71,10 @@ def _crf(ops: Ops, emissions: Tensor, transitions: Tensor) -> Tensor:
     return ops.reshape(ops.chain_loss(emissions, transitions, _layout((4, 1, 6)), tags), (1, 1))
 
 
+def _rows_of(width: int) -> list[tuple[int, ...]]:
+    return [(9, width), (width,), (width,)]
+
+
 class _Exact(HostOps):
     """Computes in the precision of its inputs."""
 
@@ -140,4 +144,8 @@ OPERATIONS = {
     "gru": Operation(_gru, [(8, 16), (16, 48), (16, 48), (48,), (48,)]),
     "crf": Operation(_crf, [(11, 5), (5, 5)]),
     "position bias": Operation(lambda ops, table: ops.by_offset(table, 6, 9), [(7, _HEADS)]),
+    # On a card, Paddle takes other kernels for these shapes: a regression head's, and those of BERT's norms.
+    "one-output linear": Operation(lambda ops, *inputs: ops.linear(*inputs), [_CELLS, (_WIDTH, 1), (1,)]),
+    "base-width norm": Operation(lambda ops, *inputs: ops.layer_norm(*inputs, 1e-12), _rows_of(768)),
+    "large-width norm": Operation(lambda ops, *inputs: ops.layer_norm(*inputs, 1e-12), _rows_of(1024)),
 }
