@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from tests.support import TINY_BERT
+from tests.support import TINY_BERT, with_peak_memory
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.weights.files import read_weights
 
@@ -110,3 +110,19 @@ def test_a_folder_without_weights_lists_what_was_looked_for(tmp_path):
     (tmp_path / "params").mkdir()
     with pytest.raises(ConfigError, match=r"(?s)no weights found.*pytorch_model\.bin.*params/.*Fix:"):
         read_weights(str(tmp_path))
+
+
+@pytest.mark.parametrize("protocol", [3, 4])
+def test_a_pickles_large_tensors_are_read_one_at_a_time(tmp_path, protocol):
+    random = np.random.default_rng(0)
+    state = {f"layer{number}.weight": random.standard_normal((500, 300), np.float32) for number in range(12)}
+    state["columns.weight"] = np.asfortranarray(state["layer0.weight"])
+    write(tmp_path, "model_state.pdparams", pickle.dumps(state, protocol=protocol))
+
+    def read_each():
+        weights = read_weights(str(tmp_path))
+        return [np.array_equal(weights[name], expected) for name, expected in state.items()]
+
+    equal, peak = with_peak_memory(read_each)
+    assert equal == [True] * 13
+    assert peak < 4 * state["layer0.weight"].nbytes

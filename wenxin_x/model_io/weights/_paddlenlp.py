@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from wenxin_x.model_io.weights._pickles import AllowListUnpickler, no_tensors, reporting_damage
-from wenxin_x.model_io.weights._storage import Loader, transposed
+from wenxin_x.model_io.weights._pickles import AllowListUnpickler, Span, no_tensors, reporting_damage
+from wenxin_x.model_io.weights._storage import Loader, read_range, transposed
 
 _BLOCK_MODULES = {
     "self_attn.q_proj": "attention.self.query",
@@ -62,7 +62,7 @@ def open_pdparams(path: Path) -> dict[str, Loader]:
 
 
 def read_paddle_pickle(path: Path) -> tuple[dict[str, Loader], Any]:
-    """Return the arrays, and all that was pickled. Unlike the other formats, it is held in memory whole."""
+    """Return the arrays, and all that was pickled. Protocol 2 stores them as text, which is read at once."""
     with reporting_damage(path), path.open("rb") as file:
         state = AllowListUnpickler(file, path, _ALLOWED).load()
     loaders: dict[str, Loader] = {
@@ -79,8 +79,11 @@ def _read_array(path: Path, pickled: _PickledArray) -> np.ndarray:
         dtype = np.dtype(pickled_dtype.state[1] + pickled_dtype.arguments[0])  # such as "<" and "f4"
         if dtype.kind not in "fiub":
             raise ValueError(f"it holds an array of {dtype}")
-        flat = np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, dtype)
-        return flat.reshape(shape, order="F" if column_major else "C").copy()
+        if isinstance(data, Span):
+            flat = read_range(path, data.start, np.dtype("u1"), (data.size,)).view(dtype)
+        else:
+            flat = np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, dtype).copy()
+        return np.asarray(flat.reshape(shape, order="F" if column_major else "C"), order="C")
 
 
 def has_paddlenlp_names(names: Iterable[str]) -> bool:

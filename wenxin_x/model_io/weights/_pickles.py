@@ -1,16 +1,32 @@
 """Unpickles with an allow-list. Each allowed name gives a stand-in that only holds data."""
 
+import os
 import pickle
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.weights._storage import damaged
 
+_FRAME_BYTES = 65_536  # pickle writes longer bytes outside its frames
 
-class AllowListUnpickler(pickle.Unpickler):
+
+class Span(NamedTuple):
+    """Bytes that were left in the file."""
+
+    start: int
+    size: int
+
+
+class AllowListUnpickler(pickle._Unpickler):
+    """Long bytes come as a `Span`, so that a model's weights are never all in memory.
+
+    Only the unpickler that is written in Python lets a subclass change how bytes are read.
+    """
+
     def __init__(
         self,
         file: IO[bytes],
@@ -21,9 +37,22 @@ class AllowListUnpickler(pickle.Unpickler):
         encoding: str = "latin1",
     ) -> None:
         super().__init__(file, encoding=encoding)  # Python 2 wrote raw bytes as text
-        self._path = path
+        self._file, self._path = file, path
         self._allowed = allowed
         self._persistent = persistent
+
+    def _load_bytes(self: Any, *, size_bytes: int) -> None:
+        size = int.from_bytes(self.read(size_bytes), "little")
+        if size < _FRAME_BYTES or self._unframer.current_frame:
+            self.append(self.read(size))
+        else:
+            self.append(Span(self._file.tell(), size))
+            self._file.seek(size, os.SEEK_CUR)
+
+    dispatch = pickle._Unpickler.dispatch | {
+        pickle.BINBYTES[0]: partial(_load_bytes, size_bytes=4),
+        pickle.BINBYTES8[0]: partial(_load_bytes, size_bytes=8),
+    }
 
     def find_class(self, module: str, name: str) -> Any:
         if f"{module}.{name}" not in self._allowed:
