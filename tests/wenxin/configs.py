@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,13 @@ def write(path, lines):
 def write_config(config, path="config.json"):
     Path(path).write_text(json.dumps(config, ensure_ascii=False, indent=1), encoding="utf-8")
     return path
+
+
+def writable_copy(source, root):
+    shutil.copytree(source, root, copy_function=shutil.copyfile)
+    for path in [root, *root.rglob("*")]:
+        path.chmod(0o700)  # the source may be read-only
+    return root
 
 
 def set_up_folder():

@@ -1,7 +1,6 @@
 """Senta's readers, tokenizers, metrics and result files, on generated configs and on those it ships."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from tests.wenxin.configs import (
     tags,
     text,
     training,
+    writable_copy,
     write,
     write_config,
     write_params,
@@ -257,10 +257,7 @@ def shipped(real_data, tmp_path_factory):
     source = real_data.parent / "wenxin" / "senta"
     if not source.is_dir():
         pytest.skip("put Senta's configs in wenxin/senta beside WENXIN_X_DATA to run them")
-    root = tmp_path_factory.mktemp("shipped") / "senta"
-    shutil.copytree(source, root, copy_function=shutil.copyfile)
-    for path in [root, *root.rglob("*")]:
-        path.chmod(0o700)  # the source may be read-only
+    root = writable_copy(source, tmp_path_factory.mktemp("shipped") / "senta")
     files, small = root / "model_files", {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
     for name in ("ernie_1.0_{}large_ch", "roberta_{}large_en"):
         path = files / "config" / f"{name.format('')}.config.json"

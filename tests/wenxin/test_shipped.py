@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 from tests.support import cli, cli_json
-from tests.wenxin.configs import results, write, write_config, write_params, write_sentencepiece
+from tests.wenxin.configs import (
+    results,
+    writable_copy,
+    write,
+    write_config,
+    write_params,
+    write_sentencepiece,
+)
 
 pytestmark = pytest.mark.paddle
 
@@ -69,10 +76,7 @@ def shipped(real_data, tmp_path_factory):
     source = real_data.parent / "wenxin"
     if not source.is_dir():
         pytest.skip("put Wenxin's examples in a folder wenxin beside WENXIN_X_DATA to run them")
-    root = tmp_path_factory.mktemp("shipped") / "wenxin"
-    shutil.copytree(source, root, copy_function=shutil.copyfile)
-    for path in [root, *root.rglob("*")]:
-        path.chmod(0o700)  # the source may be read-only
+    root = writable_copy(source, tmp_path_factory.mktemp("shipped") / "wenxin")
     add_stand_ins(root)
     return root
 
