@@ -263,7 +263,7 @@ def test_a_classifier_is_loaded_or_else_named(saves):
 @pytest.mark.paddle
 @pytest.mark.parametrize("file", ["by_attribute", "by_internal_name", "joined", "archive"])
 def test_params_path_may_name_a_file(saves, file):
-    name = SENTA[0] if file == "joined" else CLASSIFIER
+    name = SENTA[-1] if file == "joined" else CLASSIFIER
     folder = saves / name / ("static" if file == "joined" else "dynamic")
     path = folder / INFERENCE / "params" if file == "joined" else folder / CHECKPOINT / "wenxin.pdparams"
     if file == "by_internal_name":
@@ -274,7 +274,7 @@ def test_params_path_may_name_a_file(saves, file):
         path = shutil.make_archive("saved", "gztar", folder, CHECKPOINT)
     config = training_config(name, pre_train_model=[{"name": "ernie", "params_path": str(path)}])
     assert started(config, learning_rate=1e-12, max_steps=1)[0] == {"new": [], "unused": []}
-    check_model(name, "out", expected(folder))
+    check_model(name, "out", expected(folder, "emissions" if file == "joined" else "saved"))
 
 
 @pytest.mark.paddle

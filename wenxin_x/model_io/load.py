@@ -17,7 +17,7 @@ from wenxin_x.model_io.folder import SavedModel, find_model_folder, read_model_f
 from wenxin_x.model_io.foreign import trained_family
 from wenxin_x.model_io.stored import StartingWeights, StoredModel, summarise
 from wenxin_x.model_io.weights.config import find_config
-from wenxin_x.model_io.weights.paddle_saves import is_paddle_save
+from wenxin_x.model_io.weights.paddle_saves import ENDINGS, is_paddle_save
 from wenxin_x.networks import Network
 from wenxin_x.runtime.backend import Execution, Session, open_backend
 from wenxin_x.runtime.precision import PredictionPrecision
@@ -33,7 +33,7 @@ def open_trained(model: str) -> SavedModel:
         saved = open_export(path)
     elif folder := find_model_folder(path):
         saved = read_model_folder(folder)
-    elif is_paddle_save(path) and (path.is_file() or not find_config(model)):
+    elif path.name.endswith(ENDINGS) or (path.is_dir() and is_paddle_save(path) and not find_config(model)):
         raise ConfigError(
             f"{model} has no configuration or vocabulary beside it, like a model of Wenxin or Senta.\n"
             f"Fix: make a model folder with `wenxin-x convert {model} --param_path CONFIG --output DIR`."

@@ -26,7 +26,7 @@ FORMAT_VERSION = 1
 DESIGN_FILE = "wenxin_x.json"
 
 PADDED_LENGTH = "padded_length"
-AS_ORIGINAL = "as_original"  # a setting: the weights descend from a model that the original trained
+AS_ORIGINAL = "as_original"  # a setting: it has the original's positions and GRU, for weights trained there
 NAME = "wenxin.config"  # of the family and the architecture
 TEXT_COLUMNS = ("input_ids", "pair_ids", "negative_ids")
 

@@ -33,20 +33,25 @@ logger = logging.getLogger("wenxin_x")
 _STEP = re.compile(r"_step_(\d+)")
 
 
+def _located(saved: Mapping[str, str], original: Original | None, field: str, name: str) -> Source | None:
+    source = original and source_of(original, name.replace(f"head.fields.{field}.", "head."))
+    found = [saved[each] for each in source.names if each in saved] if source else []
+    return source._replace(names=(found[0],)) if source and found else None
+
+
 class OriginalWeights:
     """A save's tensors under our names, as one type of model has them."""
 
     def __init__(self, save: PaddleSave, original: Original | None, field: str = "") -> None:
         self.save, self.original = save, original or Original("label", {})
-        self._head = f"head.fields.{field}."
+        self._field = field
         self._saved = counted_from_zero(save.weights)
         self.ernie = {name: saved for saved in save.weights if (name := hugging_face_name(saved))}
 
     def find(self, name: str) -> Source | None:
         """Return the source of one of our weights, with the one name that the save has for it."""
-        if source := source_of(self.original, name.replace(self._head, "head.")):
-            saved = next((self._saved[each] for each in source.names if each in self._saved), None)
-            return source._replace(names=(saved,)) if saved else None
+        if source := _located(self._saved, self.original, self._field, name):
+            return source
         foreign = foreign_name(name, LAYER_NAMES["ernie"])
         return Source((self.ernie[foreign.name],)) if foreign and foreign.name in self.ernie else None
 
@@ -188,12 +193,16 @@ def as_original(design: Design) -> Design:
     original, ernie = original_of(find(WenxinNetwork.kind, design.type)), design.ernie
     if ernie and original and not original.reads_positions:
         ernie = replace(ernie, first_position=0)
+    if ernie == design.ernie and design.heads[0].kind != "crf":  # that one has another GRU
+        return design
     return replace(design, ernie=ernie, settings=design.settings | {AS_ORIGINAL: True})
 
 
 def is_own(path: Path) -> bool:
     """Our step folders have the original's names, and some of its files."""
-    return any((path / name).is_file() for name in (DESIGN_FILE, CHECKSUMS))
+    return (path / DESIGN_FILE).is_file() or all(
+        (path / name).is_file() for name in (CHECKSUMS, "model.meta")
+    )
 
 
 def matched(save: PaddleSave, model: WenxinNetwork, *, whole: bool) -> Match:
@@ -226,7 +235,8 @@ def _check_program(save: PaddleSave, design: Design) -> None:
     """Refuse an inference model whose ERNIE differs from the design's in a way that no shape shows."""
     if not (save.program and design.ernie):
         return
-    ours = {"num_attention_heads": design.ernie.heads, "hidden_act": design.ernie.activation}
+    ernie = design.ernie
+    ours = {"num_attention_heads": ernie.heads, "hidden_act": ernie.activation, "epsilon": ernie.epsilon}
     for key, value in shown_by(save.program).items():
         if value != ours[key]:
             raise ConfigError(
@@ -240,23 +250,27 @@ def shown_by(program: Program) -> dict[str, Any]:
     shown: dict[str, Any] = {}
     # Attention turns [rows, length, heads, width] to have the heads second.
     turns = [each for each in program.named("transpose2") if each.attributes.get("axis") == [0, 2, 1, 3]]
-    if turns and (heads := program.shapes.get(turns[0].inputs["X"][0], ())[2:3]) > (0,):
+    shapes = [program.shapes.get(name, ()) for each in turns for name in each.inputs.get("X", ())]
+    shapes += [each.attributes.get("shape", ()) for each in program.named("reshape2")]
+    if heads := [shape[2] for shape in shapes if len(shape) == 4 and shape[2] > 0]:
         shown["num_attention_heads"] = heads[0]
     if activations := program.named("gelu", "relu"):
         shown["hidden_act"] = activations[0].type + "_tanh" * bool(
             activations[0].attributes.get("approximate")
         )
+    if norms := [each for each in program.named("layer_norm") if "epsilon" in each.attributes]:
+        shown["epsilon"] = float(f"{norms[0].attributes['epsilon']:.6g}")  # it is stored as a float32
     return shown
 
 
 def with_saved_head(weights: StartingWeights, path: Path, model: WenxinNetwork) -> StartingWeights:
     """The original takes every weight of `pre_train_model` whose name it has, and not only ERNIE's."""
-    if not (weights.new and weights.unused and is_paddle_save(path)) or path.suffix in (
-        ".bin",
-        ".safetensors",
-    ):
+    kind = original_of(type(model)), model.design.heads[0].field
+    # The names alone show whether it is worth opening the files again.
+    named = any(_located(counted_from_zero(weights.unused), *kind, name) for name in weights.new)
+    if path.suffix in (".bin", ".safetensors") or not (is_paddle_save(path) and named):
         return weights
-    stored = OriginalWeights(open_paddle_save(path), original_of(type(model)), model.design.heads[0].field)
+    stored = OriginalWeights(open_paddle_save(path), *kind)
     shapes, taken = {param.name: param.shape for param in model.params}, {}
     for name in weights.new:
         source = stored.find(name)

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 from wenxin_x.errors import ConfigError, WenxinXWarning
@@ -20,6 +21,7 @@ from wenxin_x.wenxin.registry import find
 from wenxin_x.wenxin.schema import ErnieConfig, ModelConfig
 
 _LABEL = "label"
+_UNSEEN = {"num_attention_heads", "hidden_act"}  # keys of ERNIE's config that no weight shows
 
 
 def open_original(
@@ -33,11 +35,15 @@ def open_original(
     design = (
         _own(stored, name, ernie, raw, reader) if model.own_design else _usual(stored, name, ernie, reader)
     )
+    if design.ernie and save.program:
+        epsilon = shown_by(save.program).get("epsilon", design.ernie.epsilon)
+        design = replace(design, ernie=replace(design.ernie, epsilon=epsilon))
     match = matched(save, model(design), whole=True)
-    # A program may also hold constants, such as a mask's scale.
-    if layers := [
-        each for each in match.dropped if save.program is None or len(save.program.shapes[each]) > 1
-    ]:
+    # A program may also hold constants, such as positions or a mask's scale.
+    layers = [
+        each for each in match.dropped if (values := save.read(each)).dtype.kind == "f" and values.ndim > 1
+    ]
+    if layers:
         raise ConfigError(
             f"{save.path} is not a plain {name}: it also has {summarise(layers)}.\n"
             "Fix: name its type in the config's model section, or train on from it with load_parameters."
@@ -155,7 +161,7 @@ def _ernie(stored: OriginalWeights, raw: Mapping[str, Any], model: str) -> Ernie
 
     save = stored.save
     notes, shown = ConfigNotes(f"The ERNIE in {save.path}"), shown_by(save.program) if save.program else {}
-    if len(shown) < 2:
+    if not shown.keys() >= _UNSEEN:
         if not (file := subsection(raw, "model", "embedding").get("config_path")):
             raise ConfigError(
                 f"{save.path} does not say how many attention heads it has, or its activation.\nFix: use an "
@@ -163,7 +169,7 @@ def _ernie(stored: OriginalWeights, raw: Mapping[str, Any], model: str) -> Ernie
             )
         given = notes.parse(ModelConfig, {"type": model, "embedding": {"config_path": file}}, "model")
         if described := given and read_ernie(notes, given):
-            shown = described.model_dump(include={"num_attention_heads", "hidden_act"}) | shown
+            shown = described.model_dump(include=_UNSEEN) | shown
         notes.raise_faults()
     segments, tasks = rows("segments"), rows("tasks")
     blocks = {name.split(".")[2] for name in stored.ernie if name.startswith("encoder.layer.")}

@@ -28,7 +28,7 @@ from wenxin_x.wenxin.check_readers import (
     subsection,
 )
 from wenxin_x.wenxin.config_notes import OVERRIDDEN, ConfigNotes
-from wenxin_x.wenxin.design import AS_ORIGINAL, Design
+from wenxin_x.wenxin.design import Design
 from wenxin_x.wenxin.extraction.answers import as_array, result_item
 from wenxin_x.wenxin.extraction.reader import IEReader
 from wenxin_x.wenxin.extraction.tags import read_label_map
@@ -80,7 +80,8 @@ def predict(
             elif reader:
                 design, original = open_original(open_paddle_save(folder), raw, reader)
     if section and reader and design:
-        design, tags = _fit(notes, raw, reader, design), _tag_names(notes, section, design)
+        design = _fit(notes, raw, reader, design, original=original is not None)
+        tags = _tag_names(notes, section, design)
         if design.heads[0].kind == "triples":
             design = _with_label_map(notes, section.label_map_config, reader, design)
         inputs = [*reader.files, *([] if isinstance(param_path, Mapping) else [Path(param_path)])]
@@ -157,7 +158,9 @@ def _open_design(folder: Path, configured: Path) -> Design:
     )
 
 
-def _fit(notes: ConfigNotes, raw: Mapping[str, Any], reader: BasicDataSetReader, design: Design) -> Design:
+def _fit(
+    notes: ConfigNotes, raw: Mapping[str, Any], reader: BasicDataSetReader, design: Design, *, original: bool
+) -> Design:
     """Check that the reader gives what the model was trained on, and apply a generator's `model` section."""
     path = f"dataset_reader.{_READER}.fields"
     for text in design.texts:
@@ -174,7 +177,7 @@ def _fit(notes: ConfigNotes, raw: Mapping[str, Any], reader: BasicDataSetReader,
     reader.check_against(design.settings, notes, _READER)
     if "length_penalty" in design.settings:  # as in Wenxin, the result file has the likeliest beam
         design = replace(design, settings=design.settings | {"length_penalty": 0.0})
-    if design.settings.get(AS_ORIGINAL) and not design.heads[0].writes_text:
+    if original and not design.heads[0].writes_text:
         keys = subsection(raw, "model").keys() - {"type", "embedding"}
         notes.ignore("model", subsection(raw, "model"), sorted(keys), "the saved model describes itself")
     elif not design.heads[0].writes_text or "model" not in raw:

@@ -42,7 +42,11 @@ def find_start(config: CheckedConfig, model: WenxinNetwork) -> Start:
         match = matched(open_paddle_save(Path(trainer.load_parameters)), model, whole=False)
         weights, design = match.weights(config.seed), as_original(design) if match.fine_tuned else design
     elif trainer.pre_train_model:
-        weights = _from_pretrained([each.params_path for each in trainer.pre_train_model], config, model)
+        paths = [each.params_path for each in trainer.pre_train_model]
+        weights = encoder = _from_pretrained(paths, config, model)
+        for path in reversed(paths):
+            weights = with_saved_head(weights, Path(path), model)
+        design = design if weights.new == encoder.new else as_original(design)
     else:
         return Start(StartingWeights.from_seed(model.params, config.seed), design, frozen=[])
     logger.info("Loaded %d weights. %s", len(weights) - len(weights.new), weights.describe())
@@ -165,10 +169,7 @@ def _from_pretrained(folders: list[str], config: CheckedConfig, model: WenxinNet
         stored=ChainMap(*files),
         foreign={"model_type": "ernie"},
     )
-    weights = checkpoint.weights_for(None, model.params, keep_head=False, seed=config.seed)
-    for path in (Path(folder).expanduser() for folder in reversed(folders)):
-        weights = with_saved_head(weights, path, model)
-    return weights
+    return checkpoint.weights_for(None, model.params, keep_head=False, seed=config.seed)
 
 
 def _names(model: WenxinNetwork) -> set[str]:

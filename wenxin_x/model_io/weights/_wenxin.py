@@ -60,9 +60,7 @@ def hugging_face_name(name: str) -> str | None:
 
 
 def has_wenxin_names(names: Mapping[str, object]) -> bool:
-    return any(
-        str(hugging_face_name(name)).startswith(("embeddings.word_", "encoder.", "pooler.")) for name in names
-    )
+    return any(str(hugging_face_name(name)).startswith(("embeddings.word_", "encoder.")) for name in names)
 
 
 def rename_wenxin(loaders: Mapping[str, Loader]) -> dict[str, Loader]:

@@ -21,6 +21,7 @@ from wenxin_x.model_io.weights.paddle_program import Program, read_program
 from wenxin_x.networks import Weights
 
 _ARCHIVES = (".tar.gz", ".tgz")
+ENDINGS = (*_ARCHIVES, ".pdparams", ".pdmodel", ".pdiparams")
 _NOTES = ("model.meta", "infer_data_params.json")
 _PROGRAM = "__model__"  # beside a file for each weight
 _MAIN_FILES = ("*.pdparams", "*.pdmodel", "*.pdiparams", "model", "params")  # in order of preference
