@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -61,6 +61,8 @@ class StoredModel:
     stored: Mapping[str, Any]
     foreign: Mapping[str, Any] | None  # the Hugging Face config; None for our own folders
     towers: bool = False
+    # Layers of a head that pretraining also has, by Transformers' names. They load if they are there.
+    pretrained_head: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def open(cls, model: str) -> "StoredModel":
@@ -105,9 +107,10 @@ class StoredModel:
         }
         loaders: dict[str, Callable[[], Weights]] = {}
         new, missing = [], []
+        pretrained = tuple(f"{layer}." for layer in ("head.pooler", *self.pretrained_head))
         for param, source in zip(params, self._sources(task_class, params), strict=True):
             in_head = param.name.startswith("head.")
-            wanted = keep_head or not in_head or param.name.startswith("head.pooler.")
+            wanted = keep_head or not in_head or param.name.startswith(pretrained)
             if source and wanted and source.name in unclaimed:
                 loaders[param.name] = partial(
                     self._read, unclaimed.pop(source.name), source.transposed, param
@@ -129,7 +132,7 @@ class StoredModel:
         if self.foreign is None:
             return [ForeignName(param.name, transposed=False) for param in params]
         layers = ARCHITECTURES[self.body.kind].layer_names(self.body, self.foreign["model_type"], task_class)
-        return [foreign_name(param.name, layers) for param in params]
+        return [foreign_name(param.name, {**layers, **self.pretrained_head}) for param in params]
 
     def _read(self, name: str, transposed: bool, param: Param) -> Weights:
         stored = self.stored[name]

@@ -168,6 +168,7 @@ def _from_pretrained(folders: list[str], config: CheckedConfig, model: WenxinNet
         labels=(),
         stored=ChainMap(*files),
         foreign={"model_type": "ernie"},
+        pretrained_head=model.pretrained_head,
     )
     return checkpoint.weights_for(None, model.params, keep_head=False, seed=config.seed)
 
