@@ -44,7 +44,7 @@ class _DeviceScale:
         self.skipped = _floats(0)
         # Whether the step is skipped, and then the fields of a verdict.
         self._if_good = _floats(0, 1, 1, 1, *betas)
-        self._if_bad = _floats(1, 0, *(1 / np.float32(beta or 1) for beta in betas), 1, 1)
+        self._if_bad = _floats(1, 0, *(1 / float(np.float32(beta or 1)) for beta in betas), 1, 1)
 
     def read(self) -> LossScale:
         return LossScale(self.value.item(), *(each.item() for each in self._counts))

@@ -26,9 +26,8 @@ _KNOWN_RELEASES = (2, 6), (3, 3)  # the first and the last
 
 def beta_powers(settings: AdamW, steps: int) -> list[Weights]:
     """Paddle keeps each beta's power as a running float32 product; repeating it keeps a resumed run exact."""
-    return [
-        np.cumprod(np.full(steps + 1, beta, np.float32))[-1:] for beta in (settings.beta1, settings.beta2)
-    ]
+    betas = settings.beta1, settings.beta2
+    return [np.full(steps + 1, beta, np.float32).cumprod(dtype=np.float32)[-1:] for beta in betas]
 
 
 class _Clipper(paddle.nn.clip.ClipGradBase):  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """What a step on the GPU's code path asks of the host, counted on a CPU as benchmarks/host_time.py does."""
 
 import math
+import weakref
 from functools import partial
 from types import SimpleNamespace
 
@@ -36,6 +37,19 @@ def test_arrays_of_a_batch_go_up_together_once_they_are_known_and_recurring_ones
             np.testing.assert_array_equal(uploads.tensor(array, np.int64), np.int64(array), strict=True)
         counts.append(len(sent) - before)
     assert counts == [6, 2, 2, 2]
+
+
+def test_a_long_search_does_not_keep_all_that_it_uploaded():
+    packs = []
+
+    def send(array):
+        packs.append(weakref.ref(pack := array.copy()))
+        return pack
+
+    uploads = Uploads(send, lambda pack, *_: pack)
+    for step in range(200):
+        uploads.tensor(np.full(2**15, step), np.int64)
+    assert 0 < sum(each().nbytes for each in packs if each() is not None) <= 2**24
 
 
 @pytest.fixture

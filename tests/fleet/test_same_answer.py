@@ -70,6 +70,7 @@ def results(bert, t5, tmp_path_factory):
         runs = {f"{task} {way}": training(task, save_every=2, **ways[way]) for task in TASKS for way in ways}
         runs["recomputed"] = training("classification", recompute=True)
         runs["overflow"] = training("classification", loss_scaling=OVERFLOWING, shard=workers == 3)
+        runs["overflow on a gpu"] = runs["overflow"] | {"gpu_session": True, "shard": workers == 2}
         runs["gpu session"] = training("classification", gpu_session=True, shard=workers == 3)
         # Twin towers run each recomputed layer twice in one pass.
         pairs = [row | {"text_pair": row["text"][::-1]} for row in runs["recomputed"]["data"]["train"]]
@@ -79,12 +80,12 @@ def results(bert, t5, tmp_path_factory):
         runs["towers"]["gpu_session"] = workers == 2
         runs["not finite"] = training("classification", learning_rate=1e30)
         if workers > 1:
-            stopped_copy(
-                of(workers - 1)["classification sharded" if workers == 3 else "classification plain"],
-                "resumed",
-                workers,
-            )
-            runs["resumed"] = training("classification", save_every=2, resume=True, shard=workers == 2)
+            earlier = of(workers - 1)["classification sharded" if workers == 3 else "classification plain"]
+            for name, on_gpu in (("resumed", False), ("resumed on a gpu", True)):
+                stopped_copy(earlier, name, workers)
+                runs[name] = training(
+                    "classification", save_every=2, resume=True, shard=workers == 2, gpu_session=on_gpu
+                )
             runs["unlike"] = training("classification", seed_by_rank=True)
             runs["occupied"] = training("classification", save_every=2, seed=1, resume=True)
         scenarios = {
@@ -182,7 +183,7 @@ def test_a_sharded_checkpoint_holds_the_whole_optimiser(results, workers):
             np.testing.assert_allclose(sharded[name], expected, rtol=1e-2, atol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("scenario", ["resumed", "recomputed", "gpu session"])
+@pytest.mark.parametrize("scenario", ["resumed", "resumed on a gpu", "recomputed", "gpu session"])
 @pytest.mark.parametrize("workers", [2, 3])
 def test_resuming_recomputing_and_the_gpus_step_change_nothing(results, workers, scenario):
     assert_same_run(results(workers)[scenario], results(1)["classification plain"])
@@ -194,11 +195,12 @@ def test_shared_layers_may_be_recomputed(results, workers):
 
 
 @pytest.mark.parametrize("workers", [2, 3])
-def test_all_workers_skip_a_step_that_overflows(results, workers):
-    assert results(1)["overflow"]["losses"] != pytest.approx(
+@pytest.mark.parametrize("scenario", ["overflow", "overflow on a gpu"])
+def test_all_workers_skip_a_step_that_overflows(results, workers, scenario):
+    assert results(1)[scenario]["losses"] != pytest.approx(
         results(1)["classification plain"]["losses"], abs=1e-3
     )
-    assert_same_run(results(workers)["overflow"], results(1)["overflow"])
+    assert_same_run(results(workers)[scenario], results(1)[scenario])
 
 
 @pytest.mark.parametrize(

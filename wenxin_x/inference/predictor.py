@@ -106,6 +106,7 @@ class Predictor:
 
     def _forward(self, batch: Batch, scored: bool, ops: Ops) -> tuple[Sequence[NDArray[Any]], float]:
         network = self.network
+        ops.expect(batch)
         if isinstance(network, Generator):
             outputs = self.family.generate(ops, network, batch, self.preprocessor, self.decoding)
             if not scored:

@@ -1,6 +1,7 @@
 """Coarse operations. Each has a plain form here, which a back end may replace with a fused kernel."""
 
 from collections.abc import Callable, Hashable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -213,7 +214,7 @@ class Ops(Primitives):
         dropout: float = 0.0,
     ) -> Tensor:
         """As `attention`, with queries, keys and values that are all projected from `x`."""
-        query, *others = zip(projections.weights, projections.biases or [None] * 3, strict=True)
+        query, *others = zip_longest(projections.weights, projections.biases)
         keys, values = (self.linear(x, *each) for each in others)
         memory = self.memory(keys, values, layout, projections.heads)
         return self.attention(self.linear(x, *query), layout, memory, scale=scale, bias=bias, dropout=dropout)

@@ -6,6 +6,7 @@ there is sent alone, and is then looked for among those that can be made from th
 from batch to batch stays on the device. Arrays are known by their content, so a wrong guess costs only bytes.
 """
 
+import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from operator import attrgetter
@@ -23,8 +24,9 @@ Recipe: TypeAlias = Callable[[Layout], NDArray[Any]]
 _Key: TypeAlias = tuple[Number, bytes]
 
 _ALIGNMENT = 16  # bytes, which the widest loads of a GPU need
-_LARGEST_KEPT = 2**18  # values; hashing more would cost more than a transfer of their own
-_MOST_KEPT = 256  # arrays; a search takes many steps within one batch
+_LARGEST_KEPT = 2**16  # values; hashing more would cost more than a transfer of their own
+_LEAST_COST = 2**12  # bytes that a small array counts for, with its objects
+_MOST_KEPT = 2**23  # bytes; a search takes many steps within one batch
 
 
 def _zeros(layout: Layout) -> NDArray[Any]:
@@ -54,56 +56,66 @@ class Uploads(Generic[T]):
 
     def __init__(self, send: Callable[[NDArray[Any]], T], view: Callable[[T, int, Sequence[int]], T]) -> None:
         """`send` copies a contiguous array to the device. `view` shapes a flat tensor from a start on."""
-        self._send, self._view = send, view
+        self._send, self._view, self._turn = send, view, threading.Lock()  # threads may share a model
         self._recipes = dict.fromkeys(_USUAL)
         self._wanted: dict[tuple[_Source, Number], None] = {}
         self._kept: dict[_Key, _Sent[T]] = {}
         self._earlier: dict[_Key, _Sent[T]] = {}
+        self._bytes_kept = 0
         self._batch: Batch | None = None
         self._layouts: dict[str, Layout] = {}
         self._catalogue: dict[Number, dict[_Key, _Source]] = {}
 
     def expect(self, batch: Batch) -> None:
         """Send what earlier batches turned out to need."""
-        self._batch, self._layouts, self._catalogue = batch, {}, {}
-        self._earlier, self._kept = self._kept, {}
-        made = ((self._make(source), number) for source, number in self._wanted)
-        self._pack(_key(array, number) for array, number in made if array is not None)
+        with self._turn:
+            self._batch, self._layouts, self._catalogue = batch, {}, {}
+            self._forget_unused()
+            made = ((self._make(source), number) for source, number in self._wanted)
+            self._pack(_key(array, number) for array, number in made if array is not None)
 
     def together(self, arrays: Iterable[NDArray[Any]], number: Number) -> None:
         """Send arrays in one transfer, ahead of the calls to `tensor` that ask for them."""
-        self._pack(_key(array, number) for array in arrays if 0 < array.size <= _LARGEST_KEPT)
+        with self._turn:
+            self._pack(_key(array, number) for array in arrays if 0 < array.size <= _LARGEST_KEPT)
 
     def add_recipe(self, recipe: Recipe) -> None:
-        if recipe not in self._recipes:
-            self._recipes[recipe], self._catalogue = None, {}
+        with self._turn:
+            if recipe not in self._recipes:
+                self._recipes[recipe], self._catalogue = None, {}
 
     def of(self, layout: Layout, recipe: Recipe, number: Number) -> T:
         """Return `recipe(layout)` on the device. `recipe` must be the same function for every batch."""
         self.add_recipe(recipe)
-        return layout.derived((recipe, number), lambda: self.tensor(recipe(layout), number))
+        return layout.derived((recipe, number.__name__), lambda: self.tensor(recipe(layout), number))
 
     def tensor(self, array: NDArray[Any], number: Number) -> T:
         if not 0 < array.size <= _LARGEST_KEPT:
             return self._send(np.ascontiguousarray(array, number))
         key = _key(array, number)
-        if key not in self._kept:
-            if key not in self._earlier:
-                self._learn(key)
-            self._pack([key])
-        sent, shape = self._kept[key], array.shape or (1,)
+        with self._turn:
+            if key not in self._kept:
+                if key not in self._earlier:
+                    self._learn(key)
+                self._pack([key])
+            sent, shape = self._kept[key], array.shape or (1,)
         if shape not in sent.views:
             sent.views[shape] = self._view(sent.pack, sent.start, shape)
         return sent.views[shape]
 
+    def _forget_unused(self) -> None:
+        """Drop what nothing has asked for since this was last called."""
+        self._earlier, self._kept, self._bytes_kept = self._kept, {}, 0
+
     def _pack(self, keys: Iterable[_Key]) -> None:
-        if len(self._kept) >= _MOST_KEPT:
-            self._earlier, self._kept = self._kept, {}
+        if self._bytes_kept >= _MOST_KEPT:
+            self._forget_unused()
         missing: dict[Number, list[bytes]] = {}
-        for key in dict.fromkeys(keys):
+        for key in dict.fromkeys(key for key in keys if key not in self._kept):
+            self._bytes_kept += max(len(key[1]), _LEAST_COST)
             if key in self._earlier:
                 self._kept[key] = self._earlier[key]
-            elif key not in self._kept:
+            else:
                 missing.setdefault(key[0], []).append(key[1])
         for number, contents in missing.items():
             buffer, starts = bytearray(), []
@@ -126,8 +138,9 @@ class Uploads(Generic[T]):
                 self._layouts[source.column] = layout
             layout = self._layouts[source.column]
             array = source.recipe(layout) if source.recipe else layout.lay_out(column)
-        usable = isinstance(array, np.ndarray) and array.dtype.kind in "biuf"
-        return array if usable and 0 < array.size <= _LARGEST_KEPT else None
+        if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" and 0 < array.size <= _LARGEST_KEPT:
+            return array
+        return None
 
     def _learn(self, key: _Key) -> None:
         number = key[0]
