@@ -1,6 +1,6 @@
 """Other forms of what MindSpore runs slowly or roughly on a CPU, where `asnumpy` shares memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,11 +8,13 @@ import mindspore
 import numpy as np
 from mindspore import Tensor, ops
 
-from wenxin_x.networks import Function, Indices
+from wenxin_x.networks import Function, Indices, Layout
+from wenxin_x.networks.ops import LstmState
 from wenxin_x.runtime.backend import AdamW
 from wenxin_x.runtime.kernels import activations, adamw, norms
 from wenxin_x.runtime.kernels.compiler import Differentiable, Floats
 from wenxin_x_mindspore import kernels
+from wenxin_x_mindspore.device import DeviceOps
 from wenxin_x_mindspore.ops import MindSporeOps, Slots
 
 
@@ -47,6 +49,17 @@ class PlainCpuOps(MindSporeOps):
 
 
 class CpuOps(PlainCpuOps):
+    def __init__(self, parameters: Mapping[str, Tensor]) -> None:
+        super().__init__(parameters)
+        self._as_on_a_card = DeviceOps(parameters)
+
+    def recurrent(
+        self, x: Tensor, layout: Layout, weights: Any, *, reverse: bool = False, initial: Any = None
+    ) -> tuple[Tensor, LstmState]:
+        # MindSpore's calls are so slow that its kernel wins, padding and all.
+        run = super().recurrent if layout.longest == 1 else self._as_on_a_card.recurrent
+        return run(x, layout, weights, reverse=reverse, initial=initial)
+
     def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
         # MindSpore hands every product to other threads and spins meanwhile. On two cores it multiplies on
         # one, and on a busy machine each handover costs a time slice.

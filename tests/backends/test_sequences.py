@@ -1,5 +1,6 @@
 """A card's recurrent kernels, CRF loss and indices, run on a CPU against the plain forms."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -191,6 +192,12 @@ def uploads_of_a_step(device, name, longest, monkeypatch):
 @pytest.mark.parametrize("name", CONFIGS)
 def test_every_network_sends_a_batch_in_three_uploads(device, monkeypatch, name):
     assert 1 <= len(uploads_of_a_step(device, name, 16, monkeypatch)[0]) <= 3
+
+
+@pytest.mark.paddle
+def test_a_crf_with_many_tags_takes_no_more_uploads(device, monkeypatch):
+    monkeypatch.setitem(CONFIGS, "many tags", replace(CONFIGS["bilstm-crf"], outputs=1000))
+    assert len(uploads_of_a_step(device, "many tags", 16, monkeypatch)[0]) <= 3
 
 
 @pytest.mark.paddle

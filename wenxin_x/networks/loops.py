@@ -1,11 +1,14 @@
 """The plain forms of the operations of `Ops` that go along a row token by token. They skip padding."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from wenxin_x.networks.batch import Indices, Layout
-from wenxin_x.networks.primitives import Primitives, Tensor
+from wenxin_x.networks.primitives import Tensor
+
+if TYPE_CHECKING:
+    from wenxin_x.networks.ops import Ops
 
 
 class LstmState(NamedTuple):
@@ -13,13 +16,13 @@ class LstmState(NamedTuple):
     cell: Tensor
 
 
-def _running(ops: Primitives, x: Tensor, count: int) -> Tensor:
+def _running(ops: "Ops", x: Tensor, count: int) -> Tensor:
     """Drop the rows that have ended, which are the last."""
     return x if x.shape[0] == count else ops.split(x, [count, x.shape[0] - count], 0)[0]
 
 
 def recurrent(
-    ops: Primitives,
+    ops: "Ops",
     x: Tensor,
     layout: Layout,
     weights: tuple[Tensor, Tensor, Tensor],
@@ -54,7 +57,7 @@ def recurrent(
 
 
 def gated_recurrent(
-    ops: Primitives,
+    ops: "Ops",
     x: Tensor,
     layout: Layout,
     weights: tuple[Tensor, Tensor, Tensor, Tensor],
@@ -89,9 +92,7 @@ def gated_recurrent(
     return ops.take(ops.concat(outputs, 0), step_of_cell)
 
 
-def chain_loss(
-    ops: Primitives, emissions: Tensor, transitions: Tensor, layout: Layout, tags: Indices
-) -> Tensor:
+def chain_loss(ops: "Ops", emissions: Tensor, transitions: Tensor, layout: Layout, tags: Indices) -> Tensor:
     """Return the sum of the rows' log partition functions under a CRF, less the emissions of `tags`.
 
     `emissions` is [tokens, tags], packed, and `transitions` is [from, to].
@@ -99,6 +100,9 @@ def chain_loss(
     # The forward algorithm, normalised at each step: a row's log partition is then the sum of its steps'
     # log-sum-exps, and the step itself is one matrix product.
     order, odds = layout.time_order(), ops.apply("exp", transitions)
+    targets = tags[order.cells]
+    chosen = np.arange(len(tags)) * odds.shape[0] + targets
+    ops.send_ahead(order.cells, targets, chosen)
     ordered = ops.take(emissions, order.cells)
     steps: list[Tensor] = []
     for scores in ops.split(ordered, order.counts, 0):
@@ -106,6 +110,6 @@ def chain_loss(
             before = ops.softmax(_running(ops, steps[-1], scores.shape[0]))
             scores = scores + ops.apply("log", ops.matmul(before, odds))
         steps.append(scores)
-    scores, targets = ops.concat(steps, 0), tags[order.cells]
-    carried = ops.take(ops.reshape(scores - ordered, (-1, 1)), np.arange(len(tags)) * odds.shape[0] + targets)
+    scores = ops.concat(steps, 0)
+    carried = ops.take(ops.reshape(scores - ordered, (-1, 1)), chosen)
     return ops.total(ops.cross_entropy(scores, targets) + carried)

@@ -1,6 +1,6 @@
 """Recurrences and a CRF's loss without a loop over a row's tokens, whose every call a card would wait for.
 
-The plain forms in `Ops` do less arithmetic, so a CPU keeps those.
+They do more arithmetic than the plain forms in `loops.py`, which counts on a CPU.
 """
 
 from abc import abstractmethod
