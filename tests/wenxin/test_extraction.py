@@ -124,6 +124,11 @@ def test_a_label_map_that_would_decode_wrongly_is_refused(labels, cause):
         opened(stories(1), labels=labels)
 
 
+def test_an_empty_file_is_shown_the_layout():
+    with pytest.raises(DataError, match=r"holds no row of JSON.\nFix: write each line as"):
+        list(opened([""]))
+
+
 def test_evaluation_needs_trainings_label_map():
     swapped = LABELS | {"B-生于@S": 4, "B-生于@O": 5, "B-has@S": 2, "B-has@O": 3}
     with pytest.raises(ConfigError, match=r"dev_reader.config: its label map"):

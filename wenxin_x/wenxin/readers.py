@@ -72,6 +72,7 @@ class BasicDataSetReader(Component):
     read_time_params: ClassVar[tuple[str, ...]] = ()  # those that change nothing in the cache
     only_for: ClassVar[str] = ""  # the one type of model that takes its rows
     predicting = False
+    _layout_fix = "put one tab between a row's cells, and list one field for each column."
 
     def __init__(self, section: ReaderConfig, fields: Mapping[str, FieldReader], encoding: str) -> None:
         self.config, self.encoding = section.config, encoding
@@ -150,7 +151,7 @@ class BasicDataSetReader(Component):
         if not sum(tally.file_rows):
             raise DataError(
                 f"{self.config.data_path} holds no row of {self._layout()}.{self._skipped_rows(tally)}\n"
-                "Fix: put one tab between a row's cells, and list one field for each column."
+                f"Fix: {self._layout_fix}"
             )
 
     def _whole_rows(self, file: int, tally: Tally) -> Iterator[tuple[int, Row]]:

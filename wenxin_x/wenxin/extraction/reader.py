@@ -47,7 +47,7 @@ class ExtractionParams(Section):
 class IEReader(BasicDataSetReader):
     """It makes its own two fields, `text_a` and `label`, from `extra_params`."""
 
-    params_type = ExtractionParams
+    params_type, _layout_fix = ExtractionParams, _SHAPE
 
     @classmethod
     def own_fields(cls, params: ExtractionParams) -> dict[str, FieldReader]:
