@@ -148,6 +148,18 @@ def test_workers_share_the_evaluation():
     assert rows_of(open_report(shared), "labels") == rows_of(open_report(alone), "labels")
 
 
+def test_a_config_predicts_the_same_with_its_model_split():
+    folder = train(config_of("ErnieClassification", rows=8, epoch=1)).metrics["inference_model"]
+    config = write_config(predicting(reader([ernie_text()], [("a b",), ("",), ("h g v a",)], "new"), folder))
+    predict(config, output="whole.txt")
+    refused = cli("predict", "--param_path", config, "--split-model")
+    assert (refused.exit_code, "Fix: add --workers 2" in refused.stderr) == (2, True)
+
+    assert cli_json("predict", "--param_path", config, "--workers", 2, "--split-model")["examples"] == 3
+    for (words, scores), (same_words, expected) in zip(results(), results("whole.txt"), strict=True):
+        assert (words, json.loads(scores)) == (same_words, pytest.approx(json.loads(expected), abs=1e-5))
+
+
 def test_a_model_of_the_first_release_loads_once_it_has_its_readers():
     shutil.copytree(VERSION_1, ".", dirs_exist_ok=True)
     folder, expected = "saved/save_inference_model/inference_step_3", results("expected.txt")

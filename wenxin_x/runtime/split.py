@@ -74,6 +74,10 @@ class _SplitOps:
         own_bias = None if bias is None else self._own_part(bias, weight)
         return self._joined(self._ops.linear(x, weight.own, own_bias), weight)
 
+    def self_attention(self, *arguments: Any, **keywords: Any) -> Tensor:
+        """The plain form calls `linear`, where a card's would join the three matrices."""
+        return Ops.self_attention(cast(Ops, self), *arguments, **keywords)
+
     def take(self, x: Any, indices: Indices) -> Tensor:
         if not isinstance(x, _Columns):
             return self._ops.take(x, indices)

@@ -1,50 +1,40 @@
 """`predict`: runs a saved model over a config's predict_reader, and writes Wenxin's result file."""
 
 import os
-import warnings
+from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from wenxin_x._support.checksums import verify_checksums
 from wenxin_x._support.tensor_files import TensorFile
 from wenxin_x.data.arguments import check_count
-from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.families.base import Decoding
 from wenxin_x.inference.predictor import Predictor
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.load import start_trained
-from wenxin_x.model_io.stored import StartingWeights
-from wenxin_x.model_io.weights.paddle_saves import is_paddle_save, open_paddle_save
-from wenxin_x.wenxin.check_config import choose_device
-from wenxin_x.wenxin.check_model import vocabulary_digest
+from wenxin_x.networks import Network
+from wenxin_x.runtime.backend import open_backend
+from wenxin_x.runtime.split import check_split
+from wenxin_x.runtime.team import ALONE
+from wenxin_x.runtime.workers.joining import join_team, workers_to_launch
+from wenxin_x.runtime.workers.launching import launch
+from wenxin_x.wenxin.check_prediction import READER, CheckedPrediction, check_prediction
 from wenxin_x.wenxin.check_readers import (
     ConfigSource,
-    build_reader,
     ignore_field,
     ignore_padding,
-    open_config,
-    subsection,
 )
 from wenxin_x.wenxin.config_notes import OVERRIDDEN, ConfigNotes
 from wenxin_x.wenxin.design import Design
 from wenxin_x.wenxin.extraction.answers import as_array, result_item
-from wenxin_x.wenxin.extraction.reader import IEReader
-from wenxin_x.wenxin.extraction.tags import read_label_map
 from wenxin_x.wenxin.job import network_config
-from wenxin_x.wenxin.original import is_own
-from wenxin_x.wenxin.original_design import open_original
-from wenxin_x.wenxin.output import INFERENCE_STEP, WEIGHTS_FILE
+from wenxin_x.wenxin.output import WEIGHTS_FILE
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
 from wenxin_x.wenxin.readers import BasicDataSetReader, Tally
 from wenxin_x.wenxin.registry import load_plugins
-from wenxin_x.wenxin.results import read_texts, results, senta_lines, wenxin_lines, write_lines
-from wenxin_x.wenxin.schema import DecodingConfig, InferenceConfig
+from wenxin_x.wenxin.results import Result, read_texts, results, senta_lines, wenxin_lines, write_lines
+from wenxin_x.wenxin.schema import InferenceConfig
 from wenxin_x.wenxin.static_model import has_static_model, open_static_model
-from wenxin_x.wenxin.vocabulary import WenxinVocabulary
 
-_READER, _USUAL_OUTPUT = "predict_reader", "./output/predict_result.txt"
 _PathLike = str | os.PathLike[str]
 
 
@@ -58,151 +48,95 @@ def predict(
     device: str | None = None,
     encoding: str = "utf-8",
     batch_size: int | None = None,
+    workers: int | None = None,
+    split_model: bool = False,
 ) -> dict[str, Any]:
-    """Predict as a Wenxin config says. Paddle runs the static model, and other back ends its weights."""
+    """Predict as a Wenxin config says. `workers` and `split_model` are as in `wenxin_x.load`.
+
+    Paddle alone runs the static model. Workers and other back ends run its weights.
+    """
     if batch_size is not None:
         check_count("batch_size", batch_size)
-    load_plugins(plugins)
-    raw, notes = open_config(param_path)
-    if "trainer" in raw and "inference" not in raw:
-        notes.fault("inference", "this section is missing; a config with `trainer` is for `wenxin-x train`")
-        notes.raise_faults()
-    reader = build_reader(notes, raw, _READER, encoding)
-    section, design = notes.parse(InferenceConfig, raw.get("inference"), "inference"), None
-    original: StartingWeights | None = None  # the weights of a model that the original saved
-    if section:
-        device = choose_device(notes, "inference", section, device, os.getenv("PADDLE_PLACE_TYPE") or "cpu")
-        folder = Path(model or section.inference_model_path).expanduser()
-        path = Path(output or section.test_save or section.output_path or _USUAL_OUTPUT).expanduser()
-        with notes.faults_at("--model" if model else "inference.inference_model_path"):
-            if is_own(folder) or not is_paddle_save(folder):
-                design = _open_design(folder, Path(section.inference_model_path))
-            elif reader:
-                design, original = open_original(open_paddle_save(folder), raw, reader)
-    if section and reader and design:
-        design = _fit(notes, raw, reader, design, original=original is not None)
-        tags = _tag_names(notes, section, design)
-        if design.heads[0].kind == "triples":
-            design = _with_label_map(notes, section.label_map_config, reader, design)
-        inputs = [*reader.files, *([] if isinstance(param_path, Mapping) else [Path(param_path)])]
-        if (path.exists() and not path.is_file()) or path.resolve() in map(Path.resolve, inputs):
-            key = "test_save" if section.test_save else "output_path"
-            notes.fault(f"inference.{key}", f"{path} is a folder, a device, or one of the inputs")
-    notes.raise_faults()
-    assert reader is not None
-    assert section is not None
-    assert design is not None
+    check_split(split_model, workers)
+    files = list(map(os.fspath, plugins))
+    load_plugins(files)
+    given: dict[str, Any] = {"model": model and os.fspath(model), "output": output and os.fspath(output)}
+    given |= {"device": device, "encoding": encoding}
+    checked, team = check_prediction(param_path, **given), ALONE
+    if workers not in (None, 1):
+        framework = open_backend(backend, checked.device)
+        if count := workers_to_launch(workers, framework):
+            given |= {
+                "param_path": checked.raw,
+                "plugins": files,
+                "backend": backend,
+                "batch_size": batch_size,
+            }
+            given |= {"workers": count, "split_model": split_model}
+            return dict(launch(predict, given, workers=count, backend=backend, device=checked.device))
+        team = join_team(framework)
 
-    verify_checksums(folder)
-    static = backend == "paddle" and original is None and has_static_model(folder)
-    for given, key in ((model, "inference_model_path"), (output, "output_path")):
-        notes.ignore("inference", section, [key] if given else [], OVERRIDDEN)
+    folder, notes, reader = checked.folder, checked.notes, checked.reader
+    static = backend == "paddle" and team.size == 1 and checked.original is None and has_static_model(folder)
+    for option, key in ((model, "inference_model_path"), (output, "output_path")):
+        notes.ignore("inference", checked.section, [key] if option else [], OVERRIDDEN)
     notes.ignore(
-        f"dataset_reader.{_READER}.config", reader.config, ["batch_size"] * bool(batch_size), OVERRIDDEN
+        f"dataset_reader.{READER}.config", reader.config, ["batch_size"] * bool(batch_size), OVERRIDDEN
     )
-    _list_idle_keys(notes, raw, reader, section, design, static=static)
+    _list_idle_keys(notes, checked.raw, reader, checked.section, checked.design, static=static)
     notes.log_ignored()
 
-    readers = ReaderTokenizer(design, {"predict": raw["dataset_reader"][_READER]}, encoding)
-    open_graphs = (
-        (lambda where: open_static_model(folder, design, device=where, threads=section.thread_num))
-        if static
-        else None
+    saved, tally = _saved_model(checked, encoding, static=static), Tally()
+    network, session = start_trained(
+        saved, backend, checked.device, split_over=team if split_model else ALONE
     )
-    saved = SavedModel(
-        network=network_config(design),
-        task=readers.task(),
-        preprocessor=readers.preprocessor(),
-        weights=original or TensorFile(folder / WEIGHTS_FILE),
-        open_graphs=open_graphs,
-    )
-    network, session = start_trained(saved, backend, device or "cpu")
-    decoding = Decoding(batch_size=batch_size or reader.config.batch_size)
     predictor = Predictor(
-        network=network, session=session, preprocessor=saved.preprocessor, decoding=decoding
+        network=network,
+        session=session,
+        preprocessor=saved.preprocessor,
+        decoding=Decoding(batch_size=batch_size or reader.config.batch_size),
+        team=team,
+        split=split_model,
     )
-    tally = Tally()
-    found = results(predictor, design, reader, tally)
-    if design.heads[0].kind == "triples":
-        write_lines(path, as_array(result_item(cells[design.texts[0]], answer) for cells, answer in found))
-    elif section.test_save:
-        write_lines(path, senta_lines(found, design, tags))
+    found = results(predictor, checked.design, reader, tally)
+    if team.leads:
+        write_lines(checked.output, _lines(checked, found))
     else:
-        write_lines(path, wenxin_lines(found, design, trim=section.is_ernie))
+        deque(found, 0)  # it computes its share
     reader.report(tally)
     return {
         "examples": sum(tally.file_rows),
         "skipped": tally.skipped,
-        "output": str(path),
+        "output": str(checked.output),
         "model": str(folder),
         "static": static,
         "ignored": notes.ignored,
     }
 
 
-def _open_design(folder: Path, configured: Path) -> Design:
-    if is_own(folder):
-        return Design.load(folder)
-    cause = f"{folder} {'holds no model' if folder.exists() else 'does not exist'}"
-    for path in (folder, configured):
-        # Shipped configs name stale steps, and folders such as save_inference_model_0.
-        for root in (path, *path.parents[:2]):
-            found = [*root.glob(f"{INFERENCE_STEP}*"), *root.glob(f"save_inference_model*/{INFERENCE_STEP}*")]
-            if found:
-                listed = "".join(
-                    f"\n    {each}" for each in sorted(found, key=lambda each: (len(each.name), each))
-                )
-                raise ConfigError(f"{cause}. Choose one of these with --model:{listed}")
-    raise ConfigError(
-        f"{cause}, and no saved step is near it.\nFix: train first, or name a step with --model."
+def _saved_model(checked: CheckedPrediction, encoding: str, *, static: bool) -> SavedModel:
+    design, folder = checked.design, checked.folder
+
+    def open_graphs(device: str) -> Network:
+        return open_static_model(folder, design, device=device, threads=checked.section.thread_num)
+
+    readers = ReaderTokenizer(design, {"predict": checked.raw["dataset_reader"][READER]}, encoding)
+    return SavedModel(
+        network=network_config(design),
+        task=readers.task(),
+        preprocessor=readers.preprocessor(),
+        weights=checked.original or TensorFile(folder / WEIGHTS_FILE),
+        open_graphs=open_graphs if static else None,
     )
 
 
-def _fit(
-    notes: ConfigNotes, raw: Mapping[str, Any], reader: BasicDataSetReader, design: Design, *, original: bool
-) -> Design:
-    """Check that the reader gives what the model was trained on, and apply a generator's `model` section."""
-    path = f"dataset_reader.{_READER}.fields"
-    for text in design.texts:
-        if text not in reader.texts:
-            notes.fault(path, f"the model reads the text field {text}, which is not here")
-        elif reader.fields[text].specials != design.specials:
-            notes.fault(
-                f"{path}[{reader.names.index(text)}].reader.type",
-                f"the model takes {design.specials} special tokens; use the reader that it was trained with",
-            )
-        elif len({vocabulary_digest(reader.fields[text]), design.vocabularies[text], ""}) == 3:
-            message = f"{text}: {reader.fields[text].config.vocab_path} is not the model's own vocabulary."
-            warnings.warn(message, WenxinXWarning, stacklevel=3)
-    reader.check_against(design.settings, notes, _READER)
-    if "length_penalty" in design.settings:  # as in Wenxin, the result file has the likeliest beam
-        design = replace(design, settings=design.settings | {"length_penalty": 0.0})
-    if original and not design.heads[0].writes_text:
-        keys = subsection(raw, "model").keys() - {"type", "embedding"}
-        notes.ignore("model", subsection(raw, "model"), sorted(keys), "the saved model describes itself")
-    elif not design.heads[0].writes_text or "model" not in raw:
-        notes.ignore("", raw, ["model"], "the saved model describes itself")
-    elif decoding := notes.parse(DecodingConfig, raw["model"], "model"):
-        given = decoding.model_dump(include=set(DecodingConfig.model_fields), exclude_unset=True)
-        return replace(design, settings=design.settings | given)
-    return design
-
-
-def _with_label_map(notes: ConfigNotes, path: str, reader: BasicDataSetReader, design: Design) -> Design:
-    """As in Wenxin, `inference.label_map_config` names an extractor's predicates."""
-    [head] = design.heads
-    if not isinstance(reader, IEReader):
-        notes.fault(f"dataset_reader.{_READER}.type", f"{design.type} reads its texts with IEReader")
-    elif path or not head.names:
-        with notes.faults_at("inference.label_map_config"):
-            named = read_label_map(path or reader.params.label_map_config)
-            if max(named) >= head.outputs:
-                raise ConfigError(f"it has ids up to {max(named)}, and the model only {head.outputs} tags")
-            names = [named.get(index, str(index)) for index in range(head.outputs)]
-            if head.names and list(head.names) != names:
-                warnings.warn(f"{path} is not the model's own label map.", WenxinXWarning, stacklevel=3)
-            head = replace(head, names=names)
-    return replace(design, heads=[head])
+def _lines(checked: CheckedPrediction, found: Iterable[Result]) -> Iterable[str]:
+    design = checked.design
+    if design.heads[0].kind == "triples":
+        return as_array(result_item(cells[design.texts[0]], answer) for cells, answer in found)
+    if checked.section.test_save:
+        return senta_lines(found, design, checked.tags)
+    return wenxin_lines(found, design, trim=checked.section.is_ernie)
 
 
 def _list_idle_keys(
@@ -217,7 +151,7 @@ def _list_idle_keys(
     why = "not used in prediction"
     notes.ignore("", raw, sorted(raw.keys() - {"dataset_reader", "inference", "model"}), why)
     notes.ignore(
-        "dataset_reader", raw["dataset_reader"], sorted(raw["dataset_reader"].keys() - {_READER}), why
+        "dataset_reader", raw["dataset_reader"], sorted(raw["dataset_reader"].keys() - {READER}), why
     )
     notes.ignore("inference", section, ["extra_param"], why)
     if design.heads[0].kind != "triples":
@@ -225,7 +159,7 @@ def _list_idle_keys(
     notes.ignore("inference", section, ["num_labels"], "the saved model describes itself")
     keys = ["epoch", "shuffle", "need_data_distribute", "need_generate_examples"]
     notes.ignore(
-        f"dataset_reader.{_READER}.config", reader.config, keys, "each row is predicted once, in order"
+        f"dataset_reader.{READER}.config", reader.config, keys, "each row is predicted once, in order"
     )
     if design.heads[0].kind not in ("tags", "crf"):
         notes.ignore("inference", section, ["is_ernie"], "only tagging reads it")
@@ -235,23 +169,7 @@ def _list_idle_keys(
         notes.ignore("inference", section, ["inference_type"], "only test_save reads it")
     if not static:
         notes.ignore("inference", section, ["thread_num"], "only a static model on Paddle reads it")
-    ignore_padding(notes, _READER, reader, design.pad_id)
+    ignore_padding(notes, READER, reader, design.pad_id)
     for field in reader.fields:
         if field not in read_texts(design, reader):
-            ignore_field(notes, _READER, reader, field)
-
-
-def _tag_names(notes: ConfigNotes, section: InferenceConfig, design: Design) -> list[str]:
-    """Return the names that Senta's result file gives a tagger's ids, if the config has its own."""
-    head = design.heads[0]
-    if not (section.test_save and head.kind in ("tags", "crf")):
-        notes.ignore("inference", section, ["vocab_path"], "only a tagger's test_save reads it")
-        if section.inference_type == "seq_lab" and not head.by_token:
-            notes.fault("inference.inference_type", f"seq_lab is for taggers, and this is {design.type}")
-    elif section.vocab_path:
-        with notes.faults_at("inference.vocab_path"):
-            names = WenxinVocabulary(section.vocab_path).tokens
-            if names.keys() >= set(range(head.outputs)):
-                return [names[index] for index in range(head.outputs)]
-            notes.fault("inference.vocab_path", f"it does not name all of the model's {head.outputs} tags")
-    return []
+            ignore_field(notes, READER, reader, field)
