@@ -150,7 +150,7 @@ def test_workers_share_the_evaluation():
 
 def test_a_config_predicts_the_same_with_its_model_split():
     folder = train(config_of("ErnieClassification", rows=8, epoch=1)).metrics["inference_model"]
-    config = write_config(predicting(reader([ernie_text()], [("a b",), ("",), ("h g v a",)], "new"), folder))
+    config = write_config(predicting(reader([ernie_text()], [("a b",), ("z",), ("h g v a",)], "new"), folder))
     predict(config, output="whole.txt")
     refused = cli("predict", "--param_path", config, "--split-model")
     assert (refused.exit_code, "Fix: add --workers 2" in refused.stderr) == (2, True)
