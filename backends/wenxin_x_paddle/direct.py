@@ -11,7 +11,7 @@ import numpy as np
 import paddle
 from paddle import _C_ops
 
-from wenxin_x.networks import Function, Indices
+from wenxin_x.networks import Function, Indices, Param
 from wenxin_x_paddle.device import DeviceOps
 
 # One kernel for the product and the bias, which Paddle's own `linear` takes on a card. 3.3.0's has other
@@ -31,6 +31,17 @@ def _first(result: Any) -> paddle.Tensor:
 
 class DirectOps(DeviceOps):
     _drawn: tuple[np.random.Generator | None, list[int]] = None, []  # seeds to come, last first
+
+    def read(self, param: Param) -> paddle.Tensor:
+        if param.part is None or param.part.joint not in self._parameters:
+            return self._parameters[param.name]
+        (joint, place), width = param.part, param.shape[-1]
+        return self._parameters[joint][..., place * width : (place + 1) * width]
+
+    def read_parts(self, params: Sequence[Param]) -> Sequence[paddle.Tensor]:
+        if params and (part := params[0].part) and part.joint in self._parameters:
+            return [self._parameters[part.joint]]
+        return [self._parameters[param.name] for param in params]
 
     def reshape(self, x: paddle.Tensor, shape: Sequence[int]) -> paddle.Tensor:
         return _C_ops.reshape(x, list(shape))

@@ -13,6 +13,7 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Ops, Param, Tensor, Weights
 from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState, Result, Session
 from wenxin_x.runtime.host import fast_cpu_operations, has_bfloat16_instructions
+from wenxin_x.runtime.joints import Joints
 from wenxin_x.runtime.precision import LossScale, Precision
 from wenxin_x.runtime.team import Team
 from wenxin_x_paddle import fleet, wheel
@@ -58,7 +59,14 @@ class _Shell(paddle.nn.Layer):  # type: ignore[misc]
 
     def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> None:
         super().__init__()
-        self.by_name = {}
+        self.by_name: dict[str, paddle.Tensor] = {}
+        self.add(params, weights)
+
+    def remove(self, name: str) -> Weights:
+        del self._parameters[name.replace(".", "/")]
+        return np.asarray(self.by_name.pop(name).numpy())
+
+    def add(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> None:
         for param in params:
             attributes = paddle.ParamAttr(
                 initializer=paddle.nn.initializer.Constant(0), learning_rate=param.rate_scale
@@ -181,6 +189,36 @@ class GpuSession(PaddleSession):
     """In fp32 this also runs on a CPU, which is how it is tested without a card."""
 
     asynchronous = True
+
+    def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], device: str) -> None:
+        super().__init__(params, weights, device)
+        self._joints = Joints(params)
+
+    def start_training(self, optimizer: AdamW, state: OptimizerState | None = None) -> None:
+        if not self._joints.parts:
+            self._join()
+        if state is not None:
+            state = OptimizerState(state.steps, *map(self._joints.joined, (state.means, state.variances)))
+        super().start_training(optimizer, state)
+
+    def _join(self) -> None:
+        self._joints = joints = Joints(self._params, self._trained)
+        for param in joints.params:
+            if parts := joints.parts.get(param.name):
+                removed = {each.name: self._shell.remove(each.name) for each in parts}
+                self._shell.add([param], joints.joined(removed))
+        self._params = joints.params
+        self._trained = {name: each for name, each in self._tensors.items() if each.trainable}
+
+    def weights(self) -> dict[str, Weights]:
+        return self._joints.parted(super().weights())
+
+    def gradients(self) -> dict[str, Weights]:
+        return self._joints.parted(super().gradients())
+
+    def optimizer_state(self) -> OptimizerState:
+        steps, means, variances = super().optimizer_state()
+        return OptimizerState(steps, self._joints.parted(means), self._joints.parted(variances))
 
     def _make_ops(self, precision: Precision) -> PaddleOps:
         if precision != "fp32":

@@ -8,13 +8,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks.host_steps import CASES, Training, batch_of
+from benchmarks.host_steps import CASES, Training, batch_of, network_of
 from tests.backends import test_sessions
 from tests.backends.test_sessions import PARAMS, UNUSUAL, loss, pulls, starting_weights, train
 from wenxin_x import ConfigError, WenxinXWarning
+from wenxin_x.networks import Ops
 from wenxin_x.runtime.backend import Execution, open_backend
 from wenxin_x.runtime.precision import LossScale, LossScaling
 from wenxin_x.runtime.uploads import Uploads
+from wenxin_x.training.stepper import share_of_loss
 
 SMALL_BERT = CASES["bert"]._replace(body=CASES["bert"].body | {"layers": 3})
 
@@ -68,6 +70,36 @@ def test_a_step_of_bert_uploads_once_never_waits_and_updates_in_a_few_calls(scal
     assert first["uploads"] > counts["uploads"] == 1
     assert counts["waits"] == 0
     assert 0 < counts["calls"] <= calls
+
+
+@pytest.mark.paddle
+@pytest.mark.parametrize("frozen", [(), ("encoder.blocks.0.attention.key.weight",)])
+@pytest.mark.parametrize("way", ["joined", "watched", "switched off"])
+def test_joined_projections_train_and_resume_as_the_cpus_separate_ones(gpu_backend, frozen, way):
+    network = network_of(SMALL_BERT)
+
+    def share(step, ops):
+        ops.watcher = (lambda *_: None) if way == "watched" else None
+        if way == "switched off":
+            ops.self_attention = partial(Ops.self_attention, ops)
+        return share_of_loss(network, batch_of(SMALL_BERT, step), 1, ops)
+
+    def trained(backend):
+        weights, state = {param.name: param.initial_value(0) * 5 for param in network.params}, None
+        for step in range(2):
+            session = backend.session(network.params, weights)
+            session.configure(Execution(frozen=frozenset(frozen)))
+            session.start_training(UNUSUAL, state)
+            session.backward(partial(share, step), None)
+            gradients = session.gradients()
+            session.update(0.01)
+            weights, state = session.weights(), session.optimizer_state()
+        return weights, gradients, state.means, state.variances
+
+    for found, expected in zip(trained(gpu_backend), trained(open_backend("paddle", "cpu")), strict=True):
+        assert list(found) == list(expected)
+        for name, value in expected.items():
+            np.testing.assert_allclose(found[name], value, rtol=1e-3, atol=2e-5, err_msg=name, strict=True)
 
 
 @pytest.mark.paddle

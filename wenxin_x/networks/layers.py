@@ -69,10 +69,13 @@ class Attention:
         dropout: float,
         bias: bool = True,
         scaled: bool = True,
+        joined: bool = False,
     ) -> None:
+        """With `joined`, a card may train the three projections as one. That suits only `among`."""
+        names = "query", "key", "value"
         self.query, self.key, self.value = (
-            Linear(scope / name, width, heads * head_width, init, bias=bias)
-            for name in ("query", "key", "value")
+            Linear(each, width, heads * head_width, init, bias=bias)
+            for each in (scope.side_by_side(*names) if joined else [scope / name for name in names])
         )
         self.output = Linear(scope / "output", heads * head_width, width, init, bias=bias)
         self.heads, self.dropout, self.mix_name = heads, dropout, (scope / "mix").name
@@ -107,8 +110,8 @@ class Attention:
         if ops.watcher is not None:  # which is shown each of them
             return self(ops, x, layout, self.remember(ops, x, layout), bias=bias)
         layers = self.query, self.key, self.value
-        weights = [ops.read(each.weight) for each in layers]
-        projections = Projections(weights, [ops.read(each.bias) for each in layers if each.bias], self.heads)
+        weights, biases = [each.weight for each in layers], [each.bias for each in layers if each.bias]
+        projections = Projections(ops.read_parts(weights), ops.read_parts(biases), self.heads)
         mixed = ops.self_attention(x, layout, projections, scale=self.scale, bias=bias, dropout=self.dropout)
         return self.output(ops, mixed)
 

@@ -26,10 +26,10 @@ class Memory(NamedTuple):
 
 
 class Projections(NamedTuple):
-    """For queries, keys and values, in that order."""
+    """For queries, keys and values, in that order: three tensors, or one that has them side by side."""
 
     weights: Sequence[Tensor]  # each [in, heads * width]
-    biases: Sequence[Tensor]  # three or none
+    biases: Sequence[Tensor]  # or none
     heads: int
 
 
@@ -214,15 +214,22 @@ class Ops(Primitives):
         dropout: float = 0.0,
     ) -> Tensor:
         """As `attention`, with queries, keys and values that are all projected from `x`."""
-        query, *others = zip_longest(projections.weights, projections.biases)
+        query, *others = zip_longest(self._apart(projections.weights), self._apart(projections.biases))
         keys, values = (self.linear(x, *each) for each in others)
         memory = self.memory(keys, values, layout, projections.heads)
         return self.attention(self.linear(x, *query), layout, memory, scale=scale, bias=bias, dropout=dropout)
 
+    def _apart(self, parts: Sequence[Tensor]) -> Sequence[Tensor]:
+        if len(parts) != 1:
+            return parts
+        shape = parts[0].shape
+        return self.split(parts[0], [shape[-1] // 3] * 3, len(shape) - 1)
+
     def _projected(self, x: Tensor, projections: Projections) -> Tensor:
         """Return [cells, 3 * heads * width] from one product. On a card that repays joining the weights."""
-        bias = self.concat(projections.biases, 0) if projections.biases else None
-        return self.linear(x, self.concat(projections.weights, 1), bias)
+        weights, biases, _ = projections
+        bias = self.concat(biases, 0) if len(biases) > 1 else next(iter(biases), None)
+        return self.linear(x, self.concat(weights, 1) if len(weights) > 1 else weights[0], bias)
 
     def _by_cell(self, x: Tensor, layout: Layout, heads: int) -> Tensor:
         """Undo `_by_head`."""

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,20 @@ def glorot(random: np.random.Generator, shape: tuple[int, ...]) -> Weights:
     return random.uniform(-limit, limit, shape).astype(np.float32)
 
 
+class Part(NamedTuple):
+    """Parameters of one shape that share a `joint` may be kept side by side, along their last axis."""
+
+    joint: str
+    place: int  # they are declared in this order
+
+
 @dataclass(frozen=True, slots=True)
 class Param:
     name: str
     shape: tuple[int, ...]
     init: Init
     rate_scale: float = 1.0  # multiplies the learning rate
+    part: Part | None = None
 
     @property
     def decays(self) -> bool:
@@ -48,14 +56,21 @@ class Scope:
 
     prefix: str = ""
     params: list[Param] = field(default_factory=list)
+    _part: Part | None = None
 
     def __truediv__(self, name: str | int) -> "Scope":
         return Scope(f"{self.prefix}{name}.", self.params)
+
+    def side_by_side(self, *names: str) -> list["Scope"]:
+        """Return a scope for each name. Their parameters of like names are the parts of one joint."""
+        joint = f"{self.prefix}{'+'.join(names)}."
+        return [Scope(f"{self.prefix}{name}.", self.params, Part(joint, n)) for n, name in enumerate(names)]
 
     @property
     def name(self) -> str:
         return self.prefix.removesuffix(".")
 
     def param(self, name: str, shape: tuple[int, ...], init: Init, *, rate_scale: float = 1.0) -> Param:
-        self.params.append(Param(self.prefix + name, shape, init, rate_scale))
+        part = self._part and Part(self._part.joint + name, self._part.place)
+        self.params.append(Param(self.prefix + name, shape, init, rate_scale, part))
         return self.params[-1]

@@ -31,6 +31,10 @@ class Primitives(ABC):
     def read(self, param: Param) -> Tensor:
         """Return the live tensor of a declared parameter."""
 
+    def read_parts(self, params: Sequence[Param]) -> Sequence[Tensor]:
+        """Return the tensor of each, or the one tensor of a joint that holds just these."""
+        return [self.read(param) for param in params]
+
     @abstractmethod
     def from_numpy(self, array: NDArray[Any]) -> Tensor:
         """Return a float32 constant. It may share the array's memory."""

@@ -64,7 +64,7 @@ class _Embeddings:
 
 
 class Block:
-    def __init__(self, scope: Scope, config: TransformerConfig) -> None:
+    def __init__(self, scope: Scope, config: TransformerConfig, *, joined: bool = False) -> None:
         init = normal(config.init_deviation)
         self.attention = Attention(
             scope / "attention",
@@ -73,6 +73,7 @@ class Block:
             heads=config.heads,
             head_width=config.width // config.heads,
             dropout=config.attention_dropout,
+            joined=joined,
         )
         self.attention_norm = LayerNorm(scope / "attention_norm", config.width, config.epsilon)
         self.expand = Linear(scope / "expand", config.width, config.inner_width, init)
@@ -103,7 +104,11 @@ class TransformerEncoder:
     def __init__(self, root: Scope, config: TransformerConfig, *, pooled: bool) -> None:
         self.width, self.head_init = config.width, normal(config.init_deviation)
         self.embeddings = _Embeddings(root / "encoder" / "embeddings", config)
-        self.blocks = [Block(root / "encoder" / "blocks" / number, config) for number in range(config.layers)]
+        self.blocks = [
+            # The last may need the queries of first tokens alone.
+            Block(root / "encoder" / "blocks" / number, config, joined=number < config.layers - 1)
+            for number in range(config.layers)
+        ]
         # The pooler belongs to the head: many checkpoints have none, and token heads use none.
         self.pooler = (
             Linear(root / "head" / "pooler", self.width, self.width, self.head_init) if pooled else None

@@ -45,8 +45,10 @@ class T5Config(ArchitectureConfig):
 
 
 def _attention(scope: Scope, config: T5Config) -> Attention:
-    sizes = {"heads": config.heads, "head_width": config.head_width}
-    return Attention(scope, config.width, glorot, **sizes, dropout=config.dropout, bias=False, scaled=False)
+    heads, width, rate = config.heads, config.head_width, config.dropout
+    return Attention(
+        scope, config.width, glorot, heads=heads, head_width=width, dropout=rate, bias=False, scaled=False
+    )
 
 
 class _PositionBias:
