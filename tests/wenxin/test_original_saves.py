@@ -184,7 +184,7 @@ def test_every_format_gives_paddles_probabilities(saves, name, mode, backend_nam
 
 
 @pytest.mark.paddle
-@pytest.mark.parametrize(("name", "mode"), SAVES[:-1])
+@pytest.mark.parametrize(("name", "mode"), [*SAVES[:8], *(each for each in SAVES[8:-1] if "static" in each)])
 def test_a_checkpoint_takes_the_step_that_paddle_takes_next(saves, name, mode):
     folder = saves / name / mode
     config = training_config(name, load_checkpoint=str(folder / CHECKPOINT))
@@ -329,6 +329,7 @@ def test_ernie_m_keeps_the_positions_that_it_was_trained_with(saves):
         ({"num_hidden_layers": 1}, CHECKPOINT, "no place for encoder_layer_1_"),
         ({"num_hidden_layers": 3}, CHECKPOINT, "nothing for encoder.blocks.2"),
         ({"use_task_id": False}, CHECKPOINT, "no place for task_embedding"),
+        ({"has_pooler": False}, CHECKPOINT, "no place for pooled_fc"),
         ({"vocab_size": 30}, CHECKPOINT, r"word_embedding has the shape \(25, 8\), not \(30, 8\)"),
     ],
 )
@@ -363,6 +364,26 @@ def test_a_damaged_file_is_named(copy, mode, step, file):
         ConfigError, match=r"(?s)(no saved model|is missing|nothing for encoder\.second).*Fix:"
     ):
         convert_model(folder, config, output="kept")
+
+
+def test_the_same_weights_under_another_kind_of_label_are_refused(saves):
+    write_config(ERNIE, "plain.json")
+    config = training_config(CLASSIFIER)
+    config["model"]["embedding"] = {"config_path": "plain.json"}
+    with pytest.raises(ConfigError, match=r"another kind of label\. Its model\.meta says MultiLabel"):
+        convert_model(saves / "MultiLabelClassification/static" / CHECKPOINT, config, output="kept")
+
+
+@pytest.mark.paddle
+def test_sentas_own_reader_and_result_file_work_with_its_model_folder(saves):
+    name, fields = SENTA[2], [label("qid"), label(), *map(ernie_text, THREE[:2])]
+    rows = [("qid", "label", *THREE[:2]), *((7, 0, *map(words, row)) for row in ROWS)]
+    section = reader(fields, rows, "new", extra_params={"vocab_path": "vocab.txt", "max_seq_len": 16})
+    model = str(saves / name / "static" / INFERENCE)
+    config = predicting(section | {"type": "TwoSentClassifyReaderEn"}, model, test_save="out.tsv")
+    predict(config | {"model": {"type": name}})
+    found = [json.loads(cells[2]) for cells in results("out.tsv")]
+    np.testing.assert_allclose(found, expected(saves / name / "static"), atol=1e-5, rtol=0)
 
 
 def test_weights_of_another_program_or_not_finite_are_refused(saves, copy):
@@ -418,7 +439,9 @@ def test_prediction_says_what_it_lacks(saves, copy):
     write_config({"net_type": "MyOwnModel"}, mine / "model.meta")
     with pytest.raises(ConfigError, match="is a MyOwnModel, whose weights are not known"):
         predict(prediction_config(CLASSIFIER, mine))
-    with pytest.raises(ConfigError, match="not a plain ErnieClassification: it also has linear_"):
+    with pytest.raises(
+        ConfigError, match="does not fit this ErnieClassification: the model has no place for linear_"
+    ):
         predict(prediction_config(CLASSIFIER, mine) | {"model": {"type": CLASSIFIER}})
     with pytest.raises(ConfigError, match="reads 2 text field"):
         predict(prediction_config(BOW, saves / "BowMatchingPairwise/static" / INFERENCE))

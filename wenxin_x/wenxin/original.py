@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,13 +18,20 @@ from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.model_io.foreign import foreign_name
 from wenxin_x.model_io.stored import StartingWeights, summarise
 from wenxin_x.model_io.weights._wenxin import hugging_face_name
-from wenxin_x.model_io.weights.paddle_program import Program
 from wenxin_x.model_io.weights.paddle_saves import PaddleSave, is_paddle_save, open_paddle_save
 from wenxin_x.networks import Param, Weights
 from wenxin_x.runtime.backend import AdamW, OptimizerState
 from wenxin_x.wenxin.design import AS_ORIGINAL, DESIGN_FILE, Design
 from wenxin_x.wenxin.model import WenxinNetwork
-from wenxin_x.wenxin.original_names import Original, Source, counted_from_zero, original_of, source_of
+from wenxin_x.wenxin.original_names import (
+    ORIGINALS,
+    Original,
+    Source,
+    counted_from_zero,
+    original_of,
+    source_of,
+)
+from wenxin_x.wenxin.original_program import check_program
 from wenxin_x.wenxin.registry import find
 
 logger = logging.getLogger("wenxin_x")
@@ -74,10 +80,10 @@ class OriginalWeights:
                 "Fix: use the model type that it was trained with."
             ) from None
 
-    def is_idle(self, saved: str) -> bool:
-        """Whether the original saves this weight although the model's answers may not depend on it."""
+    def is_idle(self, saved: str, *, pooled: bool = False) -> bool:
+        """Whether the original saves this weight although the model's answers do not depend on it."""
         idle = [self._saved.get(name) for name in self.original.idle]
-        return saved in idle or str(hugging_face_name(saved)).startswith("pooler.")
+        return saved in idle or (not pooled and str(hugging_face_name(saved)).startswith("pooler."))
 
 
 class Match:
@@ -101,16 +107,19 @@ class Match:
     @cached_property
     def dropped(self) -> list[str]:
         """The unused weights that the saved model computed with."""
-        return [name for name in self.unused if not self._stored.is_idle(name)]
+        head = self._design.heads[0]
+        pooled = not (head.by_token or head.writes_text)
+        return [name for name in self.unused if not self._stored.is_idle(name, pooled=pooled)]
 
     @property
     def fine_tuned(self) -> bool:
         """A folder of pretrained weights has no head, no program and no model.meta that names a type."""
-        own = [name for name in self._taken.values() if not hugging_face_name(name)]
+        found = filter(None, (self._stored.find(param.name) for param in self._params))
+        own = any(not hugging_face_name(source.names[0]) for source in found)
         return bool(own or self.save.program or self.save.meta.get("net_type"))
 
     def require(self, *, head: bool) -> None:
-        """Refuse a save that lacks a part of the model. Without `head`, a head's whole layers may be new."""
+        """Refuse the save of another model. Without `head`, a head's whole layers may be new or left out."""
         halves = {name.rpartition(".")[0] for name in self._taken}
         needed = [
             fault
@@ -119,7 +128,15 @@ class Match:
         ]
         # An ERNIE that has more blocks or tables than the config's would compute something else.
         extra = [name for name in self.dropped if hugging_face_name(name)] if self.fine_tuned else []
-        if causes := needed or [f"the model has no place for {name}" for name in extra]:
+        said = ORIGINALS.get(str(self.save.meta.get("net_type")))
+        if head:
+            extra += filter(self._is_layer, self.dropped)
+            needed += (
+                ["it predicts another kind of label"]
+                if said and said.head != self._design.heads[0].kind
+                else []
+            )
+        if causes := needed or [f"the model has no place for {name}" for name in dict.fromkeys(extra)]:
             more = f", and {len(causes) - 3} more" if len(causes) > 3 else ""
             kind = f" Its model.meta says {kind}." if (kind := self.save.meta.get("net_type")) else ""
             listed = "; ".join(causes[:3]) + more
@@ -127,6 +144,11 @@ class Match:
                 f"{self.save.path} does not fit this {self._design.type}: {listed}.{kind}\n"
                 "Fix: use the model section that it was trained with, and check that it was copied whole."
             )
+
+    def _is_layer(self, name: str) -> bool:
+        """A program may also hold constants, such as positions or a mask's scale."""
+        values = self.save.read(name)
+        return values.dtype.kind == "f" and values.ndim > 1
 
     def weights(self, seed: int = 0) -> StartingWeights:
         fresh = StartingWeights.from_seed(self._params, seed)
@@ -209,7 +231,7 @@ def matched(save: PaddleSave, model: WenxinNetwork, *, whole: bool) -> Match:
     """Refuse a save that does not fit, and name what differs. Unless `whole`, a head may start anew."""
     match, design = Match(save, model), model.design
     match.require(head=whole)
-    _check_program(save, design)
+    check_program(save, design)
     if not match.fine_tuned:
         return match
     if match.dropped or match.new:
@@ -229,38 +251,6 @@ def matched(save: PaddleSave, model: WenxinNetwork, *, whole: bool) -> Match:
         )
         warnings.warn(message, WenxinXWarning, stacklevel=2)
     return match
-
-
-def _check_program(save: PaddleSave, design: Design) -> None:
-    """Refuse an inference model whose ERNIE differs from the design's in a way that no shape shows."""
-    if not (save.program and design.ernie):
-        return
-    ernie = design.ernie
-    ours = {"num_attention_heads": ernie.heads, "hidden_act": ernie.activation, "epsilon": ernie.epsilon}
-    for key, value in shown_by(save.program).items():
-        if value != ours[key]:
-            raise ConfigError(
-                f"{save.path} was trained with {key} {value}, and this model has {ours[key]}.\n"
-                "Fix: give model.embedding.config_path the file that it was trained with."
-            )
-
-
-def shown_by(program: Program) -> dict[str, Any]:
-    """Return the keys of ERNIE's config that the operators show."""
-    shown: dict[str, Any] = {}
-    # Attention turns [rows, length, heads, width] to have the heads second.
-    turns = [each for each in program.named("transpose2") if each.attributes.get("axis") == [0, 2, 1, 3]]
-    shapes = [program.shapes.get(name, ()) for each in turns for name in each.inputs.get("X", ())]
-    shapes += [each.attributes.get("shape", ()) for each in program.named("reshape2")]
-    if heads := [shape[2] for shape in shapes if len(shape) == 4 and shape[2] > 0]:
-        shown["num_attention_heads"] = heads[0]
-    if activations := program.named("gelu", "relu"):
-        shown["hidden_act"] = activations[0].type + "_tanh" * bool(
-            activations[0].attributes.get("approximate")
-        )
-    if norms := [each for each in program.named("layer_norm") if "epsilon" in each.attributes]:
-        shown["epsilon"] = float(f"{norms[0].attributes['epsilon']:.6g}")  # it is stored as a float32
-    return shown
 
 
 def with_saved_head(weights: StartingWeights, path: Path, model: WenxinNetwork) -> StartingWeights:

@@ -7,15 +7,16 @@ from dataclasses import replace
 from typing import Any, cast
 
 from wenxin_x.errors import ConfigError, WenxinXWarning
-from wenxin_x.model_io.stored import StartingWeights, summarise
+from wenxin_x.model_io.stored import StartingWeights
 from wenxin_x.model_io.weights.paddle_saves import PaddleSave
 from wenxin_x.wenxin.check_model import read_ernie, transformer_config, vocabulary_digest
 from wenxin_x.wenxin.check_readers import subsection
 from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.design import Design, HeadDesign
 from wenxin_x.wenxin.model import WenxinNetwork
-from wenxin_x.wenxin.original import OriginalWeights, as_original, matched, shown_by
+from wenxin_x.wenxin.original import OriginalWeights, as_original, matched
 from wenxin_x.wenxin.original_names import ORIGINALS, OUTPUT, Original, original_of
+from wenxin_x.wenxin.original_program import shown_by
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import find
 from wenxin_x.wenxin.schema import ErnieConfig, ModelConfig
@@ -39,15 +40,6 @@ def open_original(
         epsilon = shown_by(save.program).get("epsilon", design.ernie.epsilon)
         design = replace(design, ernie=replace(design.ernie, epsilon=epsilon))
     match = matched(save, model(design), whole=True)
-    # A program may also hold constants, such as positions or a mask's scale.
-    layers = [
-        each for each in match.dropped if (values := save.read(each)).dtype.kind == "f" and values.ndim > 1
-    ]
-    if layers:
-        raise ConfigError(
-            f"{save.path} is not a plain {name}: it also has {summarise(layers)}.\n"
-            "Fix: name its type in the config's model section, or train on from it with load_parameters."
-        )
     return as_original(design), match.weights()
 
 
@@ -76,7 +68,7 @@ def _usual(
         pad_id=first.config.padding_id,
         specials=3 if model.joined_pair else max(first.specials, 2 * model.uses_ernie),
         vocabularies={text: vocabulary_digest(reader.fields[text]) for text in texts},
-        ernie=ernie and transformer_config(ernie, first.first_position),
+        ernie=transformer_config(ernie, first.first_position) if ernie else None,
         pooler=not ernie or ernie.has_pooler,
     )
 

@@ -36,7 +36,7 @@ class Program:
 
 def read_program(path: Path) -> Program:
     refuse_lfs_pointer(path)
-    shapes, stored, operators = {}, set(), []
+    shapes, stored, operators = {}, set(), list[Operator]()
     try:
         for block in map(read_fields, read_fields(path.read_bytes())[1]):
             for variable in map(read_fields, block[3]):

@@ -28,7 +28,8 @@ _MAIN_FILES = ("*.pdparams", "*.pdmodel", "*.pdiparams", "model", "params")  # i
 _INTERNAL_NAMES = "StructuredToParameterName@@"
 # What an optimiser keeps of one weight. Under fp16, `master` is the weight's own fp32 copy.
 _SLOT = re.compile(
-    r"(?P<weight>.+?)(?:\.master|_fp32_master_\d+)?_(?P<slot>moment[12]|moment2_max|beta[12]_pow_acc)_\d+"
+    r"(?P<weight>.+?)(?:\.master|_fp32_master_\d+)?"
+    r"_(?P<slot>moment[12]?|moment2_max|velocity|beta[12]_pow_acc)_\d+"
     r"|(?P<original>.+)(?:\.master|_fp32_master_\d+)"
 )
 _COUNTER = re.compile(
