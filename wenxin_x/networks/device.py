@@ -68,7 +68,7 @@ class DeviceForms(Ops):
         return self._counted[:stop]
 
     def _column(self, stop: int) -> Integers:
-        return self._count(stop).reshape((-1, 1))
+        return self.reshape(self._count(stop), (-1, 1))
 
     def _real(self, layout: Layout) -> Integers:
         """[rows, longest]: one at a token and zero at padding."""
@@ -92,13 +92,13 @@ class DeviceForms(Ops):
         def make() -> Integers:
             cells, shifts = self._count(len(layout.cell_rows)), self.derive(layout, _shifts, heads)
             first = cells + self._look_up(self._integers(shifts), self._integers(layout.starts), cells)
-            return first.reshape((-1, 1)) + self._count(heads) * layout.longest
+            return self.reshape(first, (-1, 1)) + self._count(heads) * layout.longest
 
         return layout.derived(("places on device", heads), make)
 
     def _seen(self, keys: Layout, queries: int, causal: bool) -> Integers:
         """[rows, 1, queries or 1, longest]: one where a query sees a key. Broadcasting is cheap on a card."""
-        seen = self._real(keys).reshape((keys.rows, 1, 1, -1))
+        seen: Integers = self.reshape(self._real(keys), (keys.rows, 1, 1, -1))
         return seen * (self._column(queries) + 1 - self._count(keys.longest)).clip(0, 1) if causal else seen
 
     def _mask(self, keys: Layout, heads: int, queries: int, causal: bool) -> Tensor:
@@ -109,7 +109,7 @@ class DeviceForms(Ops):
             return self.reshape(x, (layout.rows, heads, 1, -1))
         sources = layout.derived(
             ("split on device", heads),
-            lambda: self._grid(layout).reshape((layout.rows, 1, -1)) * heads + self._column(heads),
+            lambda: self.reshape(self._grid(layout), (layout.rows, 1, -1)) * heads + self._column(heads),
         )
         return self._gather(self.reshape(x, (-1, x.shape[1] // heads)), sources)
 
