@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from wenxin_x.comparison.result import Comparison
     from wenxin_x.dataset.base import Dataset
     from wenxin_x.exporting.api import export
+    from wenxin_x.improve.augmentation import augment
     from wenxin_x.inference.evaluation import Evaluation
     from wenxin_x.inference.model import Model, load
     from wenxin_x.running.api import train
@@ -35,6 +36,7 @@ __all__ = [
     "TrainingError",
     "WenxinXError",
     "WenxinXWarning",
+    "augment",
     "compare",
     "export",
     "load",
@@ -50,6 +52,7 @@ _HOMES = {
     "Evaluation": "inference.evaluation",
     "Model": "inference.model",
     "Run": "training.run_folder",
+    "augment": "improve.augmentation",
     "compare": "comparison.api",
     "export": "exporting.api",
     "load": "inference.model",

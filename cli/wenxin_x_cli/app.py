@@ -6,6 +6,7 @@ import typer
 from typer.core import TyperGroup
 
 from wenxin_x_cli import (
+    augment_command,
     cache_commands,
     compare_command,
     data_commands,
@@ -54,6 +55,7 @@ for _command in (
     data_commands.tasks,
     data_commands.prepare,
     data_commands.check,
+    augment_command.augment,
     model_commands.train,
     model_commands.evaluate,
     model_commands.predict,

@@ -153,6 +153,9 @@ class RecipeOptions(_Options):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(RecipeOptions):
+    vectors: Annotated[str | None, _training("word2vec or GloVe text that bow, cnn or lstm starts from.")] = (
+        None
+    )
     save_every: Annotated[int | None, _training("Steps between checkpoints; else ten minutes.")] = None
     precision: Annotated[str | None, _training("fp32 (the default), bf16, on a GPU fp16, or auto.")] = None
     recompute: Annotated[

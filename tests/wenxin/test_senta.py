@@ -306,11 +306,6 @@ def twin_of(name):
 
 
 @pytest.mark.paddle
-def test_every_shipped_config_is_covered(shipped):
-    assert {path.stem for path in shipped.glob("config/*")} == {*SHIPPED, *map(twin_of, SHIPPED)}
-
-
-@pytest.mark.paddle
 @pytest.mark.parametrize("name", SHIPPED)
 def test_shipped_configs_train_and_predict_unedited(name, shipped, monkeypatch):
     monkeypatch.chdir(shipped)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import cli, cli_json
+from tests.wenxin import test_senta as senta
 from tests.wenxin.configs import (
     results,
     writable_copy,
@@ -19,16 +20,17 @@ from tests.wenxin.configs import (
 
 pytestmark = pytest.mark.paddle
 
+AUGMENTED = "text_classification/cls_ernie_fc_ch_with_data_aug"
 ERNIE_CONFIGS = [
     "text_classification/cls_ernie_fc_ch",
-    "text_classification/cls_ernie_fc_ch_with_data_aug",
+    AUGMENTED,
     "text_classification/cls_ernie_m_1.0_base_one_sent",
     "text_matching/mtch_ernie_fc_pointwise_ch",
     "text_matching/mtch_ernie_pairwise_simnet_ch",
     "sequence_labeling/seqlab_ernie_fc_ch",
-    "data_distillation/cls_ernie_fc_ch",
     "information_extraction_many_to_many/many_to_many_ie_relation_ernie_fc_ch",
 ]
+TEACHER = "data_distillation/cls_ernie_fc_ch"
 STUDENTS = ["data_distillation/cls_bow_ch", "data_distillation/cls_cnn_ch"]
 AS_SHIPPED = {"text_classification/cls_bow_ch": (21, 200), "text_matching/mtch_bow_pairwise_ch": (126, 500)}
 GENERATION, GENERATED_ROWS = "text_generation/cls_ernie_gen_infilling_ch", 20
@@ -62,13 +64,12 @@ def add_stand_ins(root):
     write_config(ernie, multilingual / "ernie_m_1.0_base_config.json")
     write_params(multilingual / "params", ernie)
 
-    shutil.copytree(data / "train_data", data / "train_data_aug")
+    cli_json("augment", "--input", data / "train_data", "--output", data / "train_data_aug", "-n", 2)
     distill = tasks / "data_distillation" / "distill" / "chnsenticorp"
     for role in ("student", "teacher"):
         for split in ("train", "dev"):
             shutil.copytree(data / f"{split}_data", distill / role / split)
     shutil.copy(data / "dict" / "vocab.txt", distill / "student")
-    shutil.copytree(data / "predict_data", tasks / "data_distillation" / "predict_input")
 
 
 @pytest.fixture(scope="module")
@@ -93,11 +94,16 @@ def enter(shipped, monkeypatch):
     return go
 
 
-def test_every_shipped_config_is_covered(shipped):
-    found = {
-        f"{path.parts[-3]}/{path.stem.removesuffix('_infer')}" for path in shipped.glob("tasks/*/examples/*")
-    }
-    assert found == {*ERNIE_CONFIGS, *STUDENTS, *AS_SHIPPED, GENERATION}
+@pytest.mark.usefixtures("shipped")
+def test_every_shipped_config_is_covered(real_data):
+    """Any file with readers is a config, wherever it lies. Each named here is run below or for Senta."""
+    source = real_data.parent / "wenxin"
+    found = {path for path in source.rglob("*.json") if b'"dataset_reader"' in path.read_bytes()}
+    trained = [*ERNIE_CONFIGS, *STUDENTS, *AS_SHIPPED, TEACHER, GENERATION]
+    twins = [f"{name}_infer" for name in trained if name not in [*STUDENTS, AUGMENTED]]
+    tried = [f"tasks/{name.replace('/', '/examples/')}" for name in trained + twins]
+    tried += [f"senta/config/{each}" for name in senta.SHIPPED for each in (name, senta.twin_of(name))]
+    assert found == {source / f"{name}.json" for name in tried}
 
 
 @pytest.mark.parametrize("name", AS_SHIPPED)
@@ -124,7 +130,7 @@ def test_bow_configs_run_as_shipped(name, enter):
     )
 
 
-@pytest.mark.parametrize("name", ERNIE_CONFIGS + STUDENTS)
+@pytest.mark.parametrize("name", ERNIE_CONFIGS)
 def test_other_configs_run_on_stand_ins(name, enter):
     config, twin = enter(name)
     run = cli_json("train", "--param_path", config, "--device", "cpu", "--max-steps", 2)
@@ -136,13 +142,43 @@ def test_other_configs_run_on_stand_ins(name, enter):
     for scores in scored:
         # A ranker's loss needs triples, and this one is scored on pairs.
         assert np.isfinite(scores["auc" if "pairwise" in name else "loss"])
-    assert ("trainer.use_amp" in run["ignored"]) == (name in ERNIE_CONFIGS)
-    assert twin.exists() == (name not in [*STUDENTS, "text_classification/cls_ernie_fc_ch_with_data_aug"])
-    if twin.exists():
-        done = cli_json("predict", "--param_path", twin, "--device", "cpu", "--model", run["inference_model"])
-        assert done["static"]
-        rows = json.loads(Path(done["output"]).read_bytes()) if "_ie_" in name else results()
-        assert len(rows) == done["examples"] >= 24
+    assert "trainer.use_amp" in run["ignored"]
+    if name == AUGMENTED:
+        twin = Path(str(twin).replace("_with_data_aug", ""))
+        splits = json.loads(Path(run["path"], "run.json").read_bytes())["data"]["splits"]
+        assert splits["train"]["rows"] == 2 * len(results("data/train_data/train.txt"))
+    done = cli_json("predict", "--param_path", twin, "--device", "cpu", "--model", run["inference_model"])
+    assert done["static"]
+    rows = json.loads(Path(done["output"]).read_bytes()) if "_ie_" in name else results()
+    assert len(rows) == done["examples"] >= 24
+
+
+def test_distillation_runs_in_its_four_steps(enter):
+    config, twin = enter(TEACHER)
+    quick, student = ("--device", "cpu", "--max-steps", 2), Path("distill/chnsenticorp/student")
+    teacher = cli_json("train", "--param_path", config, *quick)
+    assert np.isfinite(teacher["dev"]["loss"])
+
+    labelled = results(student / "train" / "train.txt")
+    write("unlabelled/part.0", [text for text, _ in labelled[:12]])
+    cli_json("augment", "--input", "unlabelled", "--output", "varied", "--times", 2)
+    texts = [text for [text] in results("varied/part_aug.0")]
+    write("predict_input/part.0", [text.replace(" ", "") for text in texts])  # ERNIE needs no segmenting
+    cli_json("predict", "--param_path", twin, "--device", "cpu", "--model", teacher["inference_model"])
+
+    classes = [np.argmax(json.loads(row[-1])) for row in results()]
+    write(student / "train" / "part.1", zip(texts, classes, strict=True))
+
+    for name in STUDENTS:
+        run = cli_json("train", "--param_path", enter(name)[0], *quick)
+        splits = json.loads(Path(run["path"], "run.json").read_bytes())["data"]["splits"]
+        assert splits["train"]["rows"] == len(labelled) + 24
+        assert np.isfinite(run["dev"]["loss"])
+        output = f"{run['path']}/answers.jsonl"
+        assert (
+            cli_json("predict", run["path"], "--input", "varied/part_aug.0", "--output", output)["examples"]
+            == 24
+        )
 
 
 def test_generation_runs_on_a_stand_in(enter):

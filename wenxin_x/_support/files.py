@@ -42,6 +42,19 @@ def read_json(path: Path, *, newest_version: int) -> dict[str, Any]:
     return content
 
 
+def check_output(source: Path, target: Path, *, overwrite: bool) -> None:
+    if not target.exists():
+        return
+    if source.exists() and source.samefile(target):
+        raise ConfigError(
+            f"{target} is the input file; writing to it would lose it.\nFix: choose another --output."
+        )
+    if not target.is_file():
+        raise ConfigError(f"{target} is a folder or a device.\nFix: give --output the name of a new file.")
+    if not overwrite:
+        raise ConfigError(f"{target} already exists.\nFix: choose another --output, or add --overwrite.")
+
+
 @contextmanager
 def new_output(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
     """`published`, for a file or folder that the user named. Neither it nor a newcomer there is lost."""

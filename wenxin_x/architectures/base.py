@@ -79,6 +79,7 @@ class Architecture:
     preset: Preset | None = None  # set, it trains from scratch as `--model NAME`
     model_types: tuple[str, ...] = ()  # of the Hugging Face checkpoints that it loads
     embeddings = ("encoder.embeddings.", "encoder.words.")  # how those parameters' names start
+    word_table = ""  # the parameter that word vectors can start; its config has `embedding_width`
 
     def encoder(self, root: Scope, config: Any, *, pooled: bool) -> Encoder:
         """Declare parameters under `root / "encoder"`. With `pooled`, a pooler may go under `head.pooler`."""

@@ -77,6 +77,7 @@ class LstmEncoder(_WordEncoder):
 
 class _FromScratch(Architecture):
     config = ScratchConfig
+    word_table = "encoder.words.table"
     layers: Callable[[Scope, ScratchConfig], Encoder]
 
     def encoder(self, root: Scope, config: ScratchConfig, *, pooled: bool) -> Encoder:

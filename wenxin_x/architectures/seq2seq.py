@@ -46,6 +46,7 @@ class Seq2Seq(Architecture):
     config = ScratchConfig
     serves = ("decoding",)
     embeddings = ("encoder.words.", "decoder.words")
+    word_table = "encoder.words.table"
     preset = Preset(
         config=ScratchConfig(embedding_width=192, width=256, dropout=0.2), learning_rate=3e-3, min_freq=2
     )

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any, get_args
 
 from wenxin_x._support.checks import check_whole_numbers
-from wenxin_x._support.files import new_output
+from wenxin_x._support.files import check_output, new_output
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.encoders.labels import labels_of
@@ -97,7 +97,7 @@ class Model:
         """
         source, target = Path(input).expanduser(), Path(output).expanduser()
         format, top_k = choose_format(target, format), self._top_k
-        by_leader(self._team, lambda: _check_output(source, target, overwrite=overwrite))
+        by_leader(self._team, lambda: check_output(source, target, overwrite=overwrite))
         task = self._task(paired=bool(text_pair))
         reading: dict[str, Any] = {"text": text, "text_pair": text_pair, "label_separator": label_separator}
         reading |= {"encoding": encoding, "header": header, "delimiter": delimiter, "sheet": sheet}
@@ -226,19 +226,6 @@ def _require_finite(example: Example, prediction: Prediction) -> None:
             "its weights are damaged or its training diverged.\n"
             "Fix: restore the model from a copy, or train again."
         )
-
-
-def _check_output(source: Path, target: Path, *, overwrite: bool) -> None:
-    if not target.exists():
-        return
-    if source.exists() and source.samefile(target):
-        raise ConfigError(
-            f"{target} is the input file; writing to it would lose it.\nFix: choose another --output."
-        )
-    if not target.is_file():
-        raise ConfigError(f"{target} is a folder or a device.\nFix: give --output the name of a new file.")
-    if not overwrite:
-        raise ConfigError(f"{target} already exists.\nFix: choose another --output, or add --overwrite.")
 
 
 class _Unset(int):

@@ -46,13 +46,13 @@ def check_fits_a_sheet(file: Path, rows: Iterable[tuple[int, Row]]) -> None:
         _check_row(number, row, f"{file}:{line}")
 
 
-def write_workbook(path: Path, names: Row, rows: Iterable[Row]) -> None:
+def write_workbook(path: Path, names: Row, rows: Iterable[Row], *, sheet_name: str = "predictions") -> None:
     """Temporary files go beside `path`."""
     import xlsxwriter
 
     options = {"constant_memory": True, "tmpdir": str(path.parent), "use_zip64": True}
     book = xlsxwriter.Workbook(str(path), options)
-    sheet, bold = book.add_worksheet("predictions"), book.add_format({"bold": True})
+    sheet, bold = book.add_worksheet(sheet_name), book.add_format({"bold": True})
     times = {kind: book.add_format({"num_format": form}) for kind, form in _TIME_FORMATS.items()}
     sheet.freeze_panes(1, 0)
     sheet.set_column(0, len(names) - 1, _TIME_WIDTH)

@@ -31,13 +31,18 @@ _NOT_WEIGHTS = re.compile(r"(position_ids|token_type_ids|embed_tokens\.weight)$"
 
 
 class StartingWeights(LazyTensors):
-    """`new` and `unused` list what did not come from the file."""
+    """`new` and `unused` list what did not come from the file. `vectors` describes any word vectors."""
 
     def __init__(
-        self, names: Iterable[str], read: Callable[[str], Any], new: list[str], unused: list[str]
+        self,
+        names: Iterable[str],
+        read: Callable[[str], Any],
+        new: list[str],
+        unused: list[str],
+        vectors: Mapping[str, int] | None = None,
     ) -> None:
         super().__init__(names, read)
-        self.new, self.unused = new, unused
+        self.new, self.unused, self.vectors = new, unused, vectors
 
     @classmethod
     def from_seed(cls, params: Sequence[Param], seed: int) -> "StartingWeights":

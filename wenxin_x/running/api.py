@@ -26,6 +26,7 @@ from wenxin_x.training.job import RunOptions, TrainingJob
 from wenxin_x.training.run_folder import Run, RunFolder, check_available
 from wenxin_x.training.settings import resolve_settings
 from wenxin_x.training.sharing import batch_advice
+from wenxin_x.training.word_vectors import VectorStart
 
 logger = logging.getLogger("wenxin_x")
 
@@ -65,6 +66,7 @@ def train(
     schedule: Literal["linear", "cosine", "constant"] | None = None,
     freeze: Literal["embeddings", "encoder"] | int | None = None,
     label_smoothing: float | None = None,
+    vectors: str | os.PathLike[str] | None = None,
     callbacks: Sequence[Callback] = (),
     loss: Loss | None = None,
     metrics: Mapping[str, Metric] | None = None,
@@ -78,6 +80,7 @@ def train(
     """
     output = None if output is None else str(Path(output).expanduser())
     model = None if model is None else os.fspath(model)
+    vectors = None if vectors is None else os.fspath(vectors)
     keywords = dict(locals())
     options, additions = from_keywords(RunOptions, keywords), Additions.given(callbacks, loss, metrics)
     for name in ("label_smoothing", "class_weights"):
@@ -99,11 +102,15 @@ def train(
     if launched_rank() == 0:
         warn_of_misreads(prepared)
     additions.check_names(available_metrics(prepared.task, prepared.labels))
+    if began and vectors is None:
+        keywords["vectors"] = began["settings"].get("vectors")
     settings = resolve_settings(prepared, keywords, additions.metrics)
     advice = batch_advice(settings, prepared.splits["train"].num_rows, sharing, framework.device)
     if advice and batch_size is None and not resume and launched_rank() == 0:
         logger.info("%s", advice)
-    blueprint = draw_up(prepared, settings)
+    blueprint = draw_up(
+        prepared, settings, VectorStart.resumed(RunFolder(Path(output))) if began and output else None
+    )
     return run_job(
         TrainingJob(
             data=prepared, settings=settings, blueprint=blueprint, options=options, additions=additions

@@ -2,17 +2,20 @@
 
 import logging
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 from wenxin_x.architectures.base import ARCHITECTURES, Architecture, NetworkConfig, preset_named
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.tokenizers.loading import load_pretrained
+from wenxin_x.data.tokenizers.plain import JOINER, PlainTokenizer
 from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Family, family_named
 from wenxin_x.model_io.fit import check_fit
 from wenxin_x.model_io.stored import StartingWeights, StoredModel
 from wenxin_x.networks import Network
 from wenxin_x.training.settings import TrainSettings
+from wenxin_x.training.word_vectors import VectorStart
 
 logger = logging.getLogger("wenxin_x")
 
@@ -26,7 +29,8 @@ class Blueprint(NamedTuple):
     frozen: Sequence[str] = ()
 
 
-def draw_up(data: TaskData, settings: TrainSettings) -> Blueprint:
+def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None = None) -> Blueprint:
+    """`vectors`, of a run that is resumed, takes the place of the file that the settings name."""
     family, preset = family_named(data.task.family), preset_named(settings.model)
     if settings.crf and "crf" not in family.options:
         raise ConfigError(f"A CRF is for tagging, and this is {family.name}.\nFix: leave out --crf.")
@@ -36,9 +40,13 @@ def draw_up(data: TaskData, settings: TrainSettings) -> Blueprint:
             "Fix: name the column of labels with --label, and check that it is filled in."
         )
     head, stored = family.head_for(data), None
+    if settings.vectors and not vectors:
+        vectors = _read_vectors(settings.vectors, settings.model, data)
     if preset:
         _require_service(settings.model, ARCHITECTURES[settings.model], family)
         body, head_dropout = ARCHITECTURES[settings.model].new_config(data.preprocessor), preset.head_dropout
+        if vectors:
+            body = replace(cast(Any, body), embedding_width=vectors.width)
     else:
         stored = _open_stored(settings.model, family, data)
         body, head_dropout = stored.body, stored.head_dropout
@@ -68,13 +76,33 @@ def draw_up(data: TaskData, settings: TrainSettings) -> Blueprint:
         )
     frozen = _frozen(config, network, settings)
     if stored is None:
-        return Blueprint(config, network, StartingWeights.from_seed(network.params, settings.seed), frozen)
+        weights = StartingWeights.from_seed(network.params, settings.seed)
+        if vectors:
+            weights = vectors.placed_in(weights, config.architecture.word_table)
+        return Blueprint(config, network, weights, frozen)
     same_task = (stored.head, stored.labels, stored.towers) == (head, tuple(data.labels), config.towers)
     weights = stored.weights_for(
         family.transformers_class, network.params, keep_head=same_task, seed=settings.seed
     )
     logger.info("Loaded %s. %s", settings.model, weights.describe())
     return Blueprint(config, network, weights, frozen)
+
+
+def _read_vectors(file: str, model: str, data: TaskData) -> VectorStart:
+    able = [each.name for each in ARCHITECTURES if each.preset and each.word_table]
+    if model not in able:
+        raise ConfigError(
+            f"The model {model} cannot start from word vectors.\n"
+            f"Fix: leave out --vectors, or give --model one of {', '.join(able)}."
+        )
+    tokenizer = data.preprocessor.tokenizer
+    if not isinstance(tokenizer, PlainTokenizer):
+        raise ConfigError(
+            f"Word vectors are for whole words, and the tokenizer {tokenizer.name} cuts words into pieces.\n"
+            "Fix: use --tokenizer spacy, raw or cn-char."
+        )
+    words = (token.removeprefix(JOINER) for token in tokenizer.vocabulary.tokens)
+    return VectorStart.read(file, dict(enumerate(words)))
 
 
 def _require_service(model: str, architecture: Architecture, family: Family) -> None:

@@ -128,7 +128,9 @@ class TrainingJob:
             "backend": name,
             "device": backend.device,
             "data": {"key": data.key, "hit": data.hit, "splits": data.sizes()},
-            "weights": {"new": weights.new, "unused": weights.unused} | ({"from": twin} if twin else {}),
+            "weights": {"new": weights.new, "unused": weights.unused}
+            | ({"from": twin} if twin else {})
+            | ({"vectors": weights.vectors} if weights.vectors else {}),
             "versions": {"wenxin-x": VERSION, "python": platform.python_version(), name: backend.version},
             "workers": team.size,
         }
@@ -142,6 +144,7 @@ class TrainingJob:
             "layouts": self.data.layouts,
             "settings": asdict(self.settings),
             "blueprint": [config.to_json(), weights.new, weights.unused, frozen],
+            "vectors": weights.vectors,
             "options": asdict(self.options),
         }
 
@@ -151,7 +154,7 @@ class TrainingJob:
         data = PreparedData(Entry(Path(entry)), hit=hit, task=TaskInfo.from_json(task))
         data.layouts = stored["layouts"]
         config = NetworkConfig.from_json(network)
-        start = StartingWeights(weights, weights.__getitem__, new, unused)
+        start = StartingWeights(weights, weights.__getitem__, new, unused, stored["vectors"])
         return cls(
             data=data,
             settings=TrainSettings(**stored["settings"]),

@@ -53,6 +53,7 @@ class TrainSettings:
     schedule: str = "linear"
     freeze: str | int | None = None
     label_smoothing: float = 0.0
+    vectors: str | None = None
 
     def __post_init__(self) -> None:
         check_whole_numbers(

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 from wenxin_x.errors import ConfigError
 from wenxin_x.wenxin.config_notes import ConfigNotes
-from wenxin_x.wenxin.constants import EmbeddingType
 from wenxin_x.wenxin.fields import FieldReader
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import find, is_built_in
@@ -112,10 +111,9 @@ _NOT_READ = "not read by this type of reader or tokenizer"
 
 def _build_field(notes: ConfigNotes, config: FieldConfig, path: str) -> FieldReader:
     kind = find(FieldReader.kind, config.reader.type)
-    # Senta's configs turn it on for ERNIE's fields, where no model reads it.
-    if config.embedding.get("use_reader_emb") and kind.embedding_type != EmbeddingType.ERNIE_EMBEDDING:
-        notes.fault(f"{path}.embedding.use_reader_emb", "embeddings belong to the model; turn this off")
-    notes.ignore(path, config, ["embedding"], "embeddings belong to the model")
+    notes.ignore(
+        path, config, ["embedding"], "only a word model's training texts use it, with use_reader_emb"
+    )
     field: FieldReader = kind(config)
     if is_built_in(type(field)):
         notes.ignore(path, config, [*field.unused, "extra_params"], _NOT_READ)

@@ -39,6 +39,7 @@ from wenxin_x.wenxin.check_config import SCALING_KEYS, CheckedConfig, Overrides,
 from wenxin_x.wenxin.check_readers import ConfigSource
 from wenxin_x.wenxin.constants import FleetMode, InstanceName
 from wenxin_x.wenxin.design import NAME, Design
+from wenxin_x.wenxin.field_embedding import starting_from, with_field_embedding
 from wenxin_x.wenxin.infilling.scoring import spaced_words
 from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.output import OutputFolder, StepFolders
@@ -228,7 +229,7 @@ def _received(source: ConfigSource, plugins: Sequence[str], overrides: Mapping[s
 
 def translate(source: ConfigSource, overrides: Overrides) -> ConfigJob:
     """All that can be refused is, before anything is written."""
-    config = check_config(source, overrides)
+    config, vectors = with_field_embedding(check_config(source, overrides))
     backend = open_backend(overrides.backend, config.device)
     workers = workers_to_launch(overrides.workers, backend) or launched_workers()
     precision = config.precision(backend.device)
@@ -240,6 +241,8 @@ def translate(source: ConfigSource, overrides: Overrides) -> ConfigJob:
         del stored["test"]
     network = family_named(NAME).network(network_config(config.design))
     start = find_start(config, cast(WenxinNetwork, network))
+    if vectors:
+        start = start._replace(weights=starting_from(vectors, network.params, config.seed))
     design = replace(start.design, frozen=start.frozen)
     network = family_named(NAME).network(network_config(design))
     entries = {split: rows.key for split, rows in stored.items()}

@@ -79,7 +79,7 @@ def _from_grid(grid: Grid, shape: Shape | None, options: ReadOptions) -> RawTabl
         return row
 
     rows = body_rows(grid._replace(read=counted), shape, options, Counter(), own_cells)
-    return RawTable(names if shape.header_line else None, _whole(rows))
+    return RawTable(names if shape.header_line else None, whole_rows(rows))
 
 
 def _note_columns(grid: Grid, shape: Shape) -> list[str]:
@@ -96,12 +96,12 @@ def _note_columns(grid: Grid, shape: Shape) -> list[str]:
 def _from_json(read: Callable[[], Records], file: str) -> RawTable | None:
     # A field may first appear in the last record, and the names are needed before the first.
     names: dict[str, Any] = {}
-    for line, record in _whole(read()):
+    for line, record in whole_rows(read()):
         if not isinstance(record, Mapping):
             return None
         names |= dict.fromkeys(record)
         check_columns(len(names), f"{file}:{line}")
-    rows = ((line, [_plain(record.get(name)) for name in names]) for line, record in _whole(read()))
+    rows = ((line, [_plain(record.get(name)) for name in names]) for line, record in whole_rows(read()))
     return RawTable(list(names), rows)
 
 
@@ -113,7 +113,7 @@ def _plain(value: Any) -> Any:
     return float(value) if isinstance(value, TypedFraction | Decimal) else value
 
 
-def _whole(rows: Iterable[tuple[int, Any] | Rejected]) -> Iterator[tuple[int, Any]]:
+def whole_rows(rows: Iterable[tuple[int, Any] | Rejected]) -> Iterator[tuple[int, Any]]:
     for row in rows:
         if isinstance(row, Rejected):
             raise DataError(f"{row.file}:{row.line}: {row.reason}.\nFix: {row.fix}")
