@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import cli, cli_json, read_lines
-from tests.wenxin.configs import label, labelled, reader, results, text, training, write, write_config
+from tests.wenxin.configs import TOKENS, label, labelled, reader, results, text, training, write, write_config
 from wenxin_x import Callback, ConfigError, DataError, TrainingError
 from wenxin_x.improve.sweep import open_sweep, read_trials
 from wenxin_x.improve.trials import Trial, summarise
@@ -119,10 +119,24 @@ def test_an_interrupted_sweep_goes_on_from_its_last_checkpoint():
     with pytest.raises(ConfigError, match="run 0 now differs in the data of dev_reader"):
         train(config, resume=True)
     Path("dev/more.txt").unlink()
+    write("vocab.txt", TOKENS[::-1])
+    with pytest.raises(ConfigError, match=r"run 0 now differs in the content of vocab\.txt"):
+        train(config, resume=True)
+    write("vocab.txt", TOKENS)
 
     resumed = train(config, resume=True, callbacks=[watcher := Interrupter()]).metrics
     assert watcher.steps == [("out_1", 3), ("out_2", 1), ("out_2", 2), ("out_2", 3)]
     assert [run["dev"] for run in resumed["runs"]] == [pytest.approx(run["dev"]) for run in whole["runs"]]
+
+
+@trains
+def test_a_sweep_is_not_resumed_from_other_starting_weights():
+    config = config_of([0.01])
+    config["trainer"]["load_parameters"] = train(config_of(), output="start").metrics["checkpoint"]
+    train(config)
+    train(config_of(0.5), output="start")
+    with pytest.raises(ConfigError, match="run 0 now differs in the content of start/save_checkpoints"):
+        train(config, resume=True)
 
 
 @trains

@@ -16,7 +16,7 @@ from wenxin_x.wenxin.design import Design
 from wenxin_x.wenxin.model import WenxinNetwork
 from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import find
-from wenxin_x.wenxin.schema import InferenceConfig, ModelConfig, Optimization, TrainerConfig
+from wenxin_x.wenxin.schema import SCHEDULERS, InferenceConfig, ModelConfig, Optimization, TrainerConfig
 from wenxin_x.wenxin.senta.models import with_metric
 
 TRAIN_CONFIG = "dataset_reader.train_reader.config"
@@ -195,6 +195,8 @@ def _check_optimization(notes: ConfigNotes, optimization: Optimization, uses_ern
         notes.ignore(path, optimization, ["lr_scheduler", *_WARMUP_KEYS], "use_lr_decay is off")
     elif optimization.warmup_steps:
         notes.ignore(path, optimization, ["warmup_proportion"], "warmup_steps is set")
+    if uses_ernie and optimization.lr_scheduler and optimization.lr_scheduler not in SCHEDULERS:
+        notes.ignore(path, optimization, ["lr_scheduler"], f"it is neither {' nor '.join(SCHEDULERS)}")
 
 
 def _check_trainer(
@@ -202,7 +204,9 @@ def _check_trainer(
 ) -> None:
     if trainer.type != "GlueTaskTrainer":
         notes.ignore("trainer", trainer, ["type"], "there is one loop; model.is_dygraph chooses its graph")
-    if not trainer.is_do_train:
+    if "type" in trainer.model_fields_set and trainer.type in ("CustomTrainer", "CustomDynamicTrainer"):
+        notes.ignore("trainer", trainer, ["is_do_train"], "this type of trainer always trains")
+    elif not trainer.is_do_train:
         notes.fault("trainer.is_do_train", "it is off; turn it on, or score a model with `wenxin-x evaluate`")
     meta = trainer.extra_param.meta
     notes.ignore("trainer.extra_param.meta", meta, sorted(meta.keys() - {"job_type"}), INERT)

@@ -13,12 +13,7 @@ from wenxin_x.model_io.stored import StartingWeights
 from wenxin_x.model_io.weights.paddle_saves import is_paddle_save, open_paddle_save
 from wenxin_x.wenxin.check_config import choose_device
 from wenxin_x.wenxin.check_model import vocabulary_digest
-from wenxin_x.wenxin.check_readers import (
-    ConfigSource,
-    build_reader,
-    open_config,
-    subsection,
-)
+from wenxin_x.wenxin.check_readers import ConfigSource, build_reader, open_config, subsection
 from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.design import Design
 from wenxin_x.wenxin.extraction.reader import IEReader
@@ -65,7 +60,7 @@ def check_prediction(
     if section:
         device = choose_device(notes, "inference", section, device, os.getenv("PADDLE_PLACE_TYPE") or "cpu")
         folder = Path(model or section.inference_model_path).expanduser()
-        path = Path(output or section.test_save or section.output_path or _USUAL_OUTPUT).expanduser()
+        path = Path(output or section.output_path or section.test_save or _USUAL_OUTPUT).expanduser()
         with notes.faults_at("--model" if model else "inference.inference_model_path"):
             if is_own(folder) or not is_paddle_save(folder):
                 design = _open_design(folder, Path(section.inference_model_path))
@@ -78,7 +73,7 @@ def check_prediction(
             design = _with_label_map(notes, section.label_map_config, reader, design)
         inputs = [*reader.files, *([] if isinstance(param_path, Mapping) else [Path(param_path)])]
         if (path.exists() and not path.is_file()) or path.resolve() in map(Path.resolve, inputs):
-            key = "test_save" if section.test_save else "output_path"
+            key = "test_save" if section.senta_file else "output_path"
             notes.fault(f"inference.{key}", f"{path} is a folder, a device, or one of the inputs")
     notes.raise_faults()
     assert reader is not None
@@ -158,7 +153,7 @@ def _with_label_map(notes: ConfigNotes, path: str, reader: BasicDataSetReader, d
 def _tag_names(notes: ConfigNotes, section: InferenceConfig, design: Design) -> list[str]:
     """Return the names that Senta's result file gives a tagger's ids, if the config has its own."""
     head = design.heads[0]
-    if not (section.test_save and head.kind in ("tags", "crf")):
+    if not (section.senta_file and head.kind in ("tags", "crf")):
         notes.ignore("inference", section, ["vocab_path"], "only a tagger's test_save reads it")
         if section.inference_type == "seq_lab" and not head.by_token:
             notes.fault("inference.inference_type", f"seq_lab is for taggers, and this is {design.type}")

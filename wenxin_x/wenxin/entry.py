@@ -16,8 +16,9 @@ from wenxin_x.data.tokenizers.base import digest_of
 from wenxin_x.errors import DataError
 from wenxin_x.networks import Indices
 from wenxin_x.wenxin.fields import FieldReader
-from wenxin_x.wenxin.readers import BasicDataSetReader, Row, Tally
+from wenxin_x.wenxin.readers import BasicDataSetReader, Row
 from wenxin_x.wenxin.registry import is_built_in
+from wenxin_x.wenxin.tally import Tally
 
 # Raise it with any change to the tables, or to the values that tokenizers and field readers give.
 LAYOUT_VERSION = 1

@@ -4,7 +4,6 @@ import logging
 import math
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -12,116 +11,45 @@ from pathlib import Path
 from typing import Any, cast
 from uuid import uuid4
 
-from datasets_cache.publishing import published
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.arguments import from_keywords
-from wenxin_x.data.examples import Example
-from wenxin_x.data.splits import Split
 from wenxin_x.data.tokenizers.base import digest_of
 from wenxin_x.errors import WenxinXWarning
-from wenxin_x.families.base import Prediction, family_named
+from wenxin_x.families.base import family_named
 from wenxin_x.graphs.training import with_static_forward
-from wenxin_x.inference.evaluation import Evaluation
 from wenxin_x.networks import Network
 from wenxin_x.runtime.backend import AdamW, Backend, open_backend
 from wenxin_x.runtime.precision import TrainingPrecision
 from wenxin_x.runtime.team import Team, launched_rank, launched_workers
-from wenxin_x.runtime.workers.joining import by_leader, workers_to_launch
+from wenxin_x.runtime.workers.joining import workers_to_launch
 from wenxin_x.training.blueprint import Blueprint
-from wenxin_x.training.evaluator import Evaluator
 from wenxin_x.training.job import RunOptions, TrainingJob
-from wenxin_x.training.loop import Loop, LoopCallback
+from wenxin_x.training.loop import LoopCallback
 from wenxin_x.training.run_folder import RunFolder
 from wenxin_x.training.schedule import Schedule
-from wenxin_x.training.selection import Selection
 from wenxin_x.training.settings import TrainSettings
 from wenxin_x.wenxin.check_config import SCALING_KEYS, CheckedConfig, Overrides, check_config
 from wenxin_x.wenxin.check_readers import ConfigSource
-from wenxin_x.wenxin.constants import FleetMode, InstanceName
 from wenxin_x.wenxin.design import NAME, Design
+from wenxin_x.wenxin.earlier_runs import as_begun, reads_senta_keys
 from wenxin_x.wenxin.field_embedding import starting_from, with_field_embedding
-from wenxin_x.wenxin.infilling.scoring import spaced_words
+from wenxin_x.wenxin.judges import config_judges
 from wenxin_x.wenxin.model import WenxinNetwork
-from wenxin_x.wenxin.output import OutputFolder, StepFolders
+from wenxin_x.wenxin.output import SENTA_KEYS, OutputFolder, StepFolders
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
 from wenxin_x.wenxin.registry import load_plugins, plugin_files
 from wenxin_x.wenxin.schedule import ConfigSchedule
-from wenxin_x.wenxin.senta.glue import SavedTestResults, hides_test_labels
+from wenxin_x.wenxin.senta.glue import hides_test_labels
 from wenxin_x.wenxin.senta.scoring import METRIC_KEY
 from wenxin_x.wenxin.splits import ReaderData
 from wenxin_x.wenxin.starting import find_start, within_schedule
 
 logger = logging.getLogger("wenxin_x")
 
-_PHASES = {"dev": InstanceName.EVALUATE, "test": InstanceName.TEST}
-
 
 def network_config(design: Design) -> NetworkConfig:
     head = design.heads[0]
     return NetworkConfig(body=design, head=head.kind, outputs=head.outputs, towers=len(design.texts) > 1)
-
-
-class _Evaluator(Evaluator):
-    def record(self, loop: Loop, results: Sequence[Evaluation]) -> dict[str, Any]:
-        number = loop.position.step + loop.finishing  # Wenxin numbers the closing one past the last batch
-        record = {"step": number, "metrics": results[0].metrics}
-        for split, result in zip(self.splits, results, strict=True):
-            record[split.name] = result.metrics
-            scores = ", ".join(f"{metric} {value:.4f}" for metric, value in result.metrics.items())
-            logger.info("%s step %d: %s", _PHASES[split.name], number, scores)
-        return record
-
-
-class _TextEvaluator(_Evaluator):
-    """ERNIE-GEN's, which also saves the texts that were written: a line for each row."""
-
-    def __init__(self, job: "ConfigJob", splits: Sequence[Split]) -> None:
-        super().__init__(job, splits)
-        self._design, self._folder = job.config.design, job.config.output
-        self._lines: dict[str, list[str]] = defaultdict(list)
-
-    def notice(self, loop: Loop, split: Split, example: Example, prediction: Prediction) -> None:
-        if self._design.settings["do_dec"]:
-            super().notice(loop, split, example, prediction)
-            self._lines[split.name].append(spaced_words(self._design.heads[0].names, *prediction["outputs"]))
-
-    def record(self, loop: Loop, results: Sequence[Evaluation]) -> dict[str, Any]:
-        record = super().record(loop, results)
-
-        def save() -> None:
-            for name, lines in self._lines.items():
-                with published(self._folder / f"{_PHASES[name]}_{record['step']}") as file:
-                    file.write_bytes("".join(f"{line}\n" for line in lines).encode())
-
-        by_leader(loop.team, save)
-        self._lines.clear()
-        return record
-
-
-class _Log(LoopCallback):
-    """Wenxin's lines about the steps, and its entries in metrics.json."""
-
-    def __init__(self, config: CheckedConfig, device: str, *, scored: bool) -> None:
-        self._config, self._device, self._scored = config, device, scored
-
-    def on_step(self, loop: Loop) -> None:
-        step, loss, rate, _ = loop.stepped
-        if step % self._config.trainer.train_log_step == 0:
-            logger.info(
-                "%s step %d/%d: loss %.4f, learning rate %.3g, %.1f examples/s",
-                *(InstanceName.TRAINING, step, loop.schedule.steps, loss, rate, loop.position.speed),
-            )
-
-    def on_end(self, loop: Loop) -> None:
-        history = loop.position.evaluations
-        final = history[-1] if self._scored else {}
-        shared = FleetMode.CPU_MODE if self._device == "cpu" else FleetMode.GPU_MODE
-        loop.summary.pop("dev", None)
-        loop.summary |= {name: final[name] for name in ("dev", "test") if name in final} | {
-            "evaluations": history,
-            "fleet_mode": (shared if loop.team.size > 1 else FleetMode.NO_FLEET).value,
-            "ignored": self._config.notes.ignored,
-        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,11 +90,7 @@ class ConfigJob(TrainingJob):
         return OutputFolder(path)
 
     def judges(self, best: dict[str, Any] | None = None) -> list[LoopCallback]:
-        scored = [split for name, split in self.data.splits.items() if name != "train"]
-        saved = [SavedTestResults(self, self.config)] if self.config.test_file else []
-        log = _Log(self.config, self.backend.device, scored=bool(scored))
-        evaluator = _TextEvaluator if self.config.design.heads[0].kind == "infilling" else _Evaluator
-        return [evaluator(self, scored), *saved, Selection(None), log]
+        return config_judges(self, self.config, self.backend.device)
 
     def keepers(self, folder: RunFolder) -> list[LoopCallback]:
         trainer = self.config.trainer
@@ -187,6 +111,7 @@ class ConfigJob(TrainingJob):
         description: dict[str, Any] = super().describe(backend, team) | {
             "id": uuid4().hex,
             "keeps_last": True,
+            SENTA_KEYS: reads_senta_keys(self.config),
             "readers": {name: reader.stored.key for name, reader in self.config.readers.items()},
         }
         config = self.config
@@ -229,7 +154,7 @@ def _received(source: ConfigSource, plugins: Sequence[str], overrides: Mapping[s
 
 def translate(source: ConfigSource, overrides: Overrides) -> ConfigJob:
     """All that can be refused is, before anything is written."""
-    config, vectors = with_field_embedding(check_config(source, overrides))
+    config, vectors = with_field_embedding(as_begun(check_config(source, overrides)))
     backend = open_backend(overrides.backend, config.device)
     workers = workers_to_launch(overrides.workers, backend) or launched_workers()
     precision = config.precision(backend.device)

@@ -34,6 +34,7 @@ logger = logging.getLogger("wenxin_x")
 WEIGHTS_FILE = "model.safetensors"
 INFERENCE_STEP = "inference_step_"
 ORIGIN_FILE, ORIGIN_VERSION = "origin.json", 1
+SENTA_KEYS = "reads_senta_keys"  # in run.json and origin.json; see earlier_runs.py
 
 
 def read_origin(checkpoint: Path) -> dict[str, Any]:
@@ -131,7 +132,8 @@ class StepFolders(Checkpoints):
         saved = {"checkpoint": self._folder.checkpoints / f"checkpoints_step_{number}"}
         with self._step_folder(saved["checkpoint"]) as folder:
             write_checkpoint(folder, state)
-            origin = {"run": self._folder.description()["id"], "data": self._model.data_key}
+            run = self._folder.description()
+            origin = {"run": run["id"], "data": self._model.data_key, SENTA_KEYS: run.get(SENTA_KEYS, False)}
             write_json(folder / ORIGIN_FILE, {"format_version": ORIGIN_VERSION, **origin})
         if closing or self.pauses_at(number):
             saved["inference_model"] = path = self._folder.inference / f"{INFERENCE_STEP}{number}"

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from wenxin_x._support.tensor_files import TensorFile
@@ -18,22 +18,16 @@ from wenxin_x.runtime.team import ALONE
 from wenxin_x.runtime.workers.joining import join_team, workers_to_launch
 from wenxin_x.runtime.workers.launching import launch
 from wenxin_x.wenxin.check_prediction import READER, CheckedPrediction, check_prediction
-from wenxin_x.wenxin.check_readers import (
-    ConfigSource,
-    ignore_field,
-    ignore_padding,
-)
-from wenxin_x.wenxin.config_notes import OVERRIDDEN, ConfigNotes
-from wenxin_x.wenxin.design import Design
+from wenxin_x.wenxin.check_readers import ConfigSource, ignore_field, ignore_padding
+from wenxin_x.wenxin.config_notes import OVERRIDDEN
 from wenxin_x.wenxin.extraction.answers import as_array, result_item
 from wenxin_x.wenxin.job import network_config
 from wenxin_x.wenxin.output import WEIGHTS_FILE
 from wenxin_x.wenxin.preprocessing import ReaderTokenizer
-from wenxin_x.wenxin.readers import BasicDataSetReader, Tally
 from wenxin_x.wenxin.registry import load_plugins
 from wenxin_x.wenxin.results import Result, read_texts, results, senta_lines, wenxin_lines, write_lines
-from wenxin_x.wenxin.schema import InferenceConfig
 from wenxin_x.wenxin.static_model import has_static_model, open_static_model
+from wenxin_x.wenxin.tally import Tally
 
 _PathLike = str | os.PathLike[str]
 
@@ -83,7 +77,7 @@ def predict(
     notes.ignore(
         f"dataset_reader.{READER}.config", reader.config, ["batch_size"] * bool(batch_size), OVERRIDDEN
     )
-    _list_idle_keys(notes, checked.raw, reader, checked.section, checked.design, static=static)
+    _list_idle_keys(checked, static=static)
     notes.log_ignored()
 
     saved, tally = _saved_model(checked, encoding, static=static), Tally()
@@ -134,20 +128,14 @@ def _lines(checked: CheckedPrediction, found: Iterable[Result]) -> Iterable[str]
     design = checked.design
     if design.heads[0].kind == "triples":
         return as_array(result_item(cells[design.texts[0]], answer) for cells, answer in found)
-    if checked.section.test_save:
+    if checked.section.senta_file:
         return senta_lines(found, design, checked.tags)
     return wenxin_lines(found, design, trim=checked.section.is_ernie)
 
 
-def _list_idle_keys(
-    notes: ConfigNotes,
-    raw: Mapping[str, Any],
-    reader: BasicDataSetReader,
-    section: InferenceConfig,
-    design: Design,
-    *,
-    static: bool,
-) -> None:
+def _list_idle_keys(checked: CheckedPrediction, *, static: bool) -> None:
+    notes, raw, reader = checked.notes, checked.raw, checked.reader
+    section, design = checked.section, checked.design
     why = "not used in prediction"
     notes.ignore("", raw, sorted(raw.keys() - {"dataset_reader", "inference", "model"}), why)
     notes.ignore(
@@ -163,9 +151,10 @@ def _list_idle_keys(
     )
     if design.heads[0].kind not in ("tags", "crf"):
         notes.ignore("inference", section, ["is_ernie"], "only tagging reads it")
-    if section.test_save:
-        notes.ignore("inference", section, ["output_path", "is_ernie"], "test_save is set")
+    if section.senta_file:
+        notes.ignore("inference", section, ["is_ernie"], "test_save is set")
     else:
+        notes.ignore("inference", section, ["test_save"] * bool(section.test_save), "output_path is set")
         notes.ignore("inference", section, ["inference_type"], "only test_save reads it")
     if not static:
         notes.ignore("inference", section, ["thread_num"], "only a static model on Paddle reads it")

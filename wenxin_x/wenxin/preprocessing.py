@@ -21,11 +21,12 @@ from wenxin_x.wenxin.check_readers import build_reader
 from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.design import NAME, TEXT_COLUMNS, ConfigArchitecture, Design
 from wenxin_x.wenxin.entry import names_a_file
-from wenxin_x.wenxin.readers import BasicDataSetReader, Tally
+from wenxin_x.wenxin.readers import BasicDataSetReader
 from wenxin_x.wenxin.registry import is_built_in
 from wenxin_x.wenxin.scoring import PPL, metric_names
 from wenxin_x.wenxin.senta.scoring import METRIC_KEY, REPORTED
 from wenxin_x.wenxin.splits import model_rows, text_fields
+from wenxin_x.wenxin.tally import Tally
 
 FORMAT_VERSION = 1
 READERS_FILE, _FILES = "wenxin_readers.json", "wenxin_files"

@@ -1,9 +1,7 @@
 """Data set readers: from a folder of files to rows, and from rows to batches of the fields' arrays."""
 
 import copy
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -14,7 +12,7 @@ import numpy as np
 from datasets_cache import Ragged
 from wenxin_x.data.formats.text import BLANK, read_lines
 from wenxin_x.data.screening import ROWS_SHOWN
-from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
+from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.networks import Indices
 from wenxin_x.wenxin.config_notes import ConfigNotes
 from wenxin_x.wenxin.constants import InstanceName
@@ -23,6 +21,7 @@ from wenxin_x.wenxin.label_fields import ErnieSeqlabelLabelFieldReader
 from wenxin_x.wenxin.registry import Component, register
 from wenxin_x.wenxin.schedule import BatchOrder, TokenBatchOrder
 from wenxin_x.wenxin.schema import ReaderConfig, Section
+from wenxin_x.wenxin.tally import Tally
 
 if TYPE_CHECKING:
     from wenxin_x.wenxin.entry import StoredRows
@@ -31,7 +30,6 @@ Columns: TypeAlias = Mapping[str, Ragged]  # by "field#array"
 Row: TypeAlias = dict[str, str]  # cells by field
 
 _CHUNK_ROWS = 1024
-_MOST_UNKNOWN = 0.5  # of a field's tokens; a small vocabulary alone stays under it
 
 
 def column_name(field_name: str, array: str = IDS) -> str:
@@ -43,20 +41,6 @@ class ReaderChunk(NamedTuple):
     lines: list[int]
     examples: list[Row]
     columns: Columns
-
-
-@dataclass
-class Tally:
-    """What a pass over the files found."""
-
-    file_rows: list[int] = field(default_factory=list)
-    skipped: int = 0
-    first_skipped: list[Sequence[int]] = field(default_factory=list)  # file, line, number of columns
-    empty: int = 0
-    first_empty: Sequence[int] = ()  # file, line
-    tokens: dict[str, int] = field(default_factory=dict)  # by field
-    unknown: dict[str, int] = field(default_factory=dict)
-    remarks: dict[str, list[int]] = field(default_factory=dict)  # how many, and the first's file and line
 
 
 @register
@@ -150,7 +134,7 @@ class BasicDataSetReader(Component):
                 yield ReaderChunk(number, [line for line, _ in block], [row for _, row in block], columns)
         if not sum(tally.file_rows):
             raise DataError(
-                f"{self.config.data_path} holds no row of {self._layout()}.{self._skipped_rows(tally)}\n"
+                f"{self.config.data_path} holds no row of {self._layout()}.{tally.skipped_rows(self.files)}\n"
                 f"Fix: {self._layout_fix}"
             )
 
@@ -202,41 +186,9 @@ class BasicDataSetReader(Component):
     def _layout(self) -> str:
         return f"{len(self.names)} columns ({', '.join(self.names)})"
 
-    def _skipped_rows(self, tally: Tally) -> str:
-        return "".join(
-            f"\n  {self.files[file]}:{line}: found {count}" for file, line, count in tally.first_skipped
-        )
-
     def report(self, tally: Tally) -> None:
-        place = self.config.data_path
-        if tally.skipped:
-            rows = tally.skipped + sum(tally.file_rows)
-            _warn(
-                f"{place}: {tally.skipped:,} of {rows:,} rows were skipped, because they do not have "
-                f"{self._layout()}:{self._skipped_rows(tally)}"
-            )
-        if tally.empty:
-            file, line = tally.first_empty
-            _warn(
-                f"{tally.empty:,} row(s) have an empty text, and are kept; first {self.files[file]}:{line}."
-            )
-        for remark, (count, file, line) in tally.remarks.items():
-            _warn(f"{count:,} {remark}; first {self.files[file]}:{line}.")
-        for name, tokens in tally.tokens.items():
-            reader, unknown = self.fields[name], tally.unknown[name]
-            if reader.role not in ("text", "target"):
-                if unknown:
-                    assert reader.tokenizer is not None
-                    _warn(
-                        f"{place}: {unknown:,} value(s) of {name} are not in {reader.config.vocab_path}, and "
-                        f"count as {reader.tokenizer.unk_token}."
-                    )
-            elif unknown > _MOST_UNKNOWN * tokens:
-                _warn(
-                    f"{place}: {unknown / max(tokens, 1):.0%} of the tokens of {name} are "
-                    f"unknown to {reader.config.vocab_path}. Check the vocabulary, and "
-                    "for CustomTokenizer that the text is already segmented into words."
-                )
+        tally.warn_of_rows(self.config.data_path, self.files, self._layout())
+        tally.warn_of_tokens(self.config.data_path, self.fields)
 
     @cached_property
     def stored(self) -> "StoredRows":
@@ -314,7 +266,3 @@ class ErnieClassificationDataSetReader(BasicDataSetReader):
         if name in self.pair:
             return "\t".join(row[text].replace("\t", " ") for text in self.pair)
         return super()._cell(name, row)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, WenxinXWarning, stacklevel=3)

@@ -11,8 +11,9 @@ from wenxin_x.data.rows import Encoded
 from wenxin_x.families.base import Prediction
 from wenxin_x.inference.predictor import Predictor
 from wenxin_x.wenxin.design import Design, HeadDesign
-from wenxin_x.wenxin.readers import BasicDataSetReader, Row, Tally
+from wenxin_x.wenxin.readers import BasicDataSetReader, Row
 from wenxin_x.wenxin.splits import as_example, model_rows
+from wenxin_x.wenxin.tally import Tally
 
 
 class Result(NamedTuple):

@@ -61,6 +61,8 @@ Free = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})]
 TokenizerName = Annotated[str, _registered("tokenizer")]
 Device = Literal["cpu", "gpu", "xpu"]
 
+SCHEDULERS = ("linear_warmup_decay", "noam_decay")
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -123,9 +125,7 @@ class Optimization(Section):
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     epsilon: Positive = 1e-6
     use_lr_decay: Flag = False
-    lr_scheduler: Annotated[
-        Literal["", "linear_warmup_decay", "noam_decay"], BeforeValidator(lambda v: v or "")
-    ] = ""
+    lr_scheduler: Any = None  # Wenxin ignores it, so an unknown value is no fault
     warmup_steps: Natural = 0
     warmup_proportion: Share = 0.1
     init_loss_scaling: Positive = 1.0
@@ -137,9 +137,10 @@ class Optimization(Section):
     @property
     def decay(self) -> str:
         """The schedule's name, or "" for a constant rate. Senta has only `lr_scheduler`."""
+        named: str = self.lr_scheduler if self.lr_scheduler in SCHEDULERS else ""
         if self.use_lr_decay:
-            return self.lr_scheduler or "linear_warmup_decay"
-        return "" if "use_lr_decay" in self.model_fields_set else self.lr_scheduler
+            return named or SCHEDULERS[0]
+        return "" if "use_lr_decay" in self.model_fields_set else named
 
 
 class ModelEmbedding(Section):
@@ -242,6 +243,11 @@ class InferenceConfig(Section):
     inference_type: Text = ""
     vocab_path: ExistingPath = ""
     label_map_config: Text = ""
+
+    @property
+    def senta_file(self) -> str:
+        """Where Senta's result file goes, or "" if Wenxin's is wanted."""
+        return "" if self.output_path else self.test_save
 
 
 class DecodingConfig(Section):

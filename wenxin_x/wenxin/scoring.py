@@ -67,7 +67,7 @@ class ConfigScorer:
             return {}
         gold, predicted = ([row[0] for row in rows] for rows in (self._gold, self._predicted))
         labels = head.labels
-        classes = _by_class(head, gold, predicted).table(() if head.by_token else labels)
+        classes = class_counts(head, gold, predicted).table(() if head.by_token else labels)
         if head.kind != "labels":
             return {"classes": classes}
         thresholds = Thresholds(labels)
@@ -88,17 +88,17 @@ def _score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, flo
     pairs = list(zip(gold, predicted, strict=True))
     match head.kind:
         case "label":
-            classes = _by_class(head, gold, predicted).overlaps(head.labels).values()
+            classes = class_counts(head, gold, predicted).overlaps(head.labels).values()
             correct = sum(each.correct for each in classes)
             return {"acc": correct / len(pairs), "precision": mean([each.precision for each in classes])}
         case "labels":
-            classes = _by_class(head, gold, predicted).overlaps(head.labels).values()
+            classes = class_counts(head, gold, predicted).overlaps(head.labels).values()
             precision = sum(each.precision for each in classes) / head.outputs
             recall = sum(each.recall for each in classes) / head.outputs
             f1 = ratio(2 * precision * recall, precision + recall)
             return {"macro-prec": precision, "macro-recall": recall, "macro-f1": f1}
         case "tags" | "crf":
-            classes = _by_class(head, gold, predicted).overlaps().values()
+            classes = class_counts(head, gold, predicted).overlaps().values()
             chunks = Overlap(*map(sum, zip(*map(astuple, classes), strict=True)))
             return {"precision": chunks.precision, "recall": chunks.recall, "f1": chunks.f1}
         case "triples":
@@ -119,7 +119,7 @@ def _score(head: HeadDesign, gold: Results, predicted: Results) -> dict[str, flo
             return {"bleu": scorer.result()["bleu"]}
 
 
-def _by_class(head: HeadDesign, gold: Results, predicted: Results) -> ClassCounts:
+def class_counts(head: HeadDesign, gold: Results, predicted: Results) -> ClassCounts:
     counts, labels = ClassCounts(), head.labels
     scheme = TagScheme(labels if head.kind in ("tags", "crf") else ())
     for ids, result in zip(gold, predicted, strict=True):

@@ -15,12 +15,13 @@ from wenxin_x.data.formats.text import file_digest
 from wenxin_x.data.tokenizers.base import digest_of
 from wenxin_x.errors import ConfigError
 from wenxin_x.improve.own_files import own_files
-from wenxin_x.improve.sweep import open_sweep
+from wenxin_x.improve.sweep import STATE_FILE, open_sweep
 from wenxin_x.improve.trials import Trial
 from wenxin_x.training.run_folder import Run
 from wenxin_x.wenxin.check_config import REPLACED_KEYS, TRAIN_CONFIG, CheckedConfig, Overrides, check_config
 from wenxin_x.wenxin.check_readers import ConfigSource, open_config, subsection
 from wenxin_x.wenxin.config_notes import ConfigNotes
+from wenxin_x.wenxin.entry import names_a_file
 from wenxin_x.wenxin.folds import Folds, KFoldConfig
 from wenxin_x.wenxin.schema import BatchConfig, Optimization
 
@@ -34,6 +35,7 @@ _K_FOLD = "dataset_reader.k_fold"
 _CONFIGS, _LOGS, _RECORD = Path("json_tmp"), Path("log"), Path(".wenxin-x-files.json")
 # The options that decide a run's scores. A resumed sweep may change the others.
 _DECIDING = ("encoding", "epochs", "max_steps", "batch_size", "learning_rate", "dropout", "seed", "precision")
+_WEIGHTS_KEYS = ("params_path", "load_parameters", "load_checkpoint")  # these may name a folder
 
 
 def _at(raw: Raw, path: str) -> Raw:
@@ -45,12 +47,31 @@ def _axes(raw: Raw) -> dict[str, list[Any]]:
     return {path: values for path, values in keys if isinstance(values, list)}
 
 
-def is_sweep(source: ConfigSource) -> bool:
+def _named_files(value: Any, key: str = "") -> Iterator[str]:
+    """Yield the vocabularies, weights and other files that a config names, but not its data."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _named_files(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _named_files(item, key)
+    elif value and (key in _WEIGHTS_KEYS or (key != "data_path" and names_a_file(value))):
+        yield str(value)
+
+
+def _output(raw: Raw, overrides: Overrides) -> str:
+    return str(overrides.output or _at(raw, "trainer").get("output_path") or "./output")
+
+
+def is_sweep(source: ConfigSource, overrides: Overrides) -> bool:
     """A list under a key that nothing reads, such as `betas`, does not make one by itself."""
     raw = open_config(source)[0]
+    folder = Path(_output(raw, overrides)).expanduser()
+    # Earlier releases ignored k_fold, and their one run may be unfinished.
+    single = overrides.resume and (folder / "run.json").is_file() and not (folder / STATE_FILE).exists()
     read = {*Optimization.model_fields, *BatchConfig.model_fields}
     grid = any(path.rpartition(".")[2] in read for path in _axes(raw))
-    return "trainer" in raw and bool(grid or _at(raw, "dataset_reader").get("k_fold"))
+    return "trainer" in raw and bool(grid or (_at(raw, "dataset_reader").get("k_fold") and not single))
 
 
 class _Plan:
@@ -60,7 +81,7 @@ class _Plan:
         self._raw, notes = open_config(source)
         self._origin = "The config" if isinstance(source, Mapping) else os.fspath(source)
         self.overrides = replace(overrides, output=None, resume=False)
-        self.output = str(overrides.output or _at(self._raw, "trainer").get("output_path") or "./output")
+        self.output = _output(self._raw, overrides)
         self.k_fold, self.points = self._read_k_fold(notes), self._read_grid(notes)
         notes.raise_faults()
         # Wenxin leaves is_eval_dev alone, but only dev scores may choose a winner.
@@ -147,14 +168,15 @@ class _Plan:
             own = _at(raw, f"dataset_reader.{name}.config").get("data_path")
             cut = self.k_fold.data_path if self.k_fold and name != "test_reader" else None
             recipe[f"the data of {name}"] = self._digests(cut or str(own))
+        recipe |= {f"the content of {path}": self._digests(path) for path in _named_files(raw)}
         return {name: digest_of(value)[:16] for name, value in recipe.items() if value is not None}
 
-    def _digests(self, data_path: str) -> list[str]:
-        if data_path not in self._known_digests:
-            path = Path(data_path)
+    def _digests(self, name: str) -> list[str]:
+        if name not in self._known_digests:
+            path = Path(name)
             files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-            self._known_digests[data_path] = [file_digest(file) for file in files if file.is_file()]
-        return self._known_digests[data_path]
+            self._known_digests[name] = [file_digest(file) for file in files if file.is_file()]
+        return self._known_digests[name]
 
 
 def train_sweep(source: ConfigSource, overrides: Overrides, train: Callable[[Raw, Overrides], Run]) -> Run:

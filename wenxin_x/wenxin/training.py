@@ -54,7 +54,7 @@ def train(
     load_plugins(plugins)
     if not (isinstance(param_path, Mapping) or Path(param_path).expanduser().is_file()):
         param_path = open_config(param_path)[0]  # a pipe can be read only once
-    if is_sweep(param_path):
+    if is_sweep(param_path, overrides):
         return train_sweep(param_path, overrides, partial(_train_once, additions=additions))
     return _train_once(param_path, overrides, additions)
 

@@ -11,9 +11,10 @@ from wenxin_x.runtime.workers.joining import by_leader
 from wenxin_x.training.job import TrainingJob
 from wenxin_x.training.loop import Loop, LoopCallback
 from wenxin_x.wenxin.check_config import CheckedConfig
-from wenxin_x.wenxin.readers import Tally, column_name
+from wenxin_x.wenxin.readers import column_name
 from wenxin_x.wenxin.results import results, write_lines
 from wenxin_x.wenxin.senta.readers import QUERY
+from wenxin_x.wenxin.tally import Tally
 
 logger = logging.getLogger("wenxin_x")
 

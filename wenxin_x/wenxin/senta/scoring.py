@@ -11,7 +11,7 @@ from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.regression import RegressionScorer
 from wenxin_x.families.scoring import make_scorer
 from wenxin_x.families.statistics import mean
-from wenxin_x.wenxin.scoring import ConfigScorer, _by_class
+from wenxin_x.wenxin.scoring import ConfigScorer, class_counts
 
 METRIC_KEY = "senta_metric"  # in a design's settings, and in a task's details
 RANKING = "acc_and_ranking"
@@ -50,7 +50,7 @@ class SentaScorer(ConfigScorer):
     def result(self) -> dict[str, float]:
         head, overall, correlations = self._heads[0], self._classes.result(), self._correlations.result()
         gold, predicted = ([row[0] for row in rows] for rows in (self._gold, self._predicted))
-        positive = _by_class(head, gold, predicted).overlaps(head.labels, unseen=True)[head.labels[1]]
+        positive = class_counts(head, gold, predicted).overlaps(head.labels, unseen=True)[head.labels[1]]
         ranks = list(map(_relevant_ranks, self._by_query.values()))
         scores = {
             "acc": overall["accuracy"],

@@ -1,0 +1,33 @@
+"""Earlier releases ignored two of Senta's keys. A run that began under one of them ends as it began."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from wenxin_x.wenxin.check_config import CheckedConfig
+from wenxin_x.wenxin.original import is_own
+from wenxin_x.wenxin.output import SENTA_KEYS, OutputFolder, read_origin
+
+_WHY = "this run began under an earlier release, which did not read it; a new run does"
+
+
+def reads_senta_keys(config: CheckedConfig) -> bool:
+    """Runs and checkpoints record the answer, so it holds however often a run is continued."""
+    if config.options.resume and (config.output / "run.json").is_file():
+        return bool(OutputFolder(config.output).description().get(SENTA_KEYS))
+    checkpoint = config.trainer.load_checkpoint
+    if checkpoint and is_own(Path(checkpoint)):
+        return bool(read_origin(Path(checkpoint)).get(SENTA_KEYS))
+    return True
+
+
+def as_begun(config: CheckedConfig) -> CheckedConfig:
+    if reads_senta_keys(config):
+        return config
+    model = config.model
+    config.notes.ignore("model.optimization", model.optimization, ["lr_scheduler"], _WHY)
+    config.notes.ignore("model.embedding", model.embedding, ["use_fp16"] * model.embedding.use_fp16, _WHY)
+    sections = {
+        "optimization": model.optimization.model_copy(update={"lr_scheduler": ""}),
+        "embedding": model.embedding.model_copy(update={"use_fp16": False}),
+    }
+    return replace(config, model=model.model_copy(update=sections))
