@@ -68,6 +68,9 @@ class _SplitOps:
         own = self._ops.read(param)
         return _Columns(own, param.shape) if _is_split(param) else own
 
+    def read_parts(self, params: Sequence[Param]) -> list[Any]:
+        return list(map(self.read, params))
+
     def linear(self, x: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor:
         if not isinstance(weight, _Columns):
             return self._ops.linear(x, weight, bias)

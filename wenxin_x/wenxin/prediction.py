@@ -52,7 +52,7 @@ def predict(
     if batch_size is not None:
         check_count("batch_size", batch_size)
     check_split(split_model, workers)
-    files = list(map(os.fspath, plugins))
+    files = [os.fspath(each) for each in plugins]
     load_plugins(files)
     given: dict[str, Any] = {"model": model and os.fspath(model), "output": output and os.fspath(output)}
     given |= {"device": device, "encoding": encoding}
