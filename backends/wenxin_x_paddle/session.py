@@ -33,6 +33,8 @@ class PaddleBackend:
     def __init__(self, device: str) -> None:
         self.wheel = wheel.installed()
         self.device, self.version = self.wheel.choose_device(device, wheel.card_in_use), self.wheel.version
+        if self.device == "gpu":
+            wheel.require_cudnn()
 
     def fast_precisions(self) -> Sequence[Precision]:
         if self.device == "gpu" and (card := wheel.card_in_use()):
@@ -43,6 +45,8 @@ class PaddleBackend:
         return (PaddleSession if self.device == "cpu" else GpuSession)(params, weights, self.device)
 
     def join(self) -> Team:
+        if self.device == "gpu":
+            wheel.require_nccl()
         return fleet.join(self.device)
 
     def launcher(self, workers: int, script: Path, logs: Path) -> tuple[list[str], dict[str, str]]:

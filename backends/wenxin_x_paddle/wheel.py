@@ -4,7 +4,8 @@ import re
 
 import paddle
 
-from wenxin_x.runtime.cards import Build, Card, Wheel
+from wenxin_x.errors import ConfigError
+from wenxin_x.runtime.cards import Build, Card, Wheel, visible_cards
 
 RELEASE = "3.3.1"
 # Paddle publishes no list of each wheel's cards, so these are inferred from its guide and build scripts.
@@ -35,8 +36,32 @@ def _build() -> Build:
 def installed() -> Wheel:
     # The wheels share their files and their version, so pip would keep the one that is there.
     removal = "pip uninstall -y paddlepaddle paddlepaddle-gpu"
-    offers = {build: f"{removal} && {install_command(build)}" for build in BUILDS}
-    return Wheel("Paddle", paddle.__version__, _build(), offers)
+    own = _build()
+    # An installed offer knows its own cards. By the guess, a card that it lacks would be sent back to it.
+    builds = [own if (RELEASE, each.cuda) == (paddle.__version__, own.cuda) else each for each in BUILDS]
+    offers = {build: f"{removal} && {install_command(build)}" for build in builds}
+    return Wheel("Paddle", paddle.__version__, own, offers)
+
+
+def require_cudnn() -> None:
+    """This and the next ask Paddle's own loader, and need no card."""
+    if (paddle.device.get_cudnn_version() or -1) < 0:  # None the first time, and -1 after that
+        raise _cannot_load("cuDNN", "a GPU")
+
+
+def require_nccl() -> None:
+    try:
+        if hasattr(paddle.base.core, "nccl_version"):
+            paddle.base.core.nccl_version()
+    except RuntimeError as error:
+        raise _cannot_load("NCCL", "several GPUs") from error
+
+
+def _cannot_load(library: str, purpose: str) -> ConfigError:
+    return ConfigError(
+        f"Paddle {paddle.__version__} cannot load {library}, which it needs for {purpose}. The wheels of "
+        f"Paddle's own index bring it, and PyPI's does not.\nFix: {installed().remedy(visible_cards())}"
+    )
 
 
 def card_in_use() -> Card | None:

@@ -4,6 +4,8 @@ import json
 import logging
 import re
 import time
+from ctypes.util import find_library
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -91,6 +93,54 @@ def test_a_wheel_without_code_for_the_card_is_refused(paddle_wheel, device):
         old.choose_device(device, lambda: Card("H100", (9, 0)))
     assert old.choose_device(device, lambda: Card("A100", (8, 0))) == "gpu"
     assert old.choose_device("cpu", lambda: Card("H100", (9, 0))) == "cpu"
+
+
+@pytest.mark.paddle
+def test_the_wheel_that_lacks_a_card_is_not_advised_again(monkeypatch, paddle_wheel):
+    monkeypatch.setattr(paddle_wheel, "RELEASE", paddle_wheel.installed().version)
+    monkeypatch.setattr(paddle_wheel, "_build", lambda: Build("12.6", (75, 80, 90)))
+    assert paddle_wheel.installed().complaint([Card("V100", (7, 0))]).endswith("/cu118/")
+
+
+@pytest.mark.paddle
+def test_a_card_without_cudnn_is_refused(monkeypatch, paddle_wheel):
+    import paddle
+
+    if (paddle.device.get_cudnn_version() or -1) > 0:
+        pytest.skip("this machine has cuDNN")
+    monkeypatch.setattr(paddle_wheel, "card_in_use", lambda: Card("A100", (8, 0)))
+    for device in ("auto", "gpu"):
+        with pytest.raises(ConfigError, match=r"(?s)cannot load cuDNN.*\nFix: run .*/cu126/$"):
+            open_backend("paddle", device)
+
+
+@pytest.mark.paddle
+def test_workers_on_cards_without_nccl_are_refused(monkeypatch, paddle_wheel):
+    if paddle_wheel.installed().build != PYPI or find_library("nccl"):
+        pytest.skip("needs PyPI's GPU build, on a machine without NCCL")
+    monkeypatch.setattr(backend := open_backend("paddle", "cpu"), "device", "gpu")
+    with pytest.raises(ConfigError, match=r"(?s)cannot load NCCL.*\nFix: run .*/cu126/$"):
+        backend.join()
+
+
+@pytest.mark.paddle
+@pytest.mark.parametrize(
+    ("types", "kernels"),
+    [
+        ("int64", "arange searchsorted gather clip scale add subtract multiply cast"),
+        ("float16 bfloat16", "flash_attn_unpadded flash_attn_unpadded_grad split_with_num unbind stack gelu"),
+        ("float32", "rnn rnn_grad cross_entropy_with_softmax embedding layer_norm dropout"),
+        ("float32", "adamw squared_l2_norm update_loss_scaling isfinite expand where minimum rsqrt fill"),
+    ],
+)
+def test_a_gpu_build_has_each_kernel_for_the_type_that_it_is_given(paddle_wheel, types, kernels):
+    from paddle.base import core
+
+    if not paddle_wheel.installed().build.cuda:
+        pytest.skip("needs a GPU build, though no card")
+    registered = core._get_registered_phi_kernels()
+    for kernel, number in product(kernels.split(), types.split()):
+        assert any(re.match(rf"\(GPU.*, {number}\)", each) for each in registered[kernel]), (kernel, number)
 
 
 def test_a_card_left_idle_is_noted_and_one_that_was_asked_for_is_an_error(monkeypatch, tmp_path, caplog):

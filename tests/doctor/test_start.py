@@ -11,7 +11,7 @@ from tests.fleet.runs import losses
 from wenxin_x import ConfigError, WenxinXWarning
 from wenxin_x.doctor import start
 from wenxin_x.doctor.checks import CHECKS, PREDICTION_CHECKS
-from wenxin_x.runtime.fused import agrees
+from wenxin_x.runtime.fused import measured
 
 pytestmark = pytest.mark.filterwarnings("error::wenxin_x.WenxinXWarning")
 
@@ -155,7 +155,6 @@ def test_auto_takes_fp32_where_autocast_is_wrong(bert, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("measure", [lambda: 0.1, lambda: math.nan, lambda: 1 / 0])
-def test_a_kernel_outside_the_operations_must_agree_too(measure):
-    assert agrees("AdamW", lambda: 1e-6)
-    with pytest.warns(WenxinXWarning, match="AdamW disagrees"):
-        assert not agrees("AdamW", measure)
+def test_a_large_error_a_nan_and_a_crash_all_fail_a_check(measure):
+    assert measured(lambda: 1e-6, 1e-4) == (1e-6, None)
+    assert measured(measure, 1e-4)[1]

@@ -1,7 +1,7 @@
 """A fused kernel is used only after it has agreed with its plain form, on this device and in this process.
 
 An operation of `Ops` needs only a check in `doctor/operations.py`: `doctor/start.py` runs it at every start
-on a card, and switches off the override that fails it. `agrees` is for kernels outside `Ops`.
+on a card, and switches off the override that fails it. A kernel outside `Ops` uses these functions itself.
 """
 
 import warnings
@@ -37,11 +37,3 @@ def warn_switched_off(kernel: str, problem: str) -> None:
         WenxinXWarning,
         stacklevel=3,
     )
-
-
-def agrees(kernel: str, measure: Callable[[], float], tolerance: float = 1e-4) -> bool:
-    """If `measure` raises or finds too large an error, warn; the caller then takes the plain form."""
-    _, problem = measured(measure, tolerance)
-    if problem:
-        warn_switched_off(kernel, problem)
-    return problem is None
