@@ -123,6 +123,14 @@ def test_json_keeps_its_fields_and_both_texts_of_a_pair_vary():
     assert not {ENGLISH, CHINESE} & {each[key] for each in made for key in ("sentence1", "sentence2")}
 
 
+def test_a_list_of_labels_is_kept():
+    wenxin_x.augment(
+        write("in.jsonl", json.dumps({"text": ENGLISH, "labels": ["a", "b"]})), "out.jsonl", times=1
+    )
+    [made] = map(json.loads, lines("out.jsonl"))
+    assert (made["text"] != ENGLISH, made["labels"]) == (True, ["a", "b"])
+
+
 def test_parquet_sheets_and_plain_lines_keep_their_form():
     import openpyxl
 
@@ -168,6 +176,7 @@ def test_a_folder_of_wenxin_files_is_varied_by_column_number():
             {},
             "tags or offsets|cannot be augmented",
         ),
+        ("in.txt", ["Ann B-PER", "sleeps O"], {}, "in.txt:1: this row has tags"),
         ("in.txt", ["__label__a b c"] * 3, {}, "cannot be augmented"),
         ("in.txt", ["a b"], {"times": 0}, "times is 0"),
         ("in.txt", ["a b"], {"unk": 0, "truncate": 0}, "weight 0"),

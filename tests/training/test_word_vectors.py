@@ -45,6 +45,17 @@ def test_each_word_starts_from_its_own_vector(model):
     assert record == {"width": 3, "found": 2, "vocabulary": 5}
 
 
+@pytest.mark.parametrize(("task", "model"), [("generation", "seq2seq"), ("tagging", "bilstm-crf")])
+def test_the_other_word_models_start_from_vectors_too(task, model):
+    row = {"source": "bad film", "target": "no"}
+    if task == "tagging":
+        row = {"tokens": ["bad", "film"], "tags": ["B-X", "O"]}
+    Path("rows.jsonl").write_text(f"{json.dumps(row)}\n" * 4)
+    settings = SETTINGS | {"task": task, "dev": "rows.jsonl", "max_steps": 1, "freeze": "embeddings"}
+    wenxin_x.train("rows.jsonl", output="run", model=model, vectors="v.txt", **settings)
+    assert [-1, -2, -3] in table("run")
+
+
 def test_a_run_resumes_and_loads_without_the_file():
     class Crash(wenxin_x.Callback):
         def on_step(self, event):

@@ -30,6 +30,7 @@ _IN_TEXT = re.compile(
     r'"(?:start|answer_start|start_offset)":|\[\[\d+, \d+[,\]]'
     r'|\b[BI]-\w+[ ",\x02]+(?:O\b|[IE]-)|\bO[ ",\x02]+B-'
 )
+_WORD_AND_TAG = re.compile(r"(?:\S+\s){1,3}[BI]-[A-Z]{2,}")
 # Fewer than a pair's usual names: a title, for one, also stands beside a single text.
 _SECOND_TEXT = re.compile("textb|textpair|hypothesis|(?:sentence|text|question|句子|文本)2")
 
@@ -56,16 +57,20 @@ class TextTable:
                             "Fix: name a column of texts with --text."
                         )
                 elif name_key(name) in _OFFSET_NAMES or _IN_TEXT.search(cell_text(cell)):
-                    raise DataError(
-                        f"{self.path}:{line}: this row has tags or offsets, which would not fit a changed "
-                        "text.\nFix: augment only data whose labels are for a whole text."
-                    )
+                    raise _annotated(self.path, line)
             yield row
 
     def texts_of(self, row: Any) -> dict[Any, str]:
         """A number or an empty cell is no text."""
         cells = {key: row.get(key) if isinstance(row, Mapping) else row[key] for key in self.texts}
         return {key: cell for key, cell in cells.items() if type(cell) is str}
+
+
+def _annotated(path: Path, line: int) -> DataError:
+    return DataError(
+        f"{path}:{line}: this row has tags or offsets, which would not fit a changed text.\n"
+        "Fix: augment only data whose labels are for a whole text."
+    )
 
 
 def open_table(path: Path, options: ReadOptions, columns: Sequence[str | int]) -> TextTable:
@@ -75,14 +80,19 @@ def open_table(path: Path, options: ReadOptions, columns: Sequence[str | int]) -
     if kind == "lines" and not file_layout(path, kind, options):
 
         def lines() -> Iterator[tuple[int, Any]]:
-            return enumerate(([text] for text in read_lines(path, options.encoding) if text.strip()), 1)
+            for line, text in enumerate(read_lines(path, options.encoding), 1):
+                if _WORD_AND_TAG.fullmatch(text):
+                    raise _annotated(path, line)
+                if text.strip():
+                    yield line, [text]
 
         return TextTable(
             path, lines, [0], partial(_write_delimited, Dialect("\n", False), None, False), ("", ".tsv")
         )
     options = options if columns else _for_pairs(path, options)
     reading = file_reading(path, options)
-    if not reading.is_plain or not (table := raw_table(path, options)):
+    # JSON records are written back whole, so any layout of theirs with a field of text will do.
+    if not (reading.is_plain or kind == "json") or not (table := raw_table(path, options)):
         raise DataError(
             f"{path}: its layout ({reading.layout}) cannot be augmented.\n"
             "Fix: give a table or JSON records with a column of texts, or a text a line."
