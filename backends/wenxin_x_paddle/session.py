@@ -70,6 +70,9 @@ class _Shell(paddle.nn.Layer):  # type: ignore[misc]
         del self._parameters[name.replace(".", "/")]
         return np.asarray(self.by_name.pop(name).numpy())
 
+    def put_last(self, name: str) -> None:
+        self._parameters.move_to_end(name.replace(".", "/"))
+
     def add(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> None:
         for param in params:
             attributes = paddle.ParamAttr(
@@ -211,6 +214,10 @@ class GpuSession(PaddleSession):
             if parts := joints.parts.get(param.name):
                 removed = {each.name: self._shell.remove(each.name) for each in parts}
                 self._shell.add([param], joints.joined(removed))
+            else:
+                # Fleet sends gradients strictly from the last parameter to the first. With the first layer's
+                # joint among the last, the rest would wait for the whole backward pass.
+                self._shell.put_last(param.name)
         self._params = joints.params
         self._trained = {name: each for name, each in self._tensors.items() if each.trainable}
 

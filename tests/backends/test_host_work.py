@@ -12,7 +12,7 @@ from benchmarks.host_steps import CASES, Training, batch_of, network_of
 from tests.backends import test_sessions
 from tests.backends.test_sessions import PARAMS, UNUSUAL, loss, pulls, starting_weights, train
 from wenxin_x import ConfigError, WenxinXWarning
-from wenxin_x.networks import Ops
+from wenxin_x.networks import Ops, Scope, normal
 from wenxin_x.runtime.backend import Execution, open_backend
 from wenxin_x.runtime.precision import LossScale, LossScaling
 from wenxin_x.runtime.uploads import Uploads
@@ -191,3 +191,15 @@ def test_a_wrong_fused_step_is_switched_off_and_a_wrong_plain_one_stops_the_run(
     replace_kernel(monkeypatch, lambda rate: rate * 0.0, everywhere=True)
     with pytest.raises(ConfigError, match=r"wrong AdamW step .*\nFix"):
         gpu_backend.session(PARAMS, starting_weights()).start_training(UNUSUAL)
+
+
+@pytest.mark.paddle
+def test_joined_weights_keep_their_layers_turn_in_fleets_exchange(gpu_backend):
+    root = Scope()
+    for width in (2, 4):
+        layer = root / f"layer{width}"
+        for scope in (*layer.side_by_side("query", "key", "value"), layer):
+            scope.param("bias", (width,), normal(1))
+    session = gpu_backend.session(root.params, {each.name: each.initial_value(0) for each in root.params})
+    session.start_training(UNUSUAL)
+    assert [each.shape[0] for each in session._shell.parameters()] == [6, 2, 12, 4]
