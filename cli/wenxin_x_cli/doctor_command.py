@@ -53,7 +53,8 @@ def _verdict(report: "Report") -> Iterator[str]:
     if not any(backend.installed for backend in report.backends):
         yield 'No back end is installed. To train, run pip install ".[paddle]" in a checkout of wenxin-x.'
     elif report.passed:
-        idle = report.cards and all(backend.device in (None, "cpu") for backend in report.backends)
+        meant_for_cards = report.cards or report.driver_problem
+        idle = meant_for_cards and all(backend.device in (None, "cpu") for backend in report.backends)
         yield "Every check passed, but none ran on a card." if idle else "Every check passed."
 
 

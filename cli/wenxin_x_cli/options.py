@@ -88,7 +88,10 @@ class DataOptions(SourceOptions):
     """All that decides a cache entry: `open_dataset(**options.given())`."""
 
     task: Annotated[str, _data("A built-in set, or a family for your own files; see `wenxin-x tasks`.")]
-    model: Annotated[str | None, _data("A hub id, a folder, or bow, cnn, lstm, bilstm-crf, seq2seq.")] = None
+    model: Annotated[
+        str | None,
+        _data("A hub id, modelscope:ID, an ERNIE's name, a folder, or bow, cnn, lstm, bilstm-crf, seq2seq."),
+    ] = None
     tokenizer: Annotated[
         str | None, _data("raw, spacy, cn-char, a hub id or a folder; else the model's.")
     ] = None

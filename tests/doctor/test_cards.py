@@ -7,6 +7,7 @@ import time
 from ctypes.util import find_library
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,6 +18,7 @@ from wenxin_x.doctor import collective
 from wenxin_x.runtime.backend import open_backend
 from wenxin_x.runtime.cards import Build, Card, Wheel, driver_problem, visible_cards
 from wenxin_x.runtime.team import launched_rank
+from wenxin_x_cli.doctor_command import _verdict
 from wenxin_x_paddle.startup import least_log_level
 
 ROOT = Path(__file__).parents[2]
@@ -196,3 +198,36 @@ def test_an_all_reduce_that_hangs_is_ended(monkeypatch):
     monkeypatch.setattr(collective, "_wrong_ranks", one_never_comes)
     problem = collective.collective_problem("paddle", "cpu", 2, seconds=2)
     assert problem.startswith("The 2 workers did not finish in 2 seconds.\nFix: ")
+
+
+def test_a_driver_too_old_to_tell_the_capability_still_gets_its_wheel(monkeypatch, tmp_path):
+    list_cards(monkeypatch, tmp_path, ("Tesla V100", "470.82.01"))
+    start, rest = (program := tmp_path / "nvidia-smi").read_text().split("\n", 1)
+    refusal = """case "$1" in *compute_cap*) echo 'Field "compute_cap" is not valid'; exit 2;; esac"""
+    program.write_text(f"{start}\n{refusal}\n{rest}")
+    assert (visible_cards(), driver_problem()) == ([Card("Tesla V100", None, "470.82.01")], None)
+    wheel = Wheel("Abacus", "1", Build(None), {Build("12.6", (70,)): "new", Build("11.8", (70,)): "old"})
+    with pytest.raises(ConfigError, match=r"V100 .*unknown, driver 470.*\nFix: run old"):
+        wheel.choose_device("gpu", lambda: None)
+
+
+def test_a_broken_driver_is_named_as_the_reason_for_the_cpu(monkeypatch, tmp_path, caplog):
+    list_cards(monkeypatch, tmp_path, status=18)
+    wheel = Wheel("Abacus", "1", Build("12.6", (90,)), {})
+    with pytest.raises(ConfigError, match=r"version mismatch\nFix: restart"):
+        wheel.choose_device("gpu", lambda: None)
+    with caplog.at_level(logging.INFO, "wenxin_x"):
+        with monkeypatch.context() as patch:
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+            assert (wheel.choose_device("auto", lambda: None), caplog.text) == ("cpu", "")
+        assert wheel.choose_device("auto", lambda: None) == "cpu"
+    assert "Using the CPU. nvidia-smi lists no card" in caplog.text
+
+
+def test_doctor_does_not_call_a_machine_with_a_broken_driver_sound(monkeypatch, tmp_path):
+    list_cards(monkeypatch, tmp_path, status=18)
+    backend = SimpleNamespace(device="cpu", installed=True, checks=[])
+    backend.wheel = backend.collective = backend.problem = None
+    report = SimpleNamespace(cards=[], driver_problem=driver_problem(), problems=[], passed=True)
+    report.backends = [backend]
+    assert list(_verdict(report))[-1] == "Every check passed, but none ran on a card."

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -268,3 +269,23 @@ def test_hf_endpoint_serves_a_tokenizer_that_transformers_fetches(site, bert):
     )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["key"] == cli_json(*prepare, bert)["key"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "load"), [("_vocab.txt", load_pretrained), (".pdparams", StoredModel.open)]
+)
+def test_a_wrong_file_that_no_checksum_caught_is_named(site, baidu, ending, load):
+    path = (BAIDU + ending).removeprefix("https:/")
+    right, site.files[path] = site.files[path], site.files[path][::-1]
+    with pytest.raises(ConfigError, match="\nFix: delete ") as caught:
+        load(NAME)
+    site.files[path] = right
+    Path(str(caught.value).partition("Fix: delete ")[2].rpartition(", and")[0]).unlink()
+    assert_loads(NAME)
+
+
+def test_a_mistyped_run_is_not_blamed_on_the_hub_alone(point_hub_at, dead_end, monkeypatch, tmp_path):
+    point_hub_at(dead_end)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ConfigError, match=r"There is no folder /.*/rnu\."):
+        wenxin_x.load("rnu")

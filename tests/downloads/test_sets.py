@@ -160,3 +160,14 @@ def test_a_set_on_a_hub_out_of_reach_names_the_ways_out(monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", unreachable)
     with pytest.raises(ConfigError, match=r"\nFix: .*HF_ENDPOINT.*ModelScope.*--data PATH"):
         sources("xsum", None)
+
+
+def test_a_hub_out_of_reach_is_not_retried_for_a_set(monkeypatch, point_hub_at, dead_end, tmp_path, caplog):
+    point_hub_at(dead_end)
+    settings = {"HF_ENDPOINT": dead_end, "HF_DATASETS_CACHE": tmp_path, "HF_HUB_OFFLINE": False}
+    for name, value in settings.items():
+        monkeypatch.setattr(datasets.config, name, value)
+    with pytest.raises(ConfigError, match=f"the hub at {dead_end} does not answer"):
+        sources("xsum", None)
+    assert "Retrying" not in caplog.text
+    assert datasets.config.HF_HUB_OFFLINE is False

@@ -109,3 +109,19 @@ def test_a_terminal_shows_a_bar(site, monkeypatch, capsys, terminal):
     read(Download(site.put("/train.tsv", FILE), sha256(FILE)))
     printed = capsys.readouterr()
     assert (printed.out, "1.2/1.2 kB" in printed.err) == ("", terminal)
+
+
+def test_a_login_page_in_place_of_a_set_is_named(site):
+    item = Download(site.put("/train.tsv", b"\n<!DOCTYPE html><p>Log in"), sha256(FILE))
+    with pytest.raises(DataError, match=r"a web page came.*\nFix: .*https_proxy or WENXIN_X_MIRROR"):
+        read(item)
+
+
+def test_the_mirror_may_be_a_plain_folder(monkeypatch, tmp_path):
+    item = Download("https://sets.invalid/train.tsv", sha256(FILE))
+    monkeypatch.setenv("WENXIN_X_MIRROR", str(folder := tmp_path / "镜像 1"))
+    with pytest.raises(ConfigError, match=r"WENXIN_X_MIRROR is .* neither an address nor a folder"):
+        read(item)
+    (folder / "sets.invalid").mkdir(parents=True)
+    (folder / "sets.invalid/train.tsv").write_bytes(FILE)
+    assert read(item) == ROWS

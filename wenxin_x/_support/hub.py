@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -89,6 +89,7 @@ def with_stand_in(model: str, part: Part, load: Callable[[str], T]) -> T:
 
     The choice is kept, so that a run resumes on the same files whether or not the hub is back.
     """
+    load = partial(_naming_damage, load, part)
     if (name := _twin(model)) is None:
         return load(model)
     if stand_in(model, part):
@@ -111,6 +112,20 @@ def with_stand_in(model: str, part: Part, load: Callable[[str], T]) -> T:
     message = f"{cause} Using the {part} of the same model from Baidu, {name}, now and in later runs."
     warnings.warn(message, WenxinXWarning, stacklevel=2)
     return loaded
+
+
+def _naming_damage(load: Callable[[str], T], part: Part, model: str) -> T:
+    """Baidu's files have no published checksum, so a wrong one is kept and would fail every later run."""
+    if not ernie.is_name(model) or Path(model).is_dir():
+        return load(model)
+    file = ernie.folder_of(model) / ("vocab.txt" if part == "tokenizer" else "model_state.pdparams")
+    try:
+        return load(model)
+    except ConfigError as error:
+        if not file.exists():
+            raise
+        cause = str(error).partition("\nFix: ")[0]
+        raise ConfigError(f"{cause}\nFix: delete {file}, and the next run downloads it afresh.") from error
 
 
 def _twin(model: str) -> str | None:
@@ -154,10 +169,24 @@ def _from_hub(model: str, filename: str) -> Path | None:
                 f"({cause}).\nFix: check the spelling. Or {OTHER_SOURCES}"
             ) from error
         in_xet = isinstance(error, RuntimeError | errors.XetDownloadError)
+        # A mistyped run folder ends up here too.
+        no_folder = f" There is no folder {Path(model).absolute()}." * Path(model).parent.is_dir()
         raise ConfigError(
-            f"The hub at {constants.ENDPOINT} did not supply {filename} of {model} ({cause}).\n"
+            f"The hub at {constants.ENDPOINT} did not supply {filename} of {model} ({cause}).{no_folder}\n"
             f"Fix: {'set HF_HUB_DISABLE_XET=1, ' * in_xet}{OTHER_SOURCES}"
         ) from error
+
+
+def hub_answers(repository: str) -> bool:
+    """Whether the hub, or its mirror, can be reached. The repository need not exist."""
+    from huggingface_hub import constants, errors
+
+    try:
+        with suppress(errors.HFValidationError):  # a wrong name says nothing of the network
+            _require_answer(constants.ENDPOINT, repository)
+    except Exception:
+        return False
+    return True
 
 
 @cache

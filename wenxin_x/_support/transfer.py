@@ -19,6 +19,7 @@ from datasets_cache import Store
 from datasets_cache.locks import build_lock
 from datasets_cache.publishing import NO_ROOM, publish
 from wenxin_x._support.version import VERSION
+from wenxin_x.errors import ConfigError
 
 logger = logging.getLogger("wenxin_x")
 
@@ -27,6 +28,7 @@ _TIMEOUT_SECONDS = 8
 _PAUSES_SECONDS = (0.5, 1.0)  # before each further try, counted from the last one that got somewhere
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _PIECE_BYTES = 1 << 20
+_WEB_PAGE = "a web page came in place of the file, as from a proxy that wants a login"
 
 
 class Address(NamedTuple):
@@ -43,15 +45,27 @@ def downloads_folder() -> Path:
 
 
 def mirrored(url: str) -> str:
-    """WENXIN_X_MIRROR names a server that has https://HOST/PATH at HOST/PATH."""
-    mirror = os.environ.get("WENXIN_X_MIRROR", "").rstrip("/")
-    return f"{mirror}/{url.removeprefix('https://')}" if mirror and url.startswith("https://") else url
+    """WENXIN_X_MIRROR names a server or a folder that has https://HOST/PATH at HOST/PATH."""
+    mirror = os.environ.get("WENXIN_X_MIRROR", "")
+    if not mirror or not url.startswith("https://"):
+        return url
+    if "://" not in mirror:
+        if not (folder := Path(mirror).expanduser()).is_dir():
+            raise ConfigError(
+                f"WENXIN_X_MIRROR is {mirror!r}, which is neither an address nor a folder.\n"
+                "Fix: give a folder that exists, or an address that starts with http:// or https://."
+            )
+        mirror = folder.resolve().as_uri()
+    return f"{mirror.rstrip('/')}/{url.removeprefix('https://')}"
 
 
 def check_file(path: Path, published: str) -> None:
     with path.open("rb") as file:
         found = hashlib.file_digest(file, ALGORITHMS[len(published)]).hexdigest()
     if found != published.lower():
+        with path.open("rb") as file:
+            if file.read(256).lstrip().lower().startswith((b"<!doctype html", b"<html")):
+                raise ValueError(_WEB_PAGE)
         raise ValueError(f"its checksum is {found}, not the published {published}")
 
 
@@ -225,7 +239,7 @@ class _Part:
         if self._address.checksum:
             return
         if headers.get_content_type() == "text/html":
-            raise ValueError("a web page came in place of the file, as from a proxy that wants a login")
+            raise ValueError(_WEB_PAGE)
         md5 = ""
         with suppress(ValueError):
             md5 = base64.b64decode(headers.get("Content-MD5", "")).hex()

@@ -63,7 +63,11 @@ def fetch(name: str, downloads: Sequence[Download], ways_out: str) -> Path:
         elif not folder.is_dir():
             _fetch_several(downloads, folder)
     except (TransferError, OSError) as error:
-        raise DataError(f"Cannot download {name} ({error}).\nFix: {ways_out}") from error
+        raise DataError(
+            f"Cannot download {name} ({error}).\n"
+            "Fix: run this again, which keeps what has arrived; where the address is blocked, set "
+            f"https_proxy or WENXIN_X_MIRROR. Or {ways_out}"
+        ) from error
     return folder
 
 

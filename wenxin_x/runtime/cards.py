@@ -18,23 +18,24 @@ logger = logging.getLogger("wenxin_x")
 
 # A driver runs every CUDA release of one major version, from the driver series in which that began.
 _OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
-_QUERY = ["--query-gpu=index,uuid,name,compute_cap,driver_version", "--format=csv,noheader"]
 _SECONDS_TO_ANSWER = 20
 
 
 @dataclass(frozen=True)
 class Card:
     name: str
-    capability: tuple[int, int]
+    capability: tuple[int, int] | None  # the tool of driver 470 cannot tell
     driver: str | None = None  # such as 550.54.15
 
     def fast_precisions(self) -> list[Precision]:
         """Those that its tensor cores multiply."""
-        return ["bf16", "fp16"] if self.capability >= (8, 0) else ["fp16"] * (self.capability >= (7, 0))
+        capability = self.capability or (0, 0)
+        return ["bf16", "fp16"] if capability >= (8, 0) else ["fp16"] * (capability >= (7, 0))
 
     def __str__(self) -> str:
         driver = f", driver {self.driver}" if self.driver else ""
-        return f"{self.name} (compute capability {self.capability[0]}.{self.capability[1]}{driver})"
+        capability = ".".join(map(str, self.capability)) if self.capability else "unknown"
+        return f"{self.name} (compute capability {capability}{driver})"
 
 
 class Build(NamedTuple):
@@ -48,10 +49,11 @@ class Build(NamedTuple):
         """Say why the wheel cannot use the card, as far as can be told without running it."""
         if self.cuda is None:
             return "is not built for CUDA"
-        own = card.capability[0] * 10 + card.capability[1]
-        served = any(each // 10 == own // 10 and each <= own for each in self.binaries)
-        if self.binaries and not served and not any(each <= own for each in self.portable):
-            return f"has code only for {', '.join(str(each / 10) for each in sorted(self.binaries))}"
+        if self.binaries and card.capability:
+            own = card.capability[0] * 10 + card.capability[1]
+            served = any(each // 10 == own // 10 and each <= own for each in self.binaries)
+            if not served and not any(each <= own for each in self.portable):
+                return f"has code only for {', '.join(str(each / 10) for each in sorted(self.binaries))}"
         needed = _OLDEST_DRIVER.get(int(self.cuda.split(".")[0]), 0)
         if card.driver and int(card.driver.split(".")[0]) < needed:
             return f"is built for CUDA {self.cuda}, which needs driver {needed} or later"
@@ -92,15 +94,20 @@ class Wheel:
         if card and self.build.cuda and self.build.fault(card):
             driver = next((each.driver for each in visible_cards()), None)
             raise ConfigError(self.complaint([Card(card.name, card.capability, driver)]))
-        if not card and wanted in ("auto", "gpu") and (cards := visible_cards()):
-            complaint = self.complaint(cards) or (
-                f"The driver lists the {cards[0]}, but {self.framework} {self.version} cannot open it.\n"
-                "Fix: update the driver; on a machine with NVSwitch, also start nvidia-fabricmanager."
-            )
+        if not card and wanted in ("auto", "gpu") and (complaint := self._why_no_card()):
             if wanted == "gpu":
                 raise ConfigError(complaint)
             _note_once(f"Using the CPU. {complaint}")
         return choose_device(self.framework, wanted, {"gpu": lambda: card is not None})
+
+    def _why_no_card(self) -> str | None:
+        """Nothing, on a machine that has none or whose user has hidden them."""
+        if cards := visible_cards():
+            return self.complaint(cards) or (
+                f"The driver lists the {cards[0]}, but {self.framework} {self.version} cannot open it.\n"
+                "Fix: update the driver; on a machine with NVSwitch, also start nvidia-fabricmanager."
+            )
+        return None if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") else driver_problem()
 
 
 @cache
@@ -125,24 +132,40 @@ def driver_problem() -> str | None:
             _visible(_listing(program))
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         said = error.stdout.strip() if isinstance(error, subprocess.CalledProcessError) else ""
-        return f"nvidia-smi lists no card: {said or error}\nFix: update NVIDIA's driver, and restart."
+        return (
+            f"nvidia-smi lists no card: {said or error}\n"
+            "Fix: restart the machine, which loads a driver that was updated; "
+            "if that does not help, install NVIDIA's driver again."
+        )
     return None
 
 
 @cache
 def _listing(program: str) -> str:
-    return subprocess.check_output(
-        [program, *_QUERY], stderr=subprocess.STDOUT, timeout=_SECONDS_TO_ANSWER, text=True, errors="replace"
-    )
+    def ask(fields: str) -> str:
+        command = [program, f"--query-gpu=index,uuid,name,{fields}", "--format=csv,noheader"]
+        return subprocess.check_output(
+            command, stderr=subprocess.STDOUT, timeout=_SECONDS_TO_ANSWER, text=True, errors="replace"
+        )
+
+    try:
+        return ask("compute_cap,driver_version")
+    except subprocess.CalledProcessError as error:
+        if "compute_cap" not in error.stdout:  # an old tool names the field that it does not know
+            raise
+        return ask("driver_version")
 
 
 def _visible(listing: str) -> list[Card]:
     chosen, cards = os.environ.get("CUDA_VISIBLE_DEVICES"), []
     names = [name.strip() for name in (chosen or "").split(",") if name.strip()]
     rows = csv.reader(filter(str.strip, listing.splitlines()), skipinitialspace=True)
-    for index, uuid, name, capability, driver in rows:
-        major, minor = map(int, capability.split("."))
+    for index, uuid, name, *told, driver in rows:
+        capability = None
+        if told:
+            major, minor = map(int, told[0].split("."))
+            capability = (major, minor)
         # A card is chosen by its number, by the start of its UUID, or as a slice whose card is not named.
         if chosen is None or any(each == index or uuid.startswith(each) or "MIG" in each for each in names):
-            cards.append(Card(name, (major, minor), driver if driver[:1].isdecimal() else None))
+            cards.append(Card(name, capability, driver if driver[:1].isdecimal() else None))
     return cards

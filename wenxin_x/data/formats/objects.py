@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from wenxin_x._support.hub import hub_answers
 from wenxin_x.data.formats.hidden_labels import NoClass
 from wenxin_x.data.formats.limits import check_columns
 from wenxin_x.data.formats.options import ReadOptions
@@ -73,15 +74,24 @@ def load_hub_splits(name: str) -> Mapping[str, Any]:
     import datasets
 
     repository, _, config = name.removeprefix("hf:").partition(":")
+    # Left to itself, `datasets` retries a blocked hub for a minute or more before it reads its own copy.
+    was_offline = datasets.config.HF_HUB_OFFLINE
+    blocked = not (was_offline or Path(repository).exists() or hub_answers(repository))
+    datasets.config.HF_HUB_OFFLINE = was_offline or blocked
     try:
         return dict(datasets.load_dataset(repository, config or None))
     except Exception as error:  # it raises a dozen unrelated types for a wrong name or no network
+        cause = str(error).strip() or type(error).__name__
+        if blocked and isinstance(error, ConnectionError):
+            cause = f"the hub at {datasets.config.HF_ENDPOINT} does not answer."
         raise ConfigError(
-            f"Cannot load {name}: {str(error).strip() or type(error).__name__}\n"
+            f"Cannot load {name}: {cause}\n"
             "Fix: check the id; write hf:ID:CONFIG if the data set has several configs. If the hub cannot be "
             "reached, set HF_ENDPOINT to a mirror of it, or fetch the files elsewhere, as from ModelScope, "
             "and give their local folder with --data PATH."
         ) from error
+    finally:
+        datasets.config.HF_HUB_OFFLINE = was_offline
 
 
 def _frame_records(frame: Any) -> Iterator[dict[str, Any]]:
