@@ -163,6 +163,12 @@ def zero_loss(parameters: Iterable[paddle.Tensor]) -> paddle.Tensor:
     return paddle.add_n([parameter.sum() for parameter in parameters]) * 0.0
 
 
+def fill_gradients(parameters: Iterable[paddle.Tensor]) -> None:
+    """Give zeros to those that no backward pass has reached."""
+    if missed := [parameter for parameter in parameters if parameter.grad is None]:
+        zero_loss(missed).backward()
+
+
 class Replica:
     """A model under `fleet.distributed_model`, which averages the workers' gradients."""
 
@@ -210,12 +216,14 @@ class HostReplica:
 
     def __init__(self, shell: paddle.nn.Layer, trained: Mapping[str, paddle.Tensor]) -> None:
         self._model, self._trained = fleet.distributed_model(shell), trained
-        self.backward(partial(zero_loss, trained.values()), last=False)  # now each has a gradient to send
 
     def backward(self, loss: Callable[[], paddle.Tensor], *, last: bool) -> None:
         with self._model.no_sync():
             self._model(loss).backward()
+            if not last:
+                return
+            fill_gradients(self._trained.values())
         with paddle.no_grad():
-            for gradient in (tensor.grad for tensor in self._trained.values()) if last else ():
+            for gradient in (tensor.grad for tensor in self._trained.values()):
                 paddle.distributed.all_reduce(gradient)
                 gradient.scale_(1 / fleet.worker_num())

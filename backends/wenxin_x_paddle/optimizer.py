@@ -17,7 +17,7 @@ from wenxin_x.runtime.backend import AdamW, Execution, OptimizerState
 from wenxin_x.runtime.host import fast_cpu_operations
 from wenxin_x.runtime.precision import LossScale
 from wenxin_x_paddle.cpu import CpuAdamW, squared_norm
-from wenxin_x_paddle.fleet import zero_loss
+from wenxin_x_paddle.fleet import fill_gradients
 
 Pairs: TypeAlias = list[tuple[paddle.Tensor, paddle.Tensor]]  # parameters with their gradients
 _KINDS = ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc")
@@ -137,8 +137,7 @@ class Optimizer:
 
     def fill_gradients(self) -> None:
         """Paddle would skip a parameter that has no gradient, and its step count would fall behind."""
-        if missed := [tensor for tensor in self._tensors.values() if tensor.grad is None]:
-            zero_loss(missed).backward()
+        fill_gradients(self._tensors.values())
 
     def gain(self) -> float:
         """Undoes the loss scale, and Fleet's averaging of what should be summed."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, SupportsFloat
 
@@ -19,6 +19,7 @@ from wenxin_x.runtime.team import Team
 from wenxin_x_paddle import fleet, wheel
 from wenxin_x_paddle.cpu import CpuOps
 from wenxin_x_paddle.cpu.products import has_bfloat16
+from wenxin_x_paddle.flat_optimizer import FlatOptimizer
 from wenxin_x_paddle.gpu import GpuOps
 from wenxin_x_paddle.ops import PaddleOps
 from wenxin_x_paddle.optimizer import Optimizer
@@ -127,6 +128,14 @@ class PaddleSession(Session):
         for name, tensor in self._tensors.items():
             tensor.trainable = name in self._trained
 
+    @cached_property
+    def _optimizer(self) -> Optimizer | FlatOptimizer:
+        """`start_training` sets the real one. Until then this serves a caller that only wants gradients."""
+        return Optimizer(self._trained_params(), self._tensors, AdamW(), self._execution, on_host=False)
+
+    def _trained_params(self) -> list[Param]:
+        return [param for param in self._params if param.name in self._trained]
+
     @property
     def loss_scale(self) -> LossScale | None:
         return self._optimizer.loss_scale
@@ -147,8 +156,9 @@ class PaddleSession(Session):
                 if shard or self.asynchronous
                 else fleet.HostReplica(self._shell, self._trained)
             )
-        params = [param for param in self._params if param.name in self._trained]
-        self._optimizer = self._choose_optimizer()(params, self._tensors, optimizer, execution)
+        self._optimizer = self._choose_optimizer()(
+            self._trained_params(), self._tensors, optimizer, execution
+        )
         if state is not None:
             self._optimizer.restore(state)
 
