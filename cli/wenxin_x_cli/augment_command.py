@@ -21,16 +21,26 @@ def augment(
     input: Annotated[Path, typer.Option(help="A table, a text a line, or a folder of Wenxin's data files.")],
     output: Annotated[Path, typer.Option(help="A new file in the same layout; for a folder, a folder.")],
     times: Annotated[int, typer.Option("--times", "--aug_times", "-n", help="Variants of each row.")] = 4,
+    keep_rows: Annotated[
+        bool | None,
+        typer.Option(
+            "--keep-rows/--no-keep-rows",
+            help="Write each row before its variants.",
+            show_default="on for a folder",
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same output.")] = 42,
-    unk: Annotated[float | None, _weight("Mask spans.", "1")] = None,
-    truncate: Annotated[float | None, _weight("Delete spans.", "1")] = None,
+    unk: Annotated[float | None, _weight("Mask spans.", "1", "--unk", "-u")] = None,
+    truncate: Annotated[float | None, _weight("Delete spans.", "1", "--truncate", "-t")] = None,
     pos_replace: Annotated[
         float | None,
-        _weight("Swap in words of the same part of speech.", "0", "--pos-replace", "--pos_replace"),
+        _weight("Swap in words of the same part of speech.", "0", "--pos-replace", "--pos_replace", "-r"),
     ] = None,
     w2v_replace: Annotated[
         float | None,
-        _weight("Swap in words with near vectors.", "1 with --vectors", "--w2v-replace", "--w2v_replace"),
+        _weight(
+            "Swap in words with near vectors.", "1 with --vectors", "--w2v-replace", "--w2v_replace", "-w"
+        ),
     ] = None,
     vectors: Annotated[Path | None, typer.Option(help="Word vectors, as word2vec or GloVe text.")] = None,
     unk_token: Annotated[
@@ -54,7 +64,8 @@ def augment(
     import wenxin_x
 
     done = wenxin_x.augment(**given)
-    summary = f"Wrote {done['variants']:,} variants of {done['rows']:,} rows to {output}."
+    kept = ", and the rows themselves," if done["kept"] else ""
+    summary = f"Wrote {done['variants']:,} variants of {done['rows']:,} rows{kept} to {output}."
     if done["unchanged"]:
         summary += (
             f" {done['unchanged']:,} equal their row, whose text is too short or has no word to replace."

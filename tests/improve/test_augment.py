@@ -156,11 +156,24 @@ def test_parquet_sheets_and_plain_lines_keep_their_form():
 def test_a_folder_of_wenxin_files_is_varied_by_column_number():
     write("data/train.txt", f'"{SEGMENTED}\t{CHINESE}\t1')
     write("data/part.0", f"text\t{CHINESE}\tlabel")
-    done = cli_json("augment", "--input", "data", "--output", "aug", "-n", 2, "-c", "1,2")
+    done = cli_json("augment", "--input", "data", "--output", "aug", "-n", 2, "-c", "1,2", "--no-keep-rows")
     assert done["files"] == ["aug/part_aug.0", "aug/train_aug.txt"]
     assert [line.split("\t")[::2] for line in lines("aug/part_aug.0")] == [["text", "label"]] * 2
     rows = [line.split("\t") for line in lines("aug/train_aug.txt")]
     assert [(a != f'"{SEGMENTED}', b != CHINESE, c) for a, b, c in rows] == [(True, True, "1")] * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "written", "options"),
+    [("data", "aug", "aug/a_aug.txt", []), ("data/a.txt", "aug.txt", "aug.txt", ["--keep-rows"])],
+)
+def test_each_row_is_kept_before_its_variants_under_wenxins_letters(source, output, written, options):
+    write("data/a.txt", ENGLISH, SEGMENTED)
+    weights = "-u", 1, "-t", 0, "-r", 0, "-w", 0
+    done = cli_json("augment", "--input", source, "--output", output, "-n", 2, *weights, *options)
+    assert (done["kept"], done["variants"]) == (2, 4)
+    assert lines(written)[::3] == [ENGLISH, SEGMENTED]
+    assert ["😄" in line for line in lines(written)] == [False, True, True] * 2
 
 
 @pytest.mark.parametrize(

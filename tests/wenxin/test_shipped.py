@@ -172,12 +172,12 @@ def test_distillation_runs_in_its_four_steps(enter):
     for name in STUDENTS:
         run = cli_json("train", "--param_path", enter(name)[0], *quick)
         splits = json.loads(Path(run["path"], "run.json").read_bytes())["data"]["splits"]
-        assert splits["train"]["rows"] == len(labelled) + 24
+        assert splits["train"]["rows"] == len(labelled) + 12 * 3
         assert np.isfinite(run["dev"]["loss"])
         output = f"{run['path']}/answers.jsonl"
         assert (
             cli_json("predict", run["path"], "--input", "varied/part_aug.0", "--output", output)["examples"]
-            == 24
+            == 12 * 3
         )
 
 

@@ -27,6 +27,7 @@ def augment(
     output: str | os.PathLike[str],
     *,
     times: int = 4,
+    keep_rows: bool | None = None,
     seed: int = 42,
     unk: float = 1.0,
     truncate: float = 1.0,
@@ -44,7 +45,9 @@ def augment(
 ) -> dict[str, Any]:
     """Write `times` variants of each row in the input's layout. Only the texts change.
 
-    Returns `files`, and the counts `rows` (read), `variants` (written) and `unchanged` (equal to their row).
+    With `keep_rows`, each row stands before its variants. As in Wenxin, that is the default for a folder.
+    Returns `files`, and the counts `rows` (read), `kept` and `variants` (written), and `unchanged` (variants
+    equal to their row).
     """
     check_whole_numbers(SimpleNamespace(times=times), "times")
     weights: dict[str, Any] = {"unk": unk, "truncate": truncate, "pos_replace": pos_replace}
@@ -53,6 +56,7 @@ def augment(
     options = family_class("classification")(**reading)._options_for("predict")
     source, target = Path(input).expanduser(), Path(output).expanduser()
     tables = _tables(source, target, options, _columns(text, text_pair))
+    keep = source.is_dir() if keep_rows is None else keep_rows
     for place, table in tables.items():
         check_output(table.path, place, overwrite=overwrite)
         _check_ending(table, place)
@@ -71,6 +75,8 @@ def augment(
             texts = table.texts_of(row)
             made = {key: augmenter.variants(each, times, row=counts["rows"]) for key, each in texts.items()}
             counts["rows"] += 1
+            if keep:
+                yield copy(row)
             for number in range(times):
                 variant = copy(row)
                 for key, each in made.items():
@@ -82,7 +88,7 @@ def augment(
     for place, table in tables.items():
         with new_output(place, overwrite=overwrite) as partial:
             table.write(partial, varied(table))
-    return {**counts, "files": list(map(str, tables))}
+    return {**counts, "kept": counts["rows"] if keep else 0, "files": list(map(str, tables))}
 
 
 def _columns(text: str | int | Sequence[str | int] | None, text_pair: str | int | None) -> list[str | int]:
