@@ -27,7 +27,7 @@ from tests.wenxin.configs import (
     write,
     write_config,
 )
-from wenxin_x import ConfigError, DataError
+from wenxin_x import ConfigError, DataError, WenxinXWarning
 from wenxin_x.training.run_folder import RunFolder
 from wenxin_x.wenxin import predict, train
 
@@ -100,6 +100,15 @@ def test_the_rate_drops_where_the_warm_up_ends(run):
     run(config)
     # 17 // 3 = 5 steps of decay, two of them warm-up, and a sixth for the tail.
     assert steps("learning_rate") == pytest.approx([0, 0.005, 0.006, 0.004, 0.002, 0])
+
+
+def test_many_steps_at_the_rate_zero_draw_a_warning(run):
+    section = reader([ernie_text(), label()], labelled(2), batch_size=8, epoch=8)
+    config = training("ErnieClassification", section)
+    config["model"]["optimization"] |= {"use_lr_decay": 1}
+    with pytest.warns(WenxinXWarning, match="The last 6 of 8 steps have the learning rate 0"):
+        run(config)
+    assert steps("learning_rate") == [0.01, 0.005, *[0] * 6]
 
 
 def test_word_models_take_one_plain_adam_step(run):

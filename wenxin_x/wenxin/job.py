@@ -26,7 +26,6 @@ from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.job import RunOptions, TrainingJob
 from wenxin_x.training.loop import LoopCallback
 from wenxin_x.training.run_folder import RunFolder
-from wenxin_x.training.schedule import Schedule
 from wenxin_x.training.settings import TrainSettings
 from wenxin_x.wenxin.check_config import SCALING_KEYS, CheckedConfig, Overrides, check_config
 from wenxin_x.wenxin.check_readers import ConfigSource
@@ -63,7 +62,7 @@ class ConfigJob(TrainingJob):
         return not self.config.model.is_dygraph and self.options.backend == "paddle"
 
     @cached_property
-    def schedule(self) -> Schedule:
+    def schedule(self) -> ConfigSchedule:
         settings, reader, given = (
             self.settings,
             self.config.readers["train_reader"],
@@ -182,7 +181,21 @@ def translate(source: ConfigSource, overrides: Overrides) -> ConfigJob:
         config=config,
         backend=backend,
     )
+    if launched_rank() == 0:
+        _warn_of_idle_steps(job)
     return replace(job, start_state=within_schedule(start, job.schedule.steps)) if start.state else job
+
+
+def _warn_of_idle_steps(job: ConfigJob) -> None:
+    """Wenxin's decay counts only whole batches, which matters with few rows or with many small files."""
+    steps, idle = job.schedule.steps, job.schedule.idle_steps
+    if idle >= max(steps / 5, 5):
+        warnings.warn(
+            f"The last {idle:,} of {steps:,} steps have the learning rate 0, because Wenxin's decay counts "
+            "only whole batches. Use a smaller batch_size, or set the steps with --max-steps.",
+            WenxinXWarning,
+            stacklevel=3,
+        )
 
 
 def _settings(

@@ -79,6 +79,11 @@ class ConfigSchedule(Schedule):
     def rows(self, step: int) -> Indices:
         return self._order.rows(step - 1)
 
+    @property
+    def idle_steps(self) -> int:
+        """The last steps, which come after the decay has reached 0."""
+        return 0 if self._decay is None or self._noam else max(self.steps - max(self._decay), 0)
+
     def learning_rate(self, step: int) -> float:
         """The decay starts at step 0 and not at the warm-up's end, so the rate drops where they join."""
         done, peak = step - 1, self._settings.learning_rate
