@@ -148,6 +148,8 @@ def test_a_model_answers_a_test_file_with_spans_and_verdicts(tmp_path):
         (each["question_id"], each["answers"], each.get("yesno_answers", [None])[0]) for each in records
     ]
     assert model.predict(records) == found
+    with pytest.raises(DataError, match=r"all 12 row\(s\) were dropped, as faulty or as having no answer"):
+        model.evaluate(test)
     assert model._predictor.decoding.max_answer_tokens == 200
     assert wenxin_x.load(run.path, max_answer_tokens=30)._predictor.decoding.max_answer_tokens == 30
 

@@ -129,6 +129,11 @@ def test_an_empty_file_is_shown_the_layout():
         list(opened([""]))
 
 
+def test_another_number_of_labels_than_the_maps_is_refused():
+    with pytest.raises(ConfigError, match="differs from the num_labels of the reader's label map, 6"):
+        train(training("ErnieFcIe", section(stories(1)), num_labels=12))
+
+
 def test_evaluation_needs_trainings_label_map():
     swapped = LABELS | {"B-生于@S": 4, "B-生于@O": 5, "B-has@S": 2, "B-has@O": 3}
     with pytest.raises(ConfigError, match=r"dev_reader.config: its label map"):

@@ -427,6 +427,13 @@ def test_a_pickle_runs_no_code(copy, file):
 
 
 @pytest.mark.paddle
+def test_a_folder_above_the_steps_is_told_one(saves):
+    folder = saves / BOW / "dynamic"
+    with pytest.raises(ConfigError, match=f"such as {folder / CHECKPOINT}"):
+        convert_model(folder, training_config(BOW), output="kept")
+
+
+@pytest.mark.paddle
 def test_prediction_says_what_it_lacks(saves, copy):
     folder = saves / CLASSIFIER / "dynamic"
     config = prediction_config(CLASSIFIER, folder / CHECKPOINT)

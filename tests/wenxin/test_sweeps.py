@@ -8,11 +8,22 @@ import numpy as np
 import pytest
 
 from tests.support import cli, cli_json, read_lines
-from tests.wenxin.configs import TOKENS, label, labelled, reader, results, text, training, write, write_config
-from wenxin_x import Callback, ConfigError, DataError, TrainingError
+from tests.wenxin.configs import (
+    TOKENS,
+    label,
+    labelled,
+    predicting,
+    reader,
+    results,
+    text,
+    training,
+    write,
+    write_config,
+)
+from wenxin_x import Callback, ConfigError, DataError, TrainingError, load
 from wenxin_x.improve.sweep import open_sweep, read_trials
 from wenxin_x.improve.trials import Trial, summarise
-from wenxin_x.wenxin import train
+from wenxin_x.wenxin import predict, train
 
 ROWS = labelled(20)
 STORED = Path(__file__).parent / "sweep_version1"
@@ -73,6 +84,16 @@ def test_folds_and_a_grid_use_wenxins_order_and_folders():
 
     shown = cli("train", "--param_path", "config.json", "--resume").stdout
     assert f"Best: learning_rate 0.05, epoch 4, acc {scores[:, 1].mean():.4f} ± " in shown
+
+    winner, texts = found["best"]["path"], reader([text()], [row[:1] for row in ROWS], "new")
+    with pytest.raises(ConfigError, match=f"out is a sweep.*\nFix: name its best run, {winner}"):
+        load("out")
+    stale = predicting(texts, "out/save_inference_model/inference_step_9")
+    with pytest.raises(ConfigError, match=f"name its best run, {winner}"):
+        predict(stale)
+    predict(stale, model=winner)
+    labels = [int(each["label"]) for each in load(winner).predict([row[0] for row in ROWS])]
+    assert [np.argmax(json.loads(row[-1])) for row in results()] == labels
 
 
 @trains

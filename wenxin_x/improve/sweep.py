@@ -12,13 +12,13 @@ from wenxin_x._support.files import read_json, unreadable, write_json
 from wenxin_x.data.formats.text import file_digest
 from wenxin_x.errors import ConfigError, TrainingError, WenxinXError
 from wenxin_x.improve.trials import Trial, summarise
+from wenxin_x.model_io.folder import SWEEP_FILE, SWEEP_VERSION
 from wenxin_x.runtime.team import launched_workers
 from wenxin_x.training.run_folder import Run, RunFolder, locked
 
 logger = logging.getLogger("wenxin_x")
 
-FORMAT_VERSION = 1
-STATE_FILE = "sweep.json"
+STATE_FILE, FORMAT_VERSION = SWEEP_FILE, SWEEP_VERSION
 
 # Trains one trial in its folder. The flag asks it to continue the run that is there.
 Execute = Callable[[Trial, bool], Run]

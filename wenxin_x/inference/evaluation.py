@@ -65,6 +65,11 @@ def evaluate_chunks(
             scorer.add(example, prediction)
         examples, cut = examples + len(chunk.examples), cut + len(truncated_examples(chunk.rows))
         loss, weight = loss + result.loss, weight + result.loss_weight
+    if not examples and dropped:
+        raise DataError(
+            f"There is no example in {data}: all {dropped:,} row(s) were dropped, as faulty or as having no "
+            "answer.\nFix: choose a labelled split, or use `wenxin-x predict`."
+        )
     if not examples:
         raise DataError(f"There is no example in {data}.\nFix: choose another split or file.")
     metrics = scorer.result() | (predictor.family.loss_metrics(task, loss / weight) if weight else {})

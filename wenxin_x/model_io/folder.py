@@ -18,6 +18,7 @@ from wenxin_x.families.base import Family, family_named
 from wenxin_x.networks import Network, Weights
 
 FORMAT_VERSION = 1
+SWEEP_FILE, SWEEP_VERSION = "sweep.json", 1
 _DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
 
 
@@ -54,6 +55,7 @@ def find_model_folder(path: Path) -> Path | None:
     for folder in (path, path / run.get("model_folder", "model")):
         if (folder / _DESCRIPTION).is_file():
             return folder
+    refuse_sweep(path)
     if any((path / mark).exists() for mark in ("wenxin_x.json", "save_inference_model")) and not run:
         raise ConfigError(
             f"{path} holds a Wenxin model that was saved without its vocabulary and field readers.\n"
@@ -70,6 +72,16 @@ def find_model_folder(path: Path) -> Path | None:
             "Fix: wait for its first evaluation, or continue it with `wenxin-x train --resume`."
         )
     return None
+
+
+def refuse_sweep(path: Path) -> None:
+    """A sweep's folder holds only its summary; the models are in the folders beside it."""
+    if (path / SWEEP_FILE).is_file() and all(
+        each.name in (SWEEP_FILE, "replaced") or each.name[0] == "." for each in path.iterdir()
+    ):
+        best = read_json(path / SWEEP_FILE, newest_version=SWEEP_VERSION).get("best")
+        choice = f"its best run, {best['path']}" if best else f"one of the runs that {SWEEP_FILE} lists"
+        raise ConfigError(f"{path} is a sweep, whose runs have folders of their own.\nFix: name {choice}.")
 
 
 def write_model_folder(folder: Path, model: SavedModel, evaluation: Mapping[str, Any]) -> None:

@@ -177,7 +177,8 @@ def _head(
         field.config.num_labels if kind == "labels" or "num_labels" in field.config.model_fields_set else None
     )
     if alone and own and config.num_labels not in (None, own):
-        notes.fault("model.num_labels", f"it differs from the num_labels of field {field.config.name}, {own}")
+        owner = "the reader's label map" if kind == "triples" else f"field {field.config.name}"
+        notes.fault("model.num_labels", f"it differs from the num_labels of {owner}, {own}")
     listed = vocabulary.size if vocabulary else None
     outputs = own or (config.num_labels if alone else None) or listed or config.num_labels or 2
     if kind == "text":

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from wenxin_x._support.checksums import verify_checksums
 from wenxin_x.errors import ConfigError, WenxinXWarning
+from wenxin_x.model_io.folder import refuse_sweep
 from wenxin_x.model_io.stored import StartingWeights
 from wenxin_x.model_io.weights.paddle_saves import is_paddle_save, open_paddle_save
+from wenxin_x.training.run_folder import RunFolder
 from wenxin_x.wenxin.check_config import choose_device
 from wenxin_x.wenxin.check_model import vocabulary_digest
 from wenxin_x.wenxin.check_readers import ConfigSource, build_reader, open_config, subsection
@@ -62,6 +64,8 @@ def check_prediction(
         folder = Path(model or section.inference_model_path).expanduser()
         path = Path(output or section.output_path or section.test_save or _USUAL_OUTPUT).expanduser()
         with notes.faults_at("--model" if model else "inference.inference_model_path"):
+            if (folder / "run.json").is_file():  # an `output_path` stands for its latest model
+                folder /= RunFolder(folder).description().get("model_folder", ".")
             if is_own(folder) or not is_paddle_save(folder):
                 design = _open_design(folder, Path(section.inference_model_path))
             elif reader:
@@ -98,6 +102,7 @@ def _open_design(folder: Path, configured: Path) -> Design:
                     f"\n    {each}" for each in sorted(found, key=lambda each: (len(each.name), each))
                 )
                 raise ConfigError(f"{cause}. Choose one of these with --model:{listed}")
+            refuse_sweep(root)
     raise ConfigError(
         f"{cause}, and no saved step is near it.\nFix: train first, or name a step with --model."
     )

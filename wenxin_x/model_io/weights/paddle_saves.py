@@ -77,10 +77,13 @@ def open_paddle_save(path: Path, *, optimizer: bool = False) -> PaddleSave:
     if path.is_file() and path.name.endswith(_ARCHIVES):
         return _open_archive(path, optimizer)
     if not is_paddle_save(path):
+        steps = [*path.glob("*_step_*"), *path.glob("save_*/*_step_*")]
+        # A checkpoint suits every key, so it is offered first; of those, the latest.
+        last = max(steps, key=lambda each: ("checkpoint" in each.name, len(each.name), each), default=None)
         raise ConfigError(
             f"{path} holds no saved model; looked for wenxin.pdparams, wenxin.pdmodel, `model` with "
             "`params`, and a file for each weight.\n"
-            "Fix: name a checkpoints_step_N or inference_step_N folder."
+            f"Fix: name a checkpoints_step_N or inference_step_N folder{f', such as {last}' if last else ''}."
         )
     folder = path if path.is_dir() else path.parent
     file = path if path.is_file() else next(filter(None, (_only(path, each) for each in _MAIN_FILES)), None)
