@@ -80,6 +80,7 @@ def test_runs_killed_at_random_moments_resume_to_the_same_bits(tmp_path):
 def test_a_full_disk_loses_no_earlier_checkpoint(tmp_path, monkeypatch, caplog):
     run, usual = tmp_path / "run", resource.getrlimit(resource.RLIMIT_FSIZE)
     with monkeypatch.context() as patch:
+        patch.setattr(sys, "dont_write_bytecode", True)
         # From here on the system refuses to let any file grow past the size of a log.
         after_step(patch, 20, lambda _: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, usual[1])))
         try:

@@ -111,7 +111,9 @@ def room_for(size):
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
     try:
-        yield
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(sys, "dont_write_bytecode", True)  # a .pyc that is cut short breaks later tests
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 

@@ -40,6 +40,13 @@ class AllowListUnpickler(pickle._Unpickler):
         self._file, self._path = file, path
         self._allowed = allowed
         self._persistent = persistent
+        self._file_readline = self._whole_line
+
+    def _whole_line(self) -> bytes:
+        """Half a name would be refused as a forbidden one, which hides the real cause."""
+        if not (line := self._file.readline()).endswith(b"\n"):
+            raise EOFError("it ends in the middle of a name")
+        return line
 
     def _load_bytes(self: Any, *, size_bytes: int) -> None:
         size = int.from_bytes(self.read(size_bytes), "little")
