@@ -135,7 +135,8 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
 
 
 def test_the_readmes_list_every_page():
-    for readme, other_language in (("README.md", ()), ("README.zh.md", ("docs/migration.md",))):
+    translated = [page.replace(".zh", "") for page in PAGES if page.startswith("docs/") and ".zh" in page]
+    for readme, other_language in (("README.md", ()), ("README.zh.md", translated)):
         linked = re.findall(r"\]\((docs/.*?\.md)\)", PAGES[readme].read_text("utf-8"))
         assert {*linked, *other_language} == {page for page in PAGES if page.startswith("docs/")}
 
