@@ -18,11 +18,8 @@ import tempfile
 from pathlib import Path
 
 WORDS = ("the", "film", "was", "a", "long", "story", "about", "two", "good", "people", "in", "town")
-SETUPS = {
-    "1 worker": [],
-    "2 workers": ["--workers", "2"],
-    "2 workers, sharded": ["--workers", "2", "--shard"],
-}
+SETUPS = {"1 worker": [], "2 workers": ["--workers", "2"]}
+SHARDED = {"2 workers, sharded": ["--workers", "2", "--shard"]}
 
 
 def write_data(folder: Path, rows: int, tokens: int) -> None:
@@ -41,7 +38,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="the setups take turns; medians are shown")
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--tokens", type=int, default=128, help="texts have from half this many to this many")
+    parser.add_argument("--shard", action="store_true", help="also time two workers with --shard")
     options = parser.parse_args()
+    setups = SETUPS | SHARDED if options.shard else SETUPS
 
     with tempfile.TemporaryDirectory() as scratch:
         data = Path(scratch, "data")
@@ -52,8 +51,8 @@ def main() -> None:
         command = [sys.executable, "-m", "wenxin_x_cli", "train", "--task", "classification", "--json"]
         command += ["--data", str(data), "--model", options.model, "--max-length", str(options.tokens)]
         command += ["--epochs", "1", "--batch-size", str(options.batch_size), "--device", "cpu"]
-        rates = {name: [] for name in SETUPS}
-        for repeat, (name, flags) in itertools.product(range(options.repeats), SETUPS.items()):
+        rates = {name: [] for name in setups}
+        for repeat, (name, flags) in itertools.product(range(options.repeats), setups.items()):
             output = ["--output", str(Path(scratch, f"{name} {repeat}"))]
             done = subprocess.run(
                 [*command, *flags, *output], env=environment, capture_output=True, text=True

@@ -23,7 +23,9 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Weights
 from wenxin_x.runtime.host import no_chatter, usable_cores
 from wenxin_x.runtime.team import Team, launched_workers
+from wenxin_x.runtime.workers.shared_memory import share_memory
 from wenxin_x_paddle import startup
+from wenxin_x_paddle.cpu.tensors import view
 
 _LOOPBACK = "127.0.0.1"
 _SECONDS_BETWEEN_BEATS = 5
@@ -214,8 +216,9 @@ class HostReplica:
     Fleet's exchange would copy them into buckets and back, which takes longer than sending them.
     """
 
-    def __init__(self, shell: paddle.nn.Layer, trained: Mapping[str, paddle.Tensor]) -> None:
+    def __init__(self, shell: paddle.nn.Layer, trained: Mapping[str, paddle.Tensor], team: Team) -> None:
         self._model, self._trained = fleet.distributed_model(shell), trained
+        self._shared = share_memory(team)
 
     def backward(self, loss: Callable[[], paddle.Tensor], *, last: bool) -> None:
         with self._model.no_sync():
@@ -223,7 +226,11 @@ class HostReplica:
             if not last:
                 return
             fill_gradients(self._trained.values())
+        gradients = [tensor.grad for tensor in self._trained.values()]
+        if self._shared:
+            self._shared.average(map(view, gradients))
+            return
         with paddle.no_grad():
-            for gradient in (tensor.grad for tensor in self._trained.values()):
+            for gradient in gradients:
                 paddle.distributed.all_reduce(gradient)
                 gradient.scale_(1 / fleet.worker_num())

@@ -154,7 +154,7 @@ class PaddleSession(Session):
             self._replica = (
                 fleet.Replica(self._shell, self._trained, shard=shard, nested=execution.recompute)
                 if shard or self.asynchronous
-                else fleet.HostReplica(self._shell, self._trained)
+                else fleet.HostReplica(self._shell, self._trained, execution.team)
             )
         self._optimizer = self._choose_optimizer()(
             self._trained_params(), self._tensors, optimizer, execution

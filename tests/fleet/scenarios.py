@@ -18,6 +18,7 @@ from wenxin_x.networks.params import Scope, constant
 from wenxin_x.runtime.backend import AdamW, Execution, open_backend
 from wenxin_x.runtime.team import launched_workers
 from wenxin_x.runtime.workers.joining import by_leader, join_team
+from wenxin_x.runtime.workers.shared_memory import share_memory
 from wenxin_x.training.checkpoints import Position
 from wenxin_x.training.start import open_session
 from wenxin_x.training.stepper import Stepper
@@ -123,6 +124,27 @@ def token_steps(team, rows, batches, accumulate=1, shard=False, gpu_session=Fals
         means = session.optimizer_state().means
         steps.append({"loss": stepped.loss, **{name: value.item() for name, value in means.items()}})
     return steps
+
+
+def averages(team, **_):
+    """Return whether arrays of awkward sizes, some larger than the shared memory, became their means."""
+
+    def of_worker(rank):
+        random = np.random.default_rng(rank)
+        return [random.standard_normal(shape, np.float32) for shape in (1, (1100, 1000), 7, 2**21 - 3, 2)]
+
+    arrays = of_worker(team.rank)
+    share_memory(team).average(arrays)
+    means = [np.mean(each, axis=0) for each in zip(*map(of_worker, range(team.size)), strict=True)]
+    return team.gather(all(np.allclose(*pair, atol=1e-6) for pair in zip(arrays, means, strict=True)))
+
+
+def on_other_machines(team, **options):
+    """The last worker cannot see the leader's memory, so all exchange over Gloo."""
+    with pytest.MonkeyPatch.context() as patch:
+        if team.rank == team.size - 1:
+            patch.setattr(Path, "readlink", lambda _: Path("/some/other/file"))
+        return {"shared": team.gather(share_memory(team) is not None), "steps": token_steps(team, **options)}
 
 
 def local_gradients(team, **_):

@@ -100,10 +100,11 @@ def results(bert, t5, tmp_path_factory):
                 f"{case} {way}": ("token_steps", options | each) for way, each in TOKEN_WAYS.items()
             }
         if workers > 1:
-            kinds = ["local_gradients", "owned_moments", "slow_leader"] + ["listeners"] * (
+            kinds = ["local_gradients", "owned_moments", "slow_leader"] + ["listeners", "averages"] * (
                 sys.platform == "linux"
             )
             scenarios |= {kind: (kind, {}) for kind in kinds}
+            scenarios["apart"] = "on_other_machines", TOKEN_CASES["rare"]
             for task in TASKS:
                 alone = {"path": of(1)[f"{task} plain"]["path"], "inputs": runs[f"{task} plain"]["inputs"]}
                 scenarios[f"{task} split"] = "split", {"beams": workers - 1, **alone}
@@ -227,6 +228,19 @@ def test_every_token_weighs_once(results, workers, case, way):
 @pytest.mark.parametrize("workers", [2, 3])
 def test_a_parameter_that_only_one_part_reaches_gets_its_gradient(results, workers, way):
     assert [step["rare"] for step in results(workers)[f"rare {way}"]] == pytest.approx([1 / 6, 0, 1 / 2])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the shared memory")
+@pytest.mark.parametrize("workers", [2, 3])
+def test_workers_of_one_machine_average_arrays_of_any_size(results, workers):
+    assert results(workers)["averages"] == [True] * workers
+
+
+@pytest.mark.parametrize("workers", [2, 3])
+def test_workers_that_share_no_memory_take_the_same_steps(results, workers):
+    found = results(workers)["apart"]
+    assert found["shared"] == [False] * workers
+    assert found["steps"] == [pytest.approx(step) for step in results(1)["rare plain"]]
 
 
 def test_accumulation_exchanges_gradients_only_in_the_last_part(results):
