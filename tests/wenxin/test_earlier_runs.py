@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import read_lines
 from tests.wenxin.configs import (
+    ERNIE,
     bow,
     ernie_text,
     label,
@@ -52,15 +53,33 @@ def test_a_checkpoint_of_the_first_release_keeps_its_schedule(monkeypatch):
     assert rates() == pytest.approx([step["learning_rate"] for step in read("expected.json")["steps"]])
 
 
-@pytest.mark.paddle
-def test_a_run_that_began_at_a_constant_rate_keeps_it_however_it_is_continued():
-    # It becomes what an earlier release left: two of four steps, with no word of the keys that it ignored.
+def begin_as_an_earlier_release():
+    """Leave two of four steps, with no word of the keys that were ignored."""
     train(ernie())
     Path("out/metrics.json").unlink()
     for step in (3, 4, 5):
         Path(f"out/save_checkpoints/checkpoints_step_{step}/origin.json").unlink(missing_ok=True)
     write_config({k: v for k, v in read("out/run.json").items() if k != "reads_senta_keys"}, "out/run.json")
 
+
+@pytest.mark.paddle
+def test_a_model_that_was_trained_with_segments_keeps_them():
+    def segments(run):
+        return read(Path(run.metrics["checkpoint"], "wenxin_x.json"))["ernie"]["segments"]
+
+    begin_as_an_earlier_release()
+    write_config(ERNIE | {"use_sentence_id": False}, "ernie_config.json")
+    config = ernie()
+    run = train(config, resume=True)
+    assert (segments(run), len(rates())) == (4, 4)
+    assert segments(train(config, output="new", max_steps=1)) == 0
+    config["trainer"]["load_parameters"] = run.metrics["checkpoint"]
+    assert segments(train(config, output="further", max_steps=1)) == 4
+
+
+@pytest.mark.paddle
+def test_a_run_that_began_at_a_constant_rate_keeps_it_however_it_is_continued():
+    begin_as_an_earlier_release()
     config = ernie(lr_scheduler="linear_warmup_decay")
     config["dataset_reader"]["k_fold"] = {"data_path": "train", "data_path_split": "cut"}
     assert "earlier release" in train(config, resume=True).metrics["ignored"][KEY]
@@ -79,9 +98,10 @@ def test_a_new_runs_checkpoint_follows_lr_scheduler():
     assert rates("again") == rates()[2:] == pytest.approx([0.005, 0.0025])
 
 
-def test_keys_that_wenxin_ignores_are_no_faults():
+@pytest.mark.parametrize("trainer", [{}, {"type": "CustomDynamicTrainer"}])
+def test_keys_that_wenxin_ignores_are_no_faults(trainer):
     config = ernie(lr_scheduler="cosine")
-    config["trainer"] |= {"type": "CustomDynamicTrainer", "is_do_train": 0}
+    config["trainer"] |= trainer | {"is_do_train": 0}
     ignored = check_config(config, Overrides()).notes.ignored
     assert "noam_decay" in ignored[KEY]
     assert "trainer.is_do_train" in ignored

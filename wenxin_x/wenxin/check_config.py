@@ -133,6 +133,7 @@ def check_config(source: ConfigSource, options: Overrides) -> CheckedConfig:
     device = choose_device(notes, "trainer", trainer, options.device, "cpu") if trainer else ""
     if trainer:
         _check_trainer(notes, trainer, model, options)
+        _check_is_do_train(notes, trainer, design)
     if design and model and trainer:
         design = with_metric(notes, design, model, trainer)
     notes.raise_faults()
@@ -199,15 +200,20 @@ def _check_optimization(notes: ConfigNotes, optimization: Optimization, uses_ern
         notes.ignore(path, optimization, ["lr_scheduler"], f"it is neither {' nor '.join(SCHEDULERS)}")
 
 
+def _check_is_do_train(notes: ConfigNotes, trainer: TrainerConfig, design: Design | None) -> None:
+    """Only ERNIE-GEN's trainer and Senta's read it."""
+    infilling = design and design.heads[0].kind == "infilling"
+    if not (infilling or trainer.type in ("CustomGenerationTrainer", "GlueTaskTrainer")):
+        notes.ignore("trainer", trainer, ["is_do_train"], "this type of trainer always trains")
+    elif not trainer.is_do_train:
+        notes.fault("trainer.is_do_train", "it is off; turn it on, or score a model with `wenxin-x evaluate`")
+
+
 def _check_trainer(
     notes: ConfigNotes, trainer: TrainerConfig, model: ModelConfig | None, options: Overrides
 ) -> None:
     if trainer.type != "GlueTaskTrainer":
         notes.ignore("trainer", trainer, ["type"], "there is one loop; model.is_dygraph chooses its graph")
-    if "type" in trainer.model_fields_set and trainer.type in ("CustomTrainer", "CustomDynamicTrainer"):
-        notes.ignore("trainer", trainer, ["is_do_train"], "this type of trainer always trains")
-    elif not trainer.is_do_train:
-        notes.fault("trainer.is_do_train", "it is off; turn it on, or score a model with `wenxin-x evaluate`")
     meta = trainer.extra_param.meta
     notes.ignore("trainer.extra_param.meta", meta, sorted(meta.keys() - {"job_type"}), INERT)
     if trainer.load_checkpoint and trainer.load_parameters:

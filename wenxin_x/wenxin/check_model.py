@@ -35,7 +35,7 @@ _READERS = {
 }
 
 
-def read_ernie(notes: ConfigNotes, config: ModelConfig) -> ErnieConfig | None:
+def read_ernie(notes: ConfigNotes, config: ModelConfig, *, senta_keys: bool = True) -> ErnieConfig | None:
     path, file = "model.embedding.config_path", config.embedding.config_path
     if not find(WenxinNetwork.kind, config.type).uses_ernie:
         notes.ignore("model", config, ["embedding"], _NOT_READ)
@@ -46,7 +46,7 @@ def read_ernie(notes: ConfigNotes, config: ModelConfig) -> ErnieConfig | None:
     else:
         with notes.faults_at(path):
             raw = without_nulls(read_config(Path(file)))
-            keys = {*ErnieConfig.model_fields, "use_sentence_id"}
+            keys = {*ErnieConfig.model_fields, *["use_sentence_id"] * senta_keys}
             known = {key: value for key, value in raw.items() if key in keys}
             return notes.parse(ErnieConfig, known, f"{path} -> {Path(file).name}")
     return None

@@ -1,9 +1,11 @@
-"""Earlier releases ignored two of Senta's keys. A run that began under one of them ends as it began."""
+"""Earlier releases ignored three of Senta's keys. A run that began under one of them ends as it began."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from wenxin_x.wenxin.check_config import CheckedConfig
+from wenxin_x.wenxin.check_model import read_ernie, transformer_config
+from wenxin_x.wenxin.design import Design
 from wenxin_x.wenxin.original import is_own
 from wenxin_x.wenxin.output import SENTA_KEYS, OutputFolder, read_origin
 
@@ -20,7 +22,23 @@ def reads_senta_keys(config: CheckedConfig) -> bool:
     return True
 
 
+def _with_segments(config: CheckedConfig) -> Design:
+    """A model that was trained in spite of `use_sentence_id` keeps its segments, in later runs too."""
+    design, saved = config.design, config.trainer.load_checkpoint or config.trainer.load_parameters
+    if not design.ernie or design.ernie.segments:
+        return design
+    trained = Design.load(Path(saved)).ernie if saved and is_own(Path(saved)) else None
+    if reads_senta_keys(config) and not (trained and trained.segments):
+        return design
+    described = read_ernie(config.notes, config.model, senta_keys=False)
+    if not (segments := described and transformer_config(described, 0).segments):
+        return design
+    config.notes.ignored["model.embedding.config_path -> use_sentence_id"] = "it was trained with segments"
+    return replace(design, ernie=replace(design.ernie, segments=segments))
+
+
 def as_begun(config: CheckedConfig) -> CheckedConfig:
+    config = replace(config, design=_with_segments(config))
     if reads_senta_keys(config):
         return config
     model = config.model
