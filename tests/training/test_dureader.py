@@ -14,6 +14,7 @@ from tests.metrics.scoring import scored
 from tests.support import read_lines
 from tests.training.tiny_models import tiny_encoder
 from wenxin_x import DataError, WenxinXWarning
+from wenxin_x.data.audit import audit
 from wenxin_x.data.examples import Answer
 from wenxin_x.dataset.inputs import read_inputs
 from wenxin_x.dataset.reading_comprehension import DuReaderDataset
@@ -96,6 +97,15 @@ def test_a_verdict_is_learnt_even_with_no_span(tmp_path):
     assert found["start_position"][1] == 0
 
 
+def test_free_dev_answers_are_counted_and_are_no_finding(tmp_path):
+    write(tmp_path / "search.train.json", questions(2))
+    write(
+        tmp_path / "search.dev.json", [next(questions(1)) | {"question": "q", "answers": ["its own words"]}]
+    )
+    found = audit(DuReaderDataset(tmp_path, "raw")()._prepared)
+    assert (found["splits"]["dev"]["unreachable_answers"], found["findings"]) == (1, [])
+
+
 @pytest.mark.parametrize("documents", [None, ["a"], [{"paragraphs": "a"}], [{"paragraphs": [1]}], [{}]])
 def test_another_shape_is_named(tmp_path, documents):
     path = write(tmp_path / "in.json", [*questions(1), {"question": "q", "documents": documents}])
@@ -156,6 +166,17 @@ def test_a_model_answers_a_test_file_with_spans_and_verdicts(tmp_path):
 
 class AsReleased(DuReaderDataset):
     name, metrics, answer_scoring = "dureader", ("f1", "exact_match"), "dureader_robust"
+
+
+def test_a_released_model_gets_the_passages_that_it_knows(tmp_path):
+    path = write(tmp_path / "in.json", questions(2))
+    passages = [
+        "\n".join(each["paragraphs"])
+        for row in questions(2)
+        for each in row["documents"]
+        if each["is_selected"]
+    ]
+    assert [row.text for row in read_inputs(path, AsReleased()._task_info())] == passages
 
 
 class Interrupting(wenxin_x.Callback):

@@ -42,6 +42,7 @@ def audit(prepared: PreparedData) -> dict[str, Any]:
         inputs = tally.read(train_inputs)
         train_inputs = inputs if name == "train" else train_inputs
         splits[name] = tally.figures() | understanding(prepared, split)
+        own = FAMILIES[prepared.task.family].findings_in(prepared.task, name)
         findings += [
             {
                 "split": name,
@@ -50,7 +51,7 @@ def audit(prepared: PreparedData) -> dict[str, Any]:
                 "count": tally.counts[kind],
                 "places": tally.places[kind],
             }
-            for kind, what in {**FINDINGS, **FAMILIES[prepared.task.family].audited}.items()
+            for kind, what in {**FINDINGS, **own}.items()
             if tally.counts.get(kind)
         ]
     return {

@@ -14,7 +14,7 @@ from wenxin_x.data.formats.values import as_label, table_examples
 from wenxin_x.data.holdout import Holdout
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Column, Encoded
-from wenxin_x.data.task import FAMILIES
+from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.data.tokenizers.base import Tokenizer
 from wenxin_x.data.tokenizers.loading import load_saved
 from wenxin_x.data.tokenizers.plain import Splitter
@@ -113,6 +113,10 @@ class DataRules:
     def build_notes(self, encoded: Encoded) -> Mapping[str, int]:
         """Count what the user should hear of whenever these rows are prepared."""
         return {}
+
+    def findings_in(self, task: TaskInfo, split: str) -> Mapping[str, str]:
+        """Return those of `audited` that would be news in this split. The others are only counted."""
+        return self.audited
 
     def audit(self, encoded: Encoded) -> Iterable[tuple[str, list[Example], int]]:
         """For `check`: yield each kind of count, the examples concerned, and how many to add."""

@@ -70,6 +70,8 @@ def _reader(task: TaskInfo, reading: dict[str, Any]) -> tuple[Dataset, ReadOptio
     if kind is None or kind.family != task.family:
         kind = family_class(task.family)
     dataset = kind(lang=task.lang, **reading)
+    if task.answer_scoring != "auto":  # it also decides which passage the model was trained to expect
+        dataset.answer_scoring = task.answer_scoring
 
     # The columns that training read are only a preference: new inputs often come in a simpler file.
     remembered, names = remembered_columns(task), task.columns.get("column_names")

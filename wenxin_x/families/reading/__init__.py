@@ -121,6 +121,10 @@ class Reading(Family):
         lost = "start_position" in encoded.rows and len(answers_in_no_window(encoded))
         return {"answers that fit no window": lost} if lost else {}
 
+    def findings_in(self, task: TaskInfo, split: str) -> Mapping[str, str]:
+        """Free answers are not meant to be spans, and only training makes spans of them."""
+        return {} if task.answer_scoring == "dureader" and split != "train" else self.audited
+
     def audit(self, encoded: Encoded) -> Iterator[tuple[str, list[Example], int]]:
         unplaced = [example for example in encoded.examples if example.target and not located_answer(example)]
         found = {
