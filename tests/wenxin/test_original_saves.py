@@ -30,6 +30,8 @@ from tests.wenxin.original.common import CHECKPOINT, INFERENCE, MASK, RATE, ROWS
 from wenxin_x import ConfigError, WenxinXWarning
 from wenxin_x.data.examples import Example
 from wenxin_x.model_io.load import open_trained, start_trained
+from wenxin_x.model_io.weights.files import read_weights
+from wenxin_x.model_io.weights.paddle_saves import open_paddle_save
 from wenxin_x.networks import Batch
 from wenxin_x.wenxin import convert_model, predict, train
 
@@ -366,6 +368,30 @@ def test_a_damaged_file_is_named(copy, mode, step, file):
         convert_model(folder, config, output="kept")
 
 
+def test_a_users_notes_beside_the_weights_are_no_damage(copy):
+    folder, config = copy(BOW, "static", CHECKPOINT), training_config(BOW)
+    write_config(config, folder / "config.json")
+    write(folder / "vocab.txt", TOKENS)
+    for number, source in enumerate([folder, shutil.make_archive("packed", "gztar", folder)]):
+        assert convert_model(source, config, output=f"kept{number}")["unused"] == []
+
+
+def test_a_save_says_when_it_is_all_in_memory(copy):
+    folder = copy(BOW, "dynamic", CHECKPOINT)
+    state = pickle.loads((folder / "wenxin.pdparams").read_bytes())
+    for protocol in (2, 4):
+        (folder / "wenxin.pdparams").write_bytes(pickle.dumps(state, protocol))
+        assert open_paddle_save(folder).in_memory == (protocol == 2)
+    assert open_paddle_save(Path(shutil.make_archive("packed", "gztar", folder))).in_memory
+
+
+def test_the_originals_output_folder_is_told_which_step_to_convert(saves):
+    Path("old/save_inference_model").mkdir(parents=True)
+    step = shutil.copytree(saves / BOW / "static" / INFERENCE, Path("old/save_inference_model", INFERENCE))
+    with pytest.raises(ConfigError, match=f"Fix: make a model folder with `wenxin-x convert {step} "):
+        wenxin_x.export("old", format="onnx", output="shipped")
+
+
 def test_the_same_weights_under_another_kind_of_label_are_refused(saves):
     write_config(ERNIE, "plain.json")
     config = training_config(CLASSIFIER)
@@ -409,6 +435,16 @@ def test_an_archive_must_be_whole_and_hold_one_model(saves):
         both.add(folder, "run")
     with pytest.raises(ConfigError, match="holds several folders"):
         convert_model("two.tar.gz", config, output="kept")
+
+
+def test_a_params_folder_goes_before_other_files_and_may_hold_only_a_part(saves):
+    params = shutil.copytree(saves / CLASSIFIER / "static" / CHECKPOINT, Path("ernie/params"))
+    shutil.copy(saves / BOW / "dynamic" / CHECKPOINT / "wenxin.pdparams", "ernie")
+    assert "embeddings.word_embeddings.weight" in read_weights("ernie")
+    Path("ernie/wenxin.pdparams").unlink()
+    for path in set(params.iterdir()) - {params / "pooled_fc.w_0"}:
+        path.unlink()
+    assert list(read_weights("ernie")) == ["pooler.dense.weight"]
 
 
 class MakesAFile:

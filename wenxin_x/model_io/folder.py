@@ -15,6 +15,7 @@ from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import Family, family_named
+from wenxin_x.model_io.weights.paddle_saves import latest_step
 from wenxin_x.networks import Network, Weights
 
 FORMAT_VERSION = 1
@@ -57,10 +58,15 @@ def find_model_folder(path: Path) -> Path | None:
             return folder
     refuse_sweep(path)
     if any((path / mark).exists() for mark in ("wenxin_x.json", "save_inference_model")) and not run:
+        if (step := latest_step(path)) and not (step / "wenxin_x.json").exists():
+            raise ConfigError(
+                f"{path} is an output folder of the original toolkit or Senta.\n"
+                f"Fix: make a model folder with `wenxin-x convert {step} --param_path CONFIG --output DIR`."
+            )
         raise ConfigError(
             f"{path} holds a Wenxin model that was saved without its vocabulary and field readers.\n"
             "Fix: add them to a step's folder with wenxin_x.wenxin.upgrade_model(FOLDER, CONFIG), or predict "
-            "with --param_path. For a step of the original toolkit, use `wenxin-x convert`."
+            "with --param_path."
         )
     if "model_folder" in run:
         raise ConfigError(

@@ -42,6 +42,7 @@ class CheckedPrediction(NamedTuple):
     folder: Path
     output: Path
     device: str
+    in_memory: bool  # all of `original` is
 
 
 def check_prediction(
@@ -59,6 +60,7 @@ def check_prediction(
     reader = build_reader(notes, raw, READER, encoding)
     section, design = notes.parse(InferenceConfig, raw.get("inference"), "inference"), None
     original: StartingWeights | None = None
+    in_memory = False
     if section:
         device = choose_device(notes, "inference", section, device, os.getenv("PADDLE_PLACE_TYPE") or "cpu")
         folder = Path(model or section.inference_model_path).expanduser()
@@ -69,7 +71,8 @@ def check_prediction(
             if is_own(folder) or not is_paddle_save(folder):
                 design = _open_design(folder, Path(section.inference_model_path))
             elif reader:
-                design, original = open_original(open_paddle_save(folder), raw, reader)
+                save = open_paddle_save(folder)
+                (design, original), in_memory = open_original(save, raw, reader), save.in_memory
     if section and reader and design:
         design = _fit(notes, raw, reader, design, original=original is not None)
         tags = _tag_names(notes, section, design)
@@ -85,7 +88,7 @@ def check_prediction(
     assert design is not None
     verify_checksums(folder)
     return CheckedPrediction(
-        raw, notes, reader, section, design, tags, original, folder, path, device or "cpu"
+        raw, notes, reader, section, design, tags, original, folder, path, device or "cpu", in_memory
     )
 
 

@@ -1,12 +1,14 @@
 """`predict`: runs a saved model over a config's predict_reader, and writes Wenxin's result file."""
 
 import os
+import warnings
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
 from wenxin_x._support.tensor_files import TensorFile
 from wenxin_x.data.arguments import check_count
+from wenxin_x.errors import WenxinXWarning
 from wenxin_x.families.base import Decoding
 from wenxin_x.inference.predictor import Predictor
 from wenxin_x.model_io.folder import SavedModel
@@ -79,6 +81,12 @@ def predict(
     )
     _list_idle_keys(checked, static=static)
     notes.log_ignored()
+    if split_model and checked.in_memory and team.leads:
+        message = (
+            f"{folder} is an archive or an old pickle, so every process holds all of its weights in spite of "
+            "--split-model. To avoid that, predict with the folder that `wenxin-x convert` makes of it."
+        )
+        warnings.warn(message, WenxinXWarning, stacklevel=2)
 
     saved, tally = _saved_model(checked, encoding, static=static), Tally()
     network, session = start_trained(

@@ -60,7 +60,12 @@ def hugging_face_name(name: str) -> str | None:
 
 
 def has_wenxin_names(names: Mapping[str, object]) -> bool:
-    return any(str(hugging_face_name(name)).startswith(("embeddings.word_", "encoder.")) for name in names)
+    """Other models may also have the attributes `pooler`, `ln` and `pos_emb`, so those prove nothing."""
+    return any(
+        target.startswith(("embeddings.word_", "encoder.")) or not name.endswith((".weight", ".bias"))
+        for name in names
+        if (target := hugging_face_name(name))
+    )
 
 
 def rename_wenxin(loaders: Mapping[str, Loader]) -> dict[str, Loader]:

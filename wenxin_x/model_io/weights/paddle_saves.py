@@ -24,6 +24,7 @@ _ARCHIVES = (".tar.gz", ".tgz")
 ENDINGS = (*_ARCHIVES, ".pdparams", ".pdmodel", ".pdiparams")
 _NOTES = ("model.meta", "infer_data_params.json")
 _PROGRAM = "__model__"  # beside a file for each weight
+_DOCUMENTS = (".json", ".txt", ".md", ".log", ".meta", ".model")  # which people keep beside those files
 _MAIN_FILES = ("*.pdparams", "*.pdmodel", "*.pdiparams", "model", "params")  # in order of preference
 _INTERNAL_NAMES = "StructuredToParameterName@@"
 # What an optimiser keeps of one weight. Under fp16, `master` is the weight's own fp32 copy.
@@ -45,6 +46,7 @@ class PaddleSave:
     program: Program | None = None  # an inference model's
     meta: Mapping[str, Any] = field(default_factory=dict)  # model.meta
     inputs: list[str] = field(default_factory=list)  # from infer_data_params.json
+    in_memory: bool = False  # its tensors could not be left in their files
 
     @cached_property
     def weights(self) -> list[str]:
@@ -72,21 +74,25 @@ def is_paddle_save(path: Path) -> bool:
     return path.is_file() or (path / "params").is_dir() or any(each.is_file() for each in found)
 
 
+def latest_step(path: Path) -> Path | None:
+    """Look in a run's output folder. A checkpoint suits every key, so it goes before an inference model."""
+    steps = [*path.glob("*_step_*"), *path.glob("save_*/*_step_*")]
+    return max(steps, key=lambda each: ("checkpoint" in each.name, len(each.name), each), default=None)
+
+
 def open_paddle_save(path: Path, *, optimizer: bool = False) -> PaddleSave:
     """`path` is a folder, one of its files, or an archive. `optimizer` asks for that state too."""
     if path.is_file() and path.name.endswith(_ARCHIVES):
         return _open_archive(path, optimizer)
     if not is_paddle_save(path):
-        steps = [*path.glob("*_step_*"), *path.glob("save_*/*_step_*")]
-        # A checkpoint suits every key, so it is offered first; of those, the latest.
-        last = max(steps, key=lambda each: ("checkpoint" in each.name, len(each.name), each), default=None)
+        last = latest_step(path)
         raise ConfigError(
             f"{path} holds no saved model; looked for wenxin.pdparams, wenxin.pdmodel, `model` with "
             "`params`, and a file for each weight.\n"
             f"Fix: name a checkpoints_step_N or inference_step_N folder{f', such as {last}' if last else ''}."
         )
     folder = path if path.is_dir() else path.parent
-    file = path if path.is_file() else next(filter(None, (_only(path, each) for each in _MAIN_FILES)), None)
+    file = path if path.is_file() else _main_file(path)
     if file is None:
         save = _open_separate(path)
     elif file.suffix in (".pdmodel", ".pdiparams"):
@@ -100,6 +106,13 @@ def open_paddle_save(path: Path, *, optimizer: bool = False) -> PaddleSave:
     return replace(save, meta=meta, inputs=list(map(str, listed)) if isinstance(listed, list) else [])
 
 
+def _main_file(folder: Path) -> Path | None:
+    """An ERNIE's folder of parameters goes before any file that lies beside it."""
+    if ((find_params_folder(str(folder)) or folder) / "word_embedding").is_file():
+        return None
+    return next(filter(None, (_only(folder, each) for each in _MAIN_FILES)), None)
+
+
 def _only(folder: Path, pattern: str) -> Path | None:
     found = sorted(path for path in folder.glob(pattern) if path.is_file() and path.name[0] != ".")
     if len(found) > 1:
@@ -111,7 +124,7 @@ def _only(folder: Path, pattern: str) -> Path | None:
 def _open_separate(path: Path) -> PaddleSave:
     folder = find_params_folder(str(path)) or path
     files = open_params_folder(folder)
-    tensors = {name: load for name, load in files.items() if name not in (*_NOTES, _PROGRAM)}
+    tensors = {name: load for name, load in files.items() if not name.endswith((*_DOCUMENTS, _PROGRAM))}
     program = read_program(folder / _PROGRAM) if _PROGRAM in files else None
     return PaddleSave(path=path, tensors=tensors, program=program)
 
@@ -138,7 +151,9 @@ def _open_pickles(path: Path, weights: Path, optimizer: bool) -> PaddleSave:
         found, _ = read_paddle_pickle(moments)
         tensors |= {name: load for name, load in found.items() if _SLOT.fullmatch(name)}
     internal = {str(name): str(each) for name, each in names.items()} if isinstance(names, dict) else {}
-    return PaddleSave(path=path, tensors=tensors, internal_names=internal)
+    with weights.open("rb") as file:
+        as_text = file.read(2) < b"\x80\x03"  # before protocol 3
+    return PaddleSave(path=path, tensors=tensors, internal_names=internal, in_memory=as_text)
 
 
 def _open_archive(path: Path, optimizer: bool) -> PaddleSave:
@@ -152,7 +167,7 @@ def _open_archive(path: Path, optimizer: bool) -> PaddleSave:
             held: dict[str, Loader] = {name: save.tensors[name]().view for name in wanted}
         except ConfigError as error:
             raise ConfigError(str(error).replace(scratch, str(path))) from error
-    return replace(save, path=path, tensors=held)
+    return replace(save, path=path, tensors=held, in_memory=True)
 
 
 def _unpack(path: Path, folder: Path) -> None:
