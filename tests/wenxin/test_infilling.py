@@ -1,6 +1,7 @@
 """ERNIE-GEN, against a dense NumPy computation of the same network."""
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 import wenxin_x
 from tests.wenxin.configs import LETTERS, predicting, results, training, write, write_config, write_params
 from tests.wenxin.dense_infilling import ENCODER, MASK, PIECES, SEP, Dense, ids, log_softmax
-from wenxin_x.errors import ConfigError, DataError
+from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
 from wenxin_x.model_io.weights.files import read_weights
 from wenxin_x.networks import Batch, Layout, Tokens
 from wenxin_x.runtime.backend import open_backend
@@ -18,8 +19,6 @@ from wenxin_x.wenxin import open_reader, predict, train
 from wenxin_x.wenxin.check_config import Overrides
 from wenxin_x.wenxin.infilling.scoring import bleu, join_pieces
 from wenxin_x.wenxin.job import translate
-
-pytestmark = pytest.mark.filterwarnings("ignore:.* have an empty text")
 
 ROWS = [("a", "b c d e f g", "g f"), ("b c", "d", "a b c d e"), ("h", "a", "z"), ("x y z", "v w", "w v a")]
 TALK = [("a b __eou__ c __eou__ d e", "f g", "h a"), ("b", "", "c d e"), ("z __eou__ y x", "v", "w")]
@@ -253,6 +252,14 @@ def test_texts_are_cut_as_in_wenxin():
     talk = [("a __eou__ b c __eou__ d", "e f", "g")]
     [batch] = batches(talk, task_type="dialog", turn_type_size=3, max_src_len=7)
     assert batch["src"]["id"]["src_ids"].tolist() == [ids("f [SEP] b c [SEP] d [SEP]")]
+
+
+def test_only_knowledge_may_be_empty_without_a_warning():
+    with warnings.catch_warnings(action="error", category=WenxinXWarning):
+        batches(TALK, task_type="dialog")
+    for row, kind in ((("", "a", "b"), "dialog"), (("a", "", "b"), "normal")):
+        with pytest.warns(WenxinXWarning, match="empty text"):
+            batches([row], task_type=kind)
 
 
 def test_in_tokens_counts_the_target_and_random_seed_orders_the_rows():

@@ -14,8 +14,9 @@ import numpy as np
 
 from wenxin_x.data.vectors import read_vectors
 from wenxin_x.errors import ConfigError, DataError
+from wenxin_x.families.chinese import HAN
 
-_HAN = re.compile("[\u3400-\u9fff]")
+_HAN = re.compile(f"[{HAN}]")
 _WORD = r"\w+(?:['’.-]\w+)*"
 _BY_WORD = re.compile(rf"{_WORD}|\S")
 _BY_CHARACTER = re.compile(r"[A-Za-z0-9]+(?:['’.-][A-Za-z0-9]+)*|\S")

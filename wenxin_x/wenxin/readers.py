@@ -144,7 +144,7 @@ class BasicDataSetReader(Component):
                 cells = [*cells, *[""] * len(self.names)][: len(self.names)]
             if len(cells) == len(self.names):
                 row = self._row(cells)
-                if not all(row[text].strip() for text in self.texts if row[text] is not None):
+                if self._has_empty_text(row):
                     tally.empty, tally.first_empty = tally.empty + 1, tally.first_empty or (file, line)
                 for remark in self.remarks(row):
                     tally.remarks.setdefault(remark, [0, file, line])[0] += 1
@@ -153,6 +153,9 @@ class BasicDataSetReader(Component):
             tally.skipped += 1
             if tally.skipped <= ROWS_SHOWN:
                 tally.first_skipped.append((file, line, len(cells)))
+
+    def _has_empty_text(self, row: Row) -> bool:
+        return not all(row[text].strip() for text in self.texts if row[text] is not None)
 
     def _row(self, cells: Sequence[Any]) -> Row:
         return dict(zip(self.names, map(str, cells), strict=True))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.records import json_lines
@@ -14,9 +14,16 @@ from wenxin_x.wenxin.extraction.fields import ROLES, OffsetTextReader, TripleTag
 from wenxin_x.wenxin.extraction.tags import read_label_map
 from wenxin_x.wenxin.fields import FieldReader
 from wenxin_x.wenxin.readers import BasicDataSetReader, Row
-from wenxin_x.wenxin.registry import find, register
-from wenxin_x.wenxin.schema import Count, FieldConfig, Flag, RequiredPath, Section, TokenizerConfig
-from wenxin_x.wenxin.tokenizers import Tokenizer
+from wenxin_x.wenxin.registry import register
+from wenxin_x.wenxin.schema import (
+    Count,
+    FieldConfig,
+    Flag,
+    RequiredPath,
+    Section,
+    TokenizerConfig,
+    TokenizerName,
+)
 from wenxin_x.wenxin.vocabulary import WenxinVocabulary
 
 _TEXT, _LABEL = "text_a", "label"
@@ -35,9 +42,7 @@ class ExtractionParams(Section):
     label_map_config: RequiredPath
     num_labels: Count | None = None
     max_seq_len: Annotated[int, Field(ge=3)] = 512
-    tokenizer: Annotated[str, AfterValidator(lambda name: find(Tokenizer.kind, name) and name)] = (
-        "FullTokenizer"
-    )
+    tokenizer: TokenizerName = "FullTokenizer"
     do_lower_case: Flag = False
     in_tokens: Flag = False
     need_generate_examples: Flag = False

@@ -2,27 +2,34 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from wenxin_x.wenxin.registry import find
-from wenxin_x.wenxin.schema import Count, ExistingPath, Flag, Natural, Positive, RequiredPath, Section, Share
+from wenxin_x.wenxin.schema import (
+    Count,
+    ExistingPath,
+    Flag,
+    Natural,
+    Positive,
+    RequiredPath,
+    Section,
+    Share,
+    TokenizerName,
+)
 
 ROLES = 3  # in a dialogue: the speaker who answers, the other one, and knowledge
-
-_Tokenizer = Annotated[str, AfterValidator(lambda name: find("tokenizer", name) and name)]
 
 
 class ReaderKeys(Section):
     """A reader's `extra_params`."""
 
     vocab_path: RequiredPath
-    tokenizer: _Tokenizer = "FullTokenizer"
+    tokenizer: TokenizerName = "FullTokenizer"
     do_lower_case: Flag = True
     spm_model_path: ExistingPath = ""
     tokenized_input: Flag = False
     task_type: Literal["normal", "trans", "dialog"] = "normal"
     src_vocab_path: ExistingPath = ""
-    src_tokenizer: _Tokenizer | None = None
+    src_tokenizer: TokenizerName | None = None
     src_do_lower_case: Flag = True
     src_spm_model_path: ExistingPath = ""
     turn_type_size: Annotated[int, Field(ge=2, le=10_000)] = 16

@@ -109,6 +109,10 @@ class InfillingGenReader(BasicDataSetReader):
             return row[name]
         return BETWEEN_SOURCES.join(row[text] for text in self.texts if row.get(text) is not None)
 
+    def _has_empty_text(self, row: Row) -> bool:
+        """A dialogue need not have knowledge."""
+        return not row[SOURCE].strip() if self.params.task_type == "dialog" else super()._has_empty_text(row)
+
     def _row(self, cells: Sequence[Any]) -> Row:
         return dict(zip(self.names, cells, strict=True))
 

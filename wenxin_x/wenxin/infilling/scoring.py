@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from wenxin_x.families.chinese import HAN
+from wenxin_x.families.generation.scoring import CorpusBleu
 
 _BESIDE_HAN = re.compile(f"(?<=[{HAN}]) | (?=[{HAN}])")
 _WORD_START = "\u2581"  # SentencePiece's mark
@@ -43,8 +44,7 @@ def basic_tokens(text: str) -> str:
 
 def bleu(references: Sequence[str], outputs: Sequence[str]) -> float:
     """Return unsmoothed corpus BLEU-4, from 0 to 1."""
-    from sacrebleu.metrics import BLEU
-
-    metric = BLEU(tokenize="none", smooth_method="none", force=True)
-    score = metric.corpus_score(list(map(basic_tokens, outputs)), [list(map(basic_tokens, references))])
-    return min(float(score.score) / 100, 1.0)
+    corpus = CorpusBleu("none", smoothing="none")
+    for reference, output in zip(references, outputs, strict=True):
+        corpus.add(basic_tokens(output), [basic_tokens(reference)])
+    return corpus.score() / 100
