@@ -43,7 +43,7 @@ def basic_tokens(text: str) -> str:
 
 
 def bleu(references: Sequence[str], outputs: Sequence[str]) -> float:
-    """Return unsmoothed corpus BLEU-4, from 0 to 1."""
+    """The best score is 1. With no smoothing, outputs that share no four tokens in a row score 0."""
     corpus = CorpusBleu("none", smoothing="none")
     for reference, output in zip(references, outputs, strict=True):
         corpus.add(basic_tokens(output), [basic_tokens(reference)])
