@@ -2,8 +2,10 @@
 
     python benchmarks/fleet_scaling.py
 
-The rate is the run's own `examples_per_second`: the whole loop, exchanges and optimiser included, without
-start-up, evaluation and saving. The texts are generated, and long enough that compute dominates.
+The whole rate is the run's own `examples_per_second`: the loop, exchanges and optimiser included, without
+start-up, evaluation and saving. The other is that of the median step, which leaves out the first step's
+taking of memory and a shared machine's hiccups. The texts are generated, and long enough that compute
+dominates.
 """
 
 import argparse
@@ -12,14 +14,17 @@ import json
 import os
 import random
 import statistics
-import subprocess
-import sys
 import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
+import wenxin_x
+
 WORDS = ("the", "film", "was", "a", "long", "story", "about", "two", "good", "people", "in", "town")
-SETUPS = {"1 worker": [], "2 workers": ["--workers", "2"]}
-SHARDED = {"2 workers, sharded": ["--workers", "2", "--shard"]}
+SETUPS = {"1 worker": {}, "2 workers": {"workers": 2}}
+SHARDED = {"2 workers, sharded": {"workers": 2, "shard": True}}
 
 
 def write_data(folder: Path, rows: int, tokens: int) -> None:
@@ -29,6 +34,23 @@ def write_data(folder: Path, rows: int, tokens: int) -> None:
             for row in range(count):
                 text = " ".join(chance.choices(WORDS, k=chance.randint(tokens // 2, tokens - 2)))
                 print(json.dumps({"text": text, "label": "ab"[row % 2]}), file=lines)
+
+
+class Clock(wenxin_x.Callback):
+    def __init__(self) -> None:
+        self.times = []
+
+    def on_step(self, event) -> None:
+        self.times.append(time.perf_counter())
+
+
+def rates_of(**settings) -> tuple[float, float]:
+    clock = Clock()
+    run = wenxin_x.train(
+        task="classification", epochs=1, device="cpu", progress=False, callbacks=[clock], **settings
+    )
+    step = statistics.median(after - before for before, after in itertools.pairwise(clock.times))
+    return run.metrics["train"]["examples_per_second"], settings["batch_size"] / step
 
 
 def main() -> None:
@@ -47,23 +69,25 @@ def main() -> None:
         data.mkdir()
         write_data(data, options.steps * options.batch_size, options.tokens)
         threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-        environment = os.environ | threads | {"WENXIN_X_CACHE": str(Path(scratch, "cache"))}
-        command = [sys.executable, "-m", "wenxin_x_cli", "train", "--task", "classification", "--json"]
-        command += ["--data", str(data), "--model", options.model, "--max-length", str(options.tokens)]
-        command += ["--epochs", "1", "--batch-size", str(options.batch_size), "--device", "cpu"]
+        os.environ.update(threads, WENXIN_X_CACHE=str(Path(scratch, "cache")))
+        usual = {
+            "data": data,
+            "model": options.model,
+            "max_length": options.tokens,
+            "batch_size": options.batch_size,
+        }
         rates = {name: [] for name in setups}
-        for repeat, (name, flags) in itertools.product(range(options.repeats), setups.items()):
-            output = ["--output", str(Path(scratch, f"{name} {repeat}"))]
-            done = subprocess.run(
-                [*command, *flags, *output], env=environment, capture_output=True, text=True
-            )
-            if done.returncode:
-                sys.exit(done.stderr)
-            rates[name].append(json.loads(done.stdout)["train"]["examples_per_second"])
-    alone = statistics.median(rates["1 worker"])
-    for name, runs in rates.items():
-        rate, spread = statistics.median(runs), f"{min(runs):.1f} to {max(runs):.1f}"
-        print(f"{name:20} {rate:8.1f} examples/s ({spread}) {rate / alone:6.2f} times")
+        for repeat, (name, own) in itertools.product(range(options.repeats), setups.items()):
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                output = Path(scratch, f"{name} {repeat}")
+                rates[name].append(process.submit(rates_of, output=output, **usual, **own).result())
+    for place, measure in enumerate(("Whole runs", "Median steps")):
+        print(measure)
+        alone = statistics.median(each[place] for each in rates["1 worker"])
+        for name, pairs in rates.items():
+            runs = [each[place] for each in pairs]
+            rate, spread = statistics.median(runs), f"{min(runs):.1f} to {max(runs):.1f}"
+            print(f"  {name:20} {rate:8.1f} examples/s ({spread}) {rate / alone:6.2f} times")
 
 
 if __name__ == "__main__":

@@ -145,6 +145,9 @@ class RecipeOptions(_Options):
     patience: Annotated[int | None, _training("Stop after this many evaluations without a gain.")] = None
     class_weights: Annotated[str | None, _training("`balanced`, or pairs such as spam=3,ham=1.")] = None
     crf: Annotated[bool | None, _training("Put a CRF on a tagger.", "--crf")] = None
+    vectors: Annotated[str | None, _training("word2vec or GloVe text that bow, cnn or lstm starts from.")] = (
+        None
+    )
 
     def parsed(self) -> dict[str, Any]:
         """Like `given`, with lists of pairs as mappings."""
@@ -156,9 +159,6 @@ class RecipeOptions(_Options):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(RecipeOptions):
-    vectors: Annotated[str | None, _training("word2vec or GloVe text that bow, cnn or lstm starts from.")] = (
-        None
-    )
     save_every: Annotated[int | None, _training("Steps between checkpoints; else ten minutes.")] = None
     precision: Annotated[str | None, _training("fp32 (the default), bf16, on a GPU fp16, or auto.")] = None
     recompute: Annotated[
