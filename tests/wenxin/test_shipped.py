@@ -146,7 +146,7 @@ def test_other_configs_run_on_stand_ins(name, enter):
     if name == AUGMENTED:
         twin = Path(str(twin).replace("_with_data_aug", ""))
         splits = json.loads(Path(run["path"], "run.json").read_bytes())["data"]["splits"]
-        assert splits["train"]["rows"] == 2 * len(results("data/train_data/train.txt"))
+        assert splits["train"]["rows"] == 3 * len(results("data/train_data/train.txt"))  # with 2 variants
     done = cli_json("predict", "--param_path", twin, "--device", "cpu", "--model", run["inference_model"])
     assert done["static"]
     rows = json.loads(Path(done["output"]).read_bytes()) if "_ie_" in name else results()
