@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from wenxin_x.data.annotations import Annotation, Entities
+
 
 class Answer(NamedTuple):
     text: str
     start: int  # code points into the passage; -1 where the file gives none
 
 
-Target: TypeAlias = str | float | tuple[str, ...] | tuple[Answer, ...] | None
+Target: TypeAlias = str | float | tuple[str, ...] | tuple[Answer, ...] | Entities | Annotation | None
 
 
 class Example(NamedTuple):
@@ -21,6 +23,8 @@ class Example(NamedTuple):
     | multilabel           | text          |                | labels                              |
     | regression           | text          | second, if any | float                               |
     | tagging              | the sentence  |                | one tag for each of `words`         |
+    | spans                | text          |                | entities                            |
+    | relations            | text          |                | an `Annotation`                     |
     | reading              | the passage   | the question   | answers; none if it is unanswerable |
     | generation           | the source    |                | references; the first is trained on |
     """
