@@ -29,6 +29,7 @@ ARCHITECTURES = {
     "ernie-3": ("ernie", SIZES | {"use_task_id": True, "type_vocab_size": 4, "layer_norm_eps": 1e-5}),
     "roberta": ("roberta", SIZES | {"type_vocab_size": 1}),
     "xlm-roberta": ("xlm-roberta", SIZES | {"type_vocab_size": 1}),
+    "mpnet": ("mpnet", SIZES),
     "distilbert": (
         "distilbert",
         {"vocab_size": 60, "dim": 32, "n_layers": 2, "n_heads": 4, "hidden_dim": 48},
@@ -175,6 +176,14 @@ def test_every_encoder_and_head(torch, transformers, backend_name, tmp_path, arc
     if head in ("tags", "span"):
         logits = logits[inputs["attention_mask"].bool()]
     Ours(backend_name, tmp_path, head, outputs).assert_matches(rows, model, theirs.loss, logits)
+
+
+def test_mpnet_reaches_its_last_position_bucket(torch, transformers, backend_name, tmp_path):
+    model = random_model(torch, transformers, "AutoModelForSequenceClassification", "mpnet", **SIZES)
+    model.save_pretrained(tmp_path)
+    rows = {"input_ids": random_ids(np.array([150, 3])), "label": np.array([0, 1])}
+    theirs = model(**their_inputs(torch, rows, 1), labels=torch.tensor(rows["label"]))
+    Ours(backend_name, tmp_path, "label", 2).assert_matches(rows, model, theirs.loss, theirs.logits)
 
 
 @pytest.mark.parametrize("weight_format", ["safetensors", "pytorch", "paddlenlp", "wenxin"])

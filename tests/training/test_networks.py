@@ -10,6 +10,7 @@ from datasets_cache import Ragged
 from tests.training.tiny_models import build_network
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.architectures.bert.network import TransformerConfig
+from wenxin_x.architectures.mpnet import MPNetConfig
 from wenxin_x.architectures.scratch import ScratchConfig
 from wenxin_x.architectures.t5.network import T5Config
 from wenxin_x.data.rows import take_rows
@@ -23,6 +24,9 @@ from wenxin_x.training.stepper import share_of_loss
 pytestmark = pytest.mark.backend
 
 BERT = TransformerConfig(vocab_size=20, width=8, layers=2, heads=2, inner_width=12, positions=16, tasks=2)
+MPNET = MPNetConfig(
+    vocab_size=20, width=8, layers=2, heads=2, inner_width=12, positions=16, first_position=2, segments=0
+)
 T5 = T5Config(vocab_size=20, width=8, layers=1, decoder_layers=2, heads=2, head_width=3, inner_width=12)
 
 
@@ -37,6 +41,7 @@ CONFIGS = {
     "bert-towers": NetworkConfig(body=BERT, head="label", outputs=3, towers=True),
     "bert-tags": NetworkConfig(body=BERT, head="tags", outputs=3),
     "bert-span": NetworkConfig(body=BERT, head="span", outputs=2),
+    "mpnet": NetworkConfig(body=MPNET, head="label", outputs=3),
     "bow": NetworkConfig(body=scratch("bow"), head="ranking", outputs=2, towers=True),
     "cnn": NetworkConfig(body=scratch("cnn"), head="label", outputs=3),
     "lstm": NetworkConfig(body=scratch("lstm"), head="score", outputs=1),

@@ -87,6 +87,10 @@ class Block:
         memory = self.attention.remember(ops, x, layout)
         return self.attend(ops, ops.first_tokens(x, layout), layout.one_a_row(), memory)
 
+    def biased(self, ops: Ops, layout: Layout, x: Tensor, bias: Tensor) -> Tensor:
+        """Run the block with `bias`, [heads, longest, longest], added to attention's scores."""
+        return self._finish(ops, x, self.attention.among(ops, x, layout, bias))
+
     def attend(
         self, ops: Ops, x: Tensor, layout: Layout, memory: Memory, bias: Tensor | None = None
     ) -> Tensor:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from wenxin_x.architectures.base import ArchitectureConfig
+from wenxin_x.architectures.position_bias import PositionBias
 from wenxin_x.networks import (
     Attention,
     Embedding,
@@ -51,23 +50,9 @@ def _attention(scope: Scope, config: T5Config) -> Attention:
     )
 
 
-class _PositionBias:
-    """Near offsets have a bucket each; far ones share buckets that widen logarithmically."""
-
-    def __init__(self, scope: Scope, config: T5Config, *, both_ways: bool) -> None:
-        self.table = scope.param("table", (config.buckets, config.heads), normal(config.width**-0.5))
-        self.name, self.config, self.both_ways = scope.name, config, both_ways
-
-    def __call__(self, ops: Ops, queries: int, keys: int) -> Tensor:
-        """Return [heads, queries, keys], where the queries are the last of the keys."""
-        ahead = np.arange(-self.config.max_distance, self.config.max_distance + 1)  # buckets end there
-        buckets = self.config.buckets // 2 if self.both_ways else self.config.buckets
-        distance = np.abs(ahead) if self.both_ways else np.maximum(-ahead, 0)
-        exact = buckets // 2
-        reach = np.log2(np.maximum(distance, exact) / exact) / np.log2(self.config.max_distance / exact)
-        far = np.minimum(exact + (reach * (buckets - exact)).astype(np.int64), buckets - 1)
-        bucket = np.where(distance < exact, distance, far) + (buckets * (ahead > 0) if self.both_ways else 0)
-        return ops.observe(self.name, ops.by_offset(ops.take(ops.read(self.table), bucket), queries, keys))
+def _position_bias(scope: Scope, config: T5Config, *, both_ways: bool) -> PositionBias:
+    sizes = {"heads": config.heads, "buckets": config.buckets, "max_distance": config.max_distance}
+    return PositionBias(scope, normal(config.width**-0.5), both_ways=both_ways, **sizes)
 
 
 class _FeedForward:
@@ -135,10 +120,10 @@ class T5Network(Generator[list[Memory]]):
         super().__init__(scope)
         encoder, decoder = scope / "encoder", scope / "decoder"
         self.words = Embedding(scope / "words", config.vocab_size, config.width, normal(1.0))
-        self.encoder_bias = _PositionBias(encoder / "position_bias", config, both_ways=True)
+        self.encoder_bias = _position_bias(encoder / "position_bias", config, both_ways=True)
         self.encoder_blocks = [_EncoderBlock(encoder / "blocks" / n, config) for n in range(config.layers)]
         self.encoder_norm = RmsNorm(encoder / "norm", config.width, config.epsilon)
-        self.decoder_bias = _PositionBias(decoder / "position_bias", config, both_ways=False)
+        self.decoder_bias = _position_bias(decoder / "position_bias", config, both_ways=False)
         self.decoder_blocks = [
             _DecoderBlock(decoder / "blocks" / n, config) for n in range(config.decoder_layers)
         ]
