@@ -41,7 +41,8 @@ def saved_by_transformers(folder, task, model_type, config):
     config = config | {"vocab_size": json.loads((folder / "config.json").read_bytes())["vocab_size"]}
     if model_type != "t5":
         config |= {"max_position_embeddings": 34, "num_labels": 2 if task == "QuestionAnswering" else 3}
-    if config.get("type_vocab_size") == 1:  # such a model's tokenizer gives no segments
+    # Such a model's tokenizer gives no segments, and pads with the id 1.
+    if config.get("type_vocab_size") == 1 or model_type == "mpnet":
         settings = json.loads((folder / "tokenizer_config.json").read_bytes())
         settings |= {"model_input_names": ["input_ids", "attention_mask"], "pad_token": "[UNK]"}
         settings |= {"tokenizer_class": "PreTrainedTokenizerFast", "unk_token": "[UNK]"}
