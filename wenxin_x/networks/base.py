@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wenxin_x.data.rows import Rows
 from wenxin_x.networks.batch import Batch, Indices, Tokens
+from wenxin_x.networks.layers import Linear
 from wenxin_x.networks.ops import Ops
 from wenxin_x.networks.params import Init, Param, Scope
 from wenxin_x.networks.primitives import Tensor
@@ -35,6 +36,7 @@ class Network(ABC):
 
     def __init__(self, scope: Scope) -> None:
         self.params: Sequence[Param] = scope.params
+        self.linears: Sequence[Linear] = scope.linears
 
     @abstractmethod
     def logits(self, ops: Ops, batch: Batch) -> Tensor: ...

@@ -1,24 +1,43 @@
 """Small layers. They hold parameter handles and never a tensor."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wenxin_x.networks.batch import Indices, Layout
 from wenxin_x.networks.ops import LstmState, Memory, Ops, Projections
-from wenxin_x.networks.params import Init, Scope, Weights, constant, glorot
+from wenxin_x.networks.params import Init, Param, Scope, Weights, constant, glorot
 from wenxin_x.networks.primitives import Tensor
 
 
+class Adapter(NamedTuple):
+    """LoRA's change to a frozen weight, which is `scale * down @ up`."""
+
+    down: Param  # [in, rank]
+    up: Param  # [rank, out]
+    scale: float
+
+
 class Linear:
+    # Set by LoRA once the network is built. Code that reads `weight` itself must then call the layer instead.
+    adapter: Adapter | None = None
+
     def __init__(
         self, scope: Scope, inputs: int, outputs: int, init: Init = glorot, *, bias: bool = True
     ) -> None:
         self.weight = scope.param("weight", (inputs, outputs), init)
         self.bias = scope.param("bias", (outputs,), constant(0)) if bias else None
         self.name = scope.name
+        scope.linears.append(self)
 
     def __call__(self, ops: Ops, x: Tensor) -> Tensor:
-        bias = ops.read(self.bias) if self.bias else None
-        return ops.observe(self.name, ops.linear(x, ops.read(self.weight), bias))
+        weight, bias = ops.read(self.weight), ops.read(self.bias) if self.bias else None
+        if self.adapter is None:
+            return ops.observe(self.name, ops.linear(x, weight, bias))
+        down, up, scale = self.adapter
+        return ops.observe(
+            self.name, ops.adapted_linear(x, weight, bias, ops.read(down), ops.read(up), scale)
+        )
 
 
 class Embedding:
@@ -107,9 +126,9 @@ class Attention:
 
     def among(self, ops: Ops, x: Tensor, layout: Layout, bias: Tensor | None = None) -> Tensor:
         """Let the tokens of `x` attend to one another. A card then makes all three projections at once."""
-        if ops.watcher is not None:  # which is shown each of them
-            return self(ops, x, layout, self.remember(ops, x, layout), bias=bias)
         layers = self.query, self.key, self.value
+        if ops.watcher is not None or any(each.adapter for each in layers):  # these need each projection
+            return self(ops, x, layout, self.remember(ops, x, layout), bias=bias)
         weights, biases = [each.weight for each in layers], [each.bias for each in layers if each.bias]
         projections = Projections(ops.read_parts(weights), ops.read_parts(biases), self.heads)
         mixed = ops.self_attention(x, layout, projections, scale=self.scale, bias=bias, dropout=self.dropout)

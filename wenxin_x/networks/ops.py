@@ -89,6 +89,12 @@ class Ops(Primitives):
         product = self.matmul(x, weight)
         return product if bias is None else product + bias
 
+    def adapted_linear(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, down: Tensor, up: Tensor, scale: float
+    ) -> Tensor:
+        """As `linear` with `weight + scale * down @ up`, where `weight` and `bias` are frozen."""
+        return self.linear(x, weight, bias) + self.linear(self.linear(x, down) * scale, up)
+
     def dropout_mask(self, shape: Sequence[int], rate: float) -> DropoutMask | None:
         if self.random is None or rate == 0:
             return None

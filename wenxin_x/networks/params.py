@@ -2,11 +2,14 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from wenxin_x.networks.layers import Linear
 
 Weights: TypeAlias = NDArray[np.float32]
 Init: TypeAlias = Callable[[np.random.Generator, tuple[int, ...]], Weights]
@@ -52,19 +55,20 @@ class Param:
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """Names parameters by path, and lists all that are declared under one root."""
+    """Names parameters by path, and lists all that are declared under one root, and all linear layers."""
 
     prefix: str = ""
     params: list[Param] = field(default_factory=list)
     _part: Part | None = None
+    linears: list["Linear"] = field(default_factory=list)
 
     def __truediv__(self, name: str | int) -> "Scope":
-        return Scope(f"{self.prefix}{name}.", self.params)
+        return replace(self, prefix=f"{self.prefix}{name}.", _part=None)
 
     def side_by_side(self, *names: str) -> list["Scope"]:
         """Return a scope for each name. Their parameters of like names are the parts of one joint."""
         joint = f"{self.prefix}{'+'.join(names)}."
-        return [Scope(f"{self.prefix}{name}.", self.params, Part(joint, n)) for n, name in enumerate(names)]
+        return [replace(self / name, _part=Part(joint, n)) for n, name in enumerate(names)]
 
     @property
     def name(self) -> str:
