@@ -105,7 +105,7 @@ def test_an_archive_in_its_makers_layout_is_read(site, monkeypatch, task, member
 
 
 @pytest.mark.parametrize(
-    "task", ["goemotions", "wnut17", "resume_ner", "multi30k", "ud_ewt", "e2e_nlg", "xquad"]
+    "task", ["banking77", "goemotions", "wnut17", "resume_ner", "multi30k", "ud_ewt", "e2e_nlg", "xquad"]
 )
 def test_the_real_files_pass_their_checksums_and_are_read(site, monkeypatch, real_data, task):
     kind = dataset_class(task)

@@ -16,6 +16,7 @@ FAMILIES = ["classification", "multilabel", "pair", "regression", "tagging", "re
 # Rows in the copies that WENXIN_X_DATA holds; some are excerpts of the official sets.
 COUNTS = {
     "afqmc": {"train": 34334, "dev": 4316, "test": 3861},
+    "banking77": {"train": 10003, "test": 3080},
     "chnsenticorp": {"train": 9600, "dev": 1200, "test": 1200},
     "cluener": {"train": 10748, "dev": 1343},
     "cmrc2018": {"dev": 3219, "trial": 1002},

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.backend
 
 BERT = TransformerConfig(vocab_size=20, width=8, layers=2, heads=2, inner_width=12, positions=16, tasks=2)
 MPNET = MPNetConfig(
-    vocab_size=20, width=8, layers=2, heads=2, inner_width=12, positions=16, first_position=2, segments=0
+    vocab_size=20, width=8, layers=2, heads=2, inner_width=12, positions=18, first_position=2, segments=0
 )
 T5 = T5Config(vocab_size=20, width=8, layers=1, decoder_layers=2, heads=2, head_width=3, inner_width=12)
 

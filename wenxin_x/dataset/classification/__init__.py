@@ -1,6 +1,7 @@
 """Built-in sets that give one text a label, or several."""
 
 from wenxin_x.dataset.classification.ag_news import AgNewsDataset
+from wenxin_x.dataset.classification.banking77 import Banking77Dataset
 from wenxin_x.dataset.classification.chnsenticorp import ChnSentiCorpDataset
 from wenxin_x.dataset.classification.cola import CoLADataset, Coladataset, CoLAPublicDataset
 from wenxin_x.dataset.classification.dbpedia import DBpediaDataset
@@ -12,6 +13,7 @@ from wenxin_x.dataset.classification.yelp import YelpFullDataset, YelpPolarityDa
 
 __all__ = [
     "AgNewsDataset",
+    "Banking77Dataset",
     "ChnSentiCorpDataset",
     "CoLADataset",
     "CoLAPublicDataset",
