@@ -65,12 +65,19 @@ class Store:
         return (self._root / "entries" / f"{slug(name)}-{self.key(name, recipe)}").exists()
 
     def get_or_build(
-        self, name: str, recipe: Mapping[str, JSON], build: Callable[[EntryWriter], None], *, origin: str = ""
+        self,
+        name: str,
+        recipe: Mapping[str, JSON],
+        build: Callable[[EntryWriter], None],
+        *,
+        origin: str = "",
+        quiet: bool = False,
     ) -> tuple[Entry, bool]:
         """Return the entry for `name` and `recipe`, and whether it was there without this call building it.
 
         The recipe must hold everything that changes what `build` writes. If `build` raises, nothing is
-        published. `origin` is shown in listings, and is no part of the key.
+        published. `origin` is shown in listings, and is no part of the key. With `quiet`, a build is
+        logged only if it replaces a damaged entry.
         """
         recipe = json.loads(json.dumps(dict(recipe)))
         key = make_key(name, recipe)
@@ -91,8 +98,9 @@ class Store:
             entry, damage = self._reuse(path, key)
             if entry:
                 return entry, True
-            reason = f"its entry is damaged ({damage})" if damage else self._why_missing(name, recipe)
-            logger.info("Building %s (%s): %s.", name, key[:12], reason)
+            if damage or not quiet:
+                reason = f"its entry is damaged ({damage})" if damage else self._why_missing(name, recipe)
+                logger.info("Building %s (%s): %s.", name, key[:12], reason)
             if state is Lock.TAKEN:
                 self._clear_leftovers(key)
             else:

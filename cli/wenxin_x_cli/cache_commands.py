@@ -14,7 +14,7 @@ from wenxin_x_cli.output import Outcome, command, table
 if TYPE_CHECKING:
     from datasets_cache.maintenance import EntryInfo
 
-cache_app = typer.Typer(help="Look after the cache of prepared data sets.", no_args_is_help=True)
+cache_app = typer.Typer(help="Look after the cache of prepared data sets and vectors.", no_args_is_help=True)
 
 Selectors = Annotated[
     list[str] | None,
@@ -152,21 +152,24 @@ def export(
     from datasets_cache.maintenance import list_entries
     from wenxin_x._support.suggest import unknown_name
     from wenxin_x.data.mindrecord.export import export_mindrecord
+    from wenxin_x.data.split_info import SEARCH_ENTRIES
     from wenxin_x.errors import ConfigError
 
     if file_format != "mindrecord":
         raise unknown_name("format", file_format, ["mindrecord"])
     store = Store()
     infos = list_entries(store, [] if selector is None else [selector])
-    if not infos:
-        raise ConfigError(f"{store.root}: the cache is empty.\nFix: run `wenxin-x prepare` first.")
-    if len(infos) > 1:
+    data_sets = [info for info in infos if selector or info.name not in SEARCH_ENTRIES]
+    if not data_sets:
+        state = "holds no data set" if infos else "is empty"
+        raise ConfigError(f"{store.root}: the cache {state}.\nFix: run `wenxin-x prepare` first.")
+    if len(data_sets) > 1:
         logging.getLogger("wenxin_x").info(
             "%d entries match; exporting the last prepared, %s. For another, give its key from `cache list`.",
-            len(infos),
-            _label(infos[0]),
+            len(data_sets),
+            _label(data_sets[0]),
         )
-    description = export_mindrecord(Entry(infos[0].path), output)
+    description = export_mindrecord(Entry(data_sets[0].path), output)
     rows = [
         [name, f"{split['rows']:,}", output / split["file"]] for name, split in description["splits"].items()
     ]

@@ -15,7 +15,7 @@ from wenxin_x.data.rules import DataRules
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def _strings(values: Sequence[str | None]) -> pa.Array:
+def strings(values: Sequence[str | None]) -> pa.Array:
     """`pa.array` would import pandas, which takes longer than building a small set."""
     missing = values.count(None)
     if missing == len(values):
@@ -28,10 +28,10 @@ def _strings(values: Sequence[str | None]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
-def _json_strings(values: Sequence[Any]) -> pa.Array:
+def json_strings(values: Sequence[Any]) -> pa.Array:
     if values.count(None) == len(values):
-        return _strings(values)
-    return _strings([None if value is None else _to_json(value) for value in values])
+        return strings(values)
+    return strings([None if value is None else _to_json(value) for value in values])
 
 
 def _file_numbers(names: Iterable[str], files: Mapping[str, int]) -> Any:
@@ -44,11 +44,11 @@ def example_columns(
 ) -> dict[str, Any]:
     text, target, text_pair, file, line, ids, words, text_negative = zip(*examples, strict=True)
     columns = {
-        "text": _strings(text),
-        "text_pair": _strings(text_pair),
-        "text_negative": _strings(text_negative),
-        "target": _strings(target) if rules.one_label else _json_strings(target),
-        "id": _json_strings(ids),
+        "text": strings(text),
+        "text_pair": strings(text_pair),
+        "text_negative": strings(text_negative),
+        "target": strings(target) if rules.one_label else json_strings(target),
+        "id": json_strings(ids),
         "file": _file_numbers(file, files),
         "line": np.array(line, np.int64),
     }
@@ -87,8 +87,8 @@ def dropped_columns(rows: Sequence[Rejected], files: Mapping[str, int]) -> dict[
     return {
         "file": _file_numbers((row.file for row in rows), files),
         "line": np.array([row.line for row in rows], np.int64),
-        "reason": _strings([printable(row.reason) for row in rows]),
-        "fix": _strings([printable(row.fix) for row in rows]),
+        "reason": strings([printable(row.reason) for row in rows]),
+        "fix": strings([printable(row.fix) for row in rows]),
         "expected": np.array([row.expected for row in rows], np.int8),
     }
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 LAYOUT_VERSION = 1
 # The name of the entries that Wenxin readers store. They hold fields, not splits.
 WENXIN_ENTRY = "wenxin-reader"
+# Those of a search: texts' vectors, a file's documents, and an approximate index.
+SEARCH_ENTRIES = VECTORS_ENTRY, CORPUS_ENTRY, INDEX_ENTRY = "search-vectors", "search-corpus", "search-index"
 
 
 @dataclass(slots=True, kw_only=True)

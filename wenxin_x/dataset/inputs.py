@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wenxin_x.data.examples import Example, Rejected
+from wenxin_x.data.examples import Example, Rejected, Source
 from wenxin_x.data.formats.options import ReadOptions
 from wenxin_x.data.formats.sources import BratPart, FilePart, ObjectPart, ParallelPart, Part
 from wenxin_x.data.formats.tables import RawTable, raw_table
@@ -23,14 +23,19 @@ def read_inputs(path: str | os.PathLike[str], task: TaskInfo, **reading: Any) ->
 
     `reading` are a data set's keywords, such as `text`, `encoding` and `sheet`.
     """
+    return checked_examples(input_source(path, task, **reading))
+
+
+def input_source(path: str | os.PathLike[str], task: TaskInfo, **reading: Any) -> Source:
+    """What `read_inputs` reads, for a caller that also needs its fingerprint."""
     dataset, parts, options = _opened(path, task, reading)
-    return _examples(iter(dataset._source(parts, options)))
+    return dataset._source(parts, options)
 
 
 def read_object_inputs(rows: Any, task: TaskInfo, **reading: Any) -> Iterator[Example]:
     """The same for a DataFrame, a `datasets.Dataset` or a list of rows."""
     dataset, options = _reader(task, reading)
-    return _examples(iter(dataset._source([ObjectPart(rows)], options)))
+    return checked_examples(dataset._source([ObjectPart(rows)], options))
 
 
 def is_laid_out(rows: Any, task: TaskInfo) -> bool:
@@ -87,8 +92,11 @@ def _reader(task: TaskInfo, reading: dict[str, Any]) -> tuple[Dataset, ReadOptio
     return dataset, options
 
 
-def _examples(items: Iterator[Example | Rejected]) -> Iterator[Example]:
-    for item in items:
-        if isinstance(item, Rejected):
-            raise DataError(f"{item.file}:{item.line}: {item.reason}.\nFix: {item.fix}")
-        yield item
+def checked_examples(source: Source) -> Iterator[Example]:
+    return map(_accepted, source)
+
+
+def _accepted(item: Example | Rejected) -> Example:
+    if isinstance(item, Rejected):
+        raise DataError(f"{item.file}:{item.line}: {item.reason}.\nFix: {item.fix}")
+    return item
