@@ -13,10 +13,11 @@ from wenxin_x.graphs.host import HostOps
 from wenxin_x.graphs.tracing import Feed, trace
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.batch import Batch
+from wenxin_x.networks.choosing import Rules
 from wenxin_x.networks.generator import Generator
 from wenxin_x.networks.layers import Embedding
 from wenxin_x.networks.params import Scope, glorot
-from wenxin_x.networks.search import beam_search
+from wenxin_x.networks.search import search
 
 FEED = Feed(
     {"a#ids": "input_ids", "a#types": "token_type_ids", "a#unread": None, "b#ids": "pair_ids"},
@@ -65,9 +66,9 @@ def check_graphs(network, session, runner_of):
     if isinstance(network, Generator):
         feed = Feed({"ids": "input_ids"}, masks={"mask": "input_ids"})
         static = GraphGenerator(network.start_id, feed, *map(runner_of, trace_generator(network, feed)))
-        search = {"end_id": 1, "limit": 6, "beams": 3}
-        expected = session.run(lambda ops: beam_search(ops, network, batches[0].inputs, **search))
-        found = beam_search(HostOps({}), static, batches[0].inputs, **search)
+        rules = Rules(end_ids=(1,), beams=3)
+        expected = session.run(lambda ops: search(ops, network, batches[0].inputs, rules, limit=6))
+        found = search(HostOps({}), static, batches[0].inputs, rules, limit=6)
         assert Ragged.from_lists(found).values.tolist() == Ragged.from_lists(expected).values.tolist()
     else:
         run = runner_of(trace(lambda ops, batch: {"logits": network.logits(ops, batch)}, FEED))

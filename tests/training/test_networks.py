@@ -15,9 +15,10 @@ from wenxin_x.architectures.scratch import ScratchConfig
 from wenxin_x.architectures.t5.network import T5Config
 from wenxin_x.data.rows import take_rows
 from wenxin_x.networks.batch import Batch, Layout
+from wenxin_x.networks.choosing import Rules
 from wenxin_x.networks.crf import Crf
 from wenxin_x.networks.params import Scope
-from wenxin_x.networks.search import beam_search
+from wenxin_x.networks.search import search
 from wenxin_x.runtime.backend import open_backend
 from wenxin_x.training.stepper import share_of_loss
 
@@ -147,7 +148,7 @@ def test_a_wide_beam_over_the_cache_finds_the_best_text_of_all(backend_name, bod
     targets = Ragged.from_lists(texts)
 
     found = session.run(
-        lambda ops: beam_search(ops, network, Batch(ROWS).inputs, end_id=end, limit=2, beams=20)
+        lambda ops: search(ops, network, Batch(ROWS).inputs, Rules(end_ids=(end,), beams=20), limit=2)
     )
     assert len(found) == len(ROWS["input_ids"])
     for row, ids in enumerate(found):

@@ -2,7 +2,7 @@
 
 from wenxin_x.networks.base import Encoder, Network
 from wenxin_x.networks.batch import Batch, Indices, Layout, Tokens
-from wenxin_x.networks.generator import Generator
+from wenxin_x.networks.generator import Generator, Writer
 from wenxin_x.networks.layers import Attention, Embedding, LayerNorm, Linear
 from wenxin_x.networks.ops import Memory, Ops
 from wenxin_x.networks.params import Init, Param, Scope, Weights, glorot, normal
@@ -12,5 +12,5 @@ from wenxin_x.networks.primitives import Function, Tensor
 __all__ = [
     "Attention", "Batch", "Embedding", "Encoder", "Function", "Generator", "Indices", "Init", "LayerNorm",
     "Layout", "Linear", "Memory", "Network", "Ops", "Param", "Scope", "Tensor", "Tokens", "Weights",
-    "glorot", "normal",
+    "Writer", "glorot", "normal",
 ]

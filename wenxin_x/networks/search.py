@@ -1,148 +1,121 @@
-"""Greedy and beam search over a generator's cached state."""
+"""The one search. It takes a token a step for every running text, and lets waiting ones in as others end."""
 
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wenxin_x.networks.batch import Indices, Layout, Tokens
-from wenxin_x.networks.generator import Generator
+from wenxin_x.networks.choosing import Rules, Text
+from wenxin_x.networks.generator import Writer
 from wenxin_x.networks.ops import Ops
 
-
-class _Decoder:
-    """The live rows of a search. Finished ones are dropped, so they cost nothing."""
-
-    def __init__(self, ops: Ops, network: Generator[Any], source: Tokens) -> None:
-        self.ops, self.network = ops, network
-        self.source, self.past = network.encode(ops, source)
-        self.owners: Indices = np.arange(source.layout.rows)  # the input that each row decodes
-        self.ids: Indices = np.full((source.layout.rows, 1), network.start_id)
-
-    def next_logits(self) -> NDArray[np.float32]:
-        last = self.ids[:, -1]
-        tokens = Tokens(last, np.zeros_like(last), Layout.uniform(len(last)))
-        logits, self.past = self.network.decode(self.ops, tokens, self.source, self.past)
-        return self.ops.to_numpy(logits)
-
-    def advance(self, rows: Indices, ids: Indices) -> None:
-        """Continue each of `rows` with its id."""
-        if not np.array_equal(rows, np.arange(len(self.ids))):
-            self.past = self.network.select_past(self.ops, self.past, rows)
-        if not np.array_equal(self.owners[rows], self.owners):
-            self.source = [self.ops.select_memory(memory, rows) for memory in self.source]
-        self.owners, self.ids = self.owners[rows], np.column_stack([self.ids[rows], ids])
+_JOINING_TOKENS = 2048  # of the prompts that join running texts in one step, which bounds its memory
 
 
-def greedy_search(
-    ops: Ops, network: Generator[Any], source: Tokens, *, end_id: int, limit: int | Indices
-) -> list[Indices]:
-    """Return each row's ids, with the end id if it came within `limit` tokens, for all rows or for each."""
-    decoder, results = _Decoder(ops, network, source), {}
-    limits = np.broadcast_to(limit, source.layout.rows)
-    for length in range(1, limits.max() + 1):
-        best = decoder.next_logits().argmax(axis=1)
-        done = (best == end_id) | (length == limits[decoder.owners])
-        for row in np.flatnonzero(done):
-            results[decoder.owners[row]] = np.append(decoder.ids[row, 1:], best[row])
-        if done.all():
-            break
-        decoder.advance(np.flatnonzero(~done), best[~done])
-    return [results[row] for row in sorted(results)]
-
-
-class _Beam(NamedTuple):
-    total: float  # the sum of its tokens' log-probabilities
+class Request(NamedTuple):
+    key: int  # the caller's name for it
     ids: Indices
-    row: int  # the decoder's, which it continues
-    ended: bool
+    segments: Indices
+    rules: Rules
+    limit: int  # of new tokens
+    seed: Sequence[int] = (0,)  # all that its draws depend on
 
     @property
-    def mean(self) -> float:
-        return self.total / len(self.ids)
+    def most_tokens(self) -> int:
+        return len(self.ids) + self.rules.beams * self.limit
 
 
-def beam_search(
-    ops: Ops,
-    network: Generator[Any],
-    source: Tokens,
-    *,
-    end_id: int,
-    limit: int | Indices,
-    beams: int,
-    length_penalty: float | None = None,
-) -> list[Indices]:
-    """As `greedy_search`, for the text with the highest log-probability per token that the beams find.
-
-    With a `length_penalty`, it is Paddle's search: an ended text keeps its place among the beams, and the
-    best has the highest log-probability divided by ((5 + length) / 6) to that power.
-    """
-    decoder, keep = _Decoder(ops, network, source), _keep_apart if length_penalty is None else _keep_together
-    limits, totals = np.broadcast_to(limit, source.layout.rows), np.zeros(source.layout.rows, np.float32)
-    finished: list[list[_Beam]] = [[] for _ in totals]
-    for length in range(1, limits.max() + 1):
-        scores = decoder.next_logits()
-        scores -= scores.max(axis=1, keepdims=True)
-        scores += (totals - np.log(np.exp(scores).sum(axis=1)))[:, None]
-        live: list[_Beam] = []
-        for owner in np.unique(decoder.owners):
-            last = length == limits[owner]
-            # Twice the width, so that enough go on even if every beam ends here.
-            found = [
-                _Beam(
-                    scores[row, token], np.append(decoder.ids[row, 1:], token), row, last or token == end_id
-                )
-                for row, token in _best(scores, np.flatnonzero(decoder.owners == owner), 2 * beams)
-            ]
-            finished[owner], running = keep(finished[owner], found, beams)
-            live += running
-        if not live:
-            break
-        totals = np.array([beam.total for beam in live])
-        decoder.advance(*np.array([(beam.row, beam.ids[-1]) for beam in live]).T)
-
-    def merit(beam: _Beam) -> float:
-        if length_penalty is None:
-            return beam.mean
-        return float(beam.total / ((5 + np.count_nonzero(beam.ids != end_id)) / 6) ** length_penalty)
-
-    return [max(texts, key=merit).ids for texts in finished]
+class Progress(NamedTuple):
+    key: int
+    ids: tuple[int, ...]  # so far; the last is an end id if one came within the limit
+    finished: bool
 
 
-def _keep_apart(ended: list[_Beam], found: list[_Beam], beams: int) -> tuple[list[_Beam], list[_Beam]]:
-    """Return the ended texts and the running ones, up to `beams` of each. `found` has the best first."""
-    ended = sorted([*ended, *(beam for beam in found[:beams] if beam.ended)], key=lambda beam: -beam.mean)
-    running = [beam for beam in found if not beam.ended][:beams]
-    hopeful = running and (len(ended) < beams or running[0].mean > ended[beams - 1].mean)
-    return ended[:beams], running if hopeful else []
+class Search:
+    """Requests may be added and dropped between steps. Each step needs the same session's `ops`."""
+
+    def __init__(self, network: Writer, batch_size: int) -> None:
+        self._network, self._batch_size, self._rows = network, batch_size, network.live_rows()
+        self._waiting: deque[Request] = deque()
+        self._running: list[tuple[Request, Text, int]] = []  # each with its first row in the last step
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._running)
+
+    def add(self, request: Request) -> None:
+        self._waiting.append(request)
+
+    def drop(self, key: int) -> None:
+        self._waiting = deque(request for request in self._waiting if request.key != key)
+        self._running = [each for each in self._running if each[0].key != key]
+
+    def step(self, ops: Ops) -> list[Progress]:
+        """Write one more token of each running text, and say how far each has come."""
+        going_on = [
+            (first + beam.row, beam.ids[-1]) for _, text, first in self._running for beam in text.running
+        ]
+        rows, ids = np.array(going_on, int).reshape(-1, 2).T
+        joining = self._admitted()
+        logits = self._rows.step(ops, rows, ids, _prompts(joining) if joining else None)
+        texts = [(request, text) for request, text, _ in self._running]
+        texts += [(request, self._begun(request)) for request in joining]
+        self._running, first = [], 0
+        for request, text in texts:
+            count = len(text.running)
+            text.extend(logits[first : first + count])
+            if text.running:
+                self._running.append((request, text, first))
+            first += count
+        return [Progress(request.key, text.settled, not text.running) for request, text in texts]
+
+    def _begun(self, request: Request) -> Text:
+        read = request.ids if self._network.continues else request.ids[:0]
+        return Text(rules=request.rules, limit=request.limit, read=read, seed=request.seed)
+
+    def _admitted(self) -> list[Request]:
+        continues = self._network.continues
+        if self._running and not continues:  # such a network's rows all stand at one position
+            return []
+        joining: list[Request] = []
+        room = self._rows.most_tokens - sum(request.most_tokens for request, *_ in self._running)
+        tokens = 0
+        while self._waiting and len(self._running) + len(joining) < self._batch_size:
+            room, tokens = room - self._waiting[0].most_tokens, tokens + len(self._waiting[0].ids)
+            full = room < 0 or (continues and tokens > _JOINING_TOKENS and joining)
+            if full and (joining or self._running):
+                break
+            joining.append(self._waiting.popleft())
+        return joining
 
 
-def _keep_together(ended: list[_Beam], found: list[_Beam], beams: int) -> tuple[list[_Beam], list[_Beam]]:
-    """The same, with `beams` in all."""
-    kept = sorted([*ended, *found], key=lambda beam: -beam.total)[:beams]
-    return [beam for beam in kept if beam.ended], [beam for beam in kept if not beam.ended]
-
-
-def _best(scores: NDArray[np.float32], rows: Indices, count: int) -> list[tuple[int, int]]:
-    """Return the highest (row, token) pairs among `rows`, best first."""
-    flat = scores[rows].ravel()
-    top = np.argpartition(flat, -min(count, len(flat)))[-count:]
-    places, tokens = np.divmod(top[np.argsort(-flat[top], kind="stable")], scores.shape[1])
-    return list(zip(rows[places].tolist(), tokens.tolist(), strict=True))
+def _prompts(requests: Sequence[Request]) -> Tokens:
+    return Tokens(
+        np.concatenate([request.ids for request in requests]),
+        np.concatenate([request.segments for request in requests]),
+        Layout(np.array([len(request.ids) for request in requests])),
+    )
 
 
 def search(
     ops: Ops,
-    network: Generator[Any],
+    network: Writer,
     source: Tokens,
+    rules: Rules,
     *,
-    end_id: int,
     limit: int | Indices,
-    beams: int,
-    length_penalty: float | None = None,
+    seeds: Sequence[Sequence[int]] | None = None,
+    batch_size: int | None = None,
 ) -> list[Indices]:
-    if beams == 1:
-        return greedy_search(ops, network, source, end_id=end_id, limit=limit)
-    return beam_search(
-        ops, network, source, end_id=end_id, limit=limit, beams=beams, length_penalty=length_penalty
-    )
+    """Return each row's ids, with an end id if one came within `limit` tokens, for all rows or for each."""
+    layout, results = source.layout, {}
+    running = Search(network, batch_size or layout.rows)
+    for row, most in enumerate(np.broadcast_to(limit, layout.rows).tolist()):
+        cells = slice(layout.starts[row], layout.starts[row] + layout.lengths[row])
+        seed = (row,) if seeds is None else seeds[row]
+        running.add(Request(row, source.ids[cells], source.segments[cells], rules, most, seed))
+    while running.busy:
+        results |= {each.key: np.array(each.ids) for each in running.step(ops) if each.finished}
+    return [results[row] for row in range(layout.rows)]

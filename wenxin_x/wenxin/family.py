@@ -33,6 +33,7 @@ from wenxin_x.families.tagging.encoding import find_words
 from wenxin_x.families.tagging.network import CHOICE, tagged_words
 from wenxin_x.families.tagging.schemes import TagScheme
 from wenxin_x.networks import Batch, Network, Ops
+from wenxin_x.networks.choosing import Rules
 from wenxin_x.networks.search import search
 from wenxin_x.wenxin.design import HeadDesign
 from wenxin_x.wenxin.entry import open_entry
@@ -174,10 +175,8 @@ class ConfigFamily(Family):
         if design.ernie:
             room = room_for_target(settings, design.ernie.positions, batch.inputs.layout.lengths)
             limit = np.minimum(limit, room)
-        penalty = settings.get("length_penalty")
-        texts = search(
-            ops, network, batch.inputs, end_id=end_id, limit=limit, beams=beams, length_penalty=penalty
-        )
+        rules = Rules(end_ids=(end_id,), beams=beams, length_penalty=settings.get("length_penalty"))
+        texts = search(ops, network, batch.inputs, rules, limit=limit)
         return [[ids[ids != end_id].tolist()] for ids in texts]
 
     def read_out(

@@ -18,6 +18,7 @@ from wenxin_x.families.findings import Baseline, Findings, TextFindings, Wording
 from wenxin_x.families.generation.scoring import GenerationScorer
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.networks import Batch, Network, Ops, Scope
+from wenxin_x.networks.choosing import Rules
 from wenxin_x.networks.search import search
 
 _NUMBERS = {"two": "zwei", "three": "drei", "four": "vier", "five": "fünf", "six": "sechs"}
@@ -95,7 +96,7 @@ class Generation(Family):
         limit = decoding.max_new_tokens or preprocessor.max_target_length or preprocessor.max_length or 128
         end_id = preprocessor.target_tokenizer.eos_id
         assert end_id is not None, "the targets end with it"
-        return search(ops, network, batch.inputs, end_id=end_id, limit=limit, beams=decoding.beams)
+        return search(ops, network, batch.inputs, Rules(end_ids=(end_id,), beams=decoding.beams), limit=limit)
 
     def read_out(
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
