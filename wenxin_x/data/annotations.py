@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 ABSENT = -1
+# In `TaskInfo.details`: the set's published rule does not ask for the types of a triple's two entities.
+IGNORES_TYPES = "triples_ignore_types"
 
 
 class Entity(NamedTuple):
@@ -49,6 +51,16 @@ class Annotation(NamedTuple):
 def annotation_of(target: Any) -> Annotation:
     """Either family's target as an `Annotation`; an empty one where there is no target."""
     return target if isinstance(target, Annotation) else Annotation(target or ())
+
+
+def inner_places(places: Iterable[tuple[int, int]]) -> set[tuple[int, int]]:
+    """Those that lie inside a longer one."""
+    inner, reach = set(), ABSENT - 1
+    for start, end in sorted({*places}, key=lambda place: (place[0], -place[1])):
+        if end <= reach:
+            inner.add((start, end))
+        reach = max(reach, end)
+    return inner
 
 
 def restore_entities(stored: Iterable[Any]) -> Entities:

@@ -29,7 +29,8 @@ class DataRules:
     columns: Mapping[str, str] = {"text": TEXT_NAMES, "label": LABEL_NAMES}  # usual names, by role
     options: tuple[str, ...] = ()  # those of the settings that only some families take
     formats: tuple[str, ...] = ()  # its own, beside the tables that all read
-    # The kinds of annotation that layouts hand it: "labels", "spans", "texts", "numbers" or "answers".
+    # The kinds of annotation that layouts hand it: "labels", "spans", "texts", "numbers" or "answers";
+    # beside "spans", also "entities", which may be given as strings, and "relations".
     reads: tuple[str, ...] = ("labels",)
     has_labels = False  # the names in the targets are gathered from train, and numbered
     many_labels = False  # a target is a tuple of them
@@ -66,6 +67,10 @@ class DataRules:
         if options.label_columns and self.one_label and options.purpose == "train":
             rows = label_levels(rows, file)
         return table_examples(rows, options, file, decoded=decoded)
+
+    def read_examples(self, items: Items, options: ReadOptions) -> Items:
+        """Pass on what a layout such as CoNLL read, which is examples already, and not rows."""
+        return items
 
     def read_target(self, cell: Any, options: ReadOptions) -> Target:
         """Return None for an empty cell. Raise `RowFault` for a bad one."""

@@ -8,6 +8,8 @@ from wenxin_x.dataset.base import (
     PairCLSBaseDataset,
     ReadingBaseDataset,
     RegressionBaseDataset,
+    RelationsBaseDataset,
+    SpansBaseDataset,
     TaggingBaseDataset,
 )
 
@@ -19,5 +21,7 @@ __all__ = [
     "PairCLSBaseDataset",
     "ReadingBaseDataset",
     "RegressionBaseDataset",
+    "RelationsBaseDataset",
+    "SpansBaseDataset",
     "TaggingBaseDataset",
 ]

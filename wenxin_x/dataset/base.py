@@ -203,6 +203,18 @@ class TaggingBaseDataset(FamilyDataset):
     name = family = "tagging"
 
 
+class SpansBaseDataset(FamilyDataset):
+    """Entities that may nest or overlap."""
+
+    name = family = "spans"
+
+
+class RelationsBaseDataset(FamilyDataset):
+    """Entities, and directed relations between them."""
+
+    name = family = "relations"
+
+
 class ReadingBaseDataset(FamilyDataset):
     """A question, and its answer's place in a passage."""
 

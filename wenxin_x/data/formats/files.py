@@ -34,6 +34,7 @@ _BY_SUFFIX = {
     ".csv": "csv",
     ".json": "json",
     ".jsonl": "json",
+    ".jsonlines": "json",
     ".ndjson": "json",
     ".parquet": "parquet",
     ".mindrecord": "mindrecord",
@@ -71,7 +72,9 @@ def file_reading(path: Path, options: ReadOptions) -> Reading:
     if layout is CONLL and not options.format and _is_headed_table(path, options):
         layout, kind = None, "tsv"
     if layout:
-        return Reading(layout.name, partial(layout.read, path, options))
+        return Reading(
+            layout.name, lambda notes: options.rules.read_examples(layout.read(path, options, notes), options)
+        )
 
     def plain(notes: Notes) -> Items:
         if kind == "spreadsheet":

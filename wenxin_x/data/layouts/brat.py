@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Sequence
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from wenxin_x.data.layouts.spans import SpanCell
 from wenxin_x.errors import DataError
 
 _ENTITY = re.compile(r"T\S*[\t ]+(\S+) (\d{1,18} \d{1,18}(?:;\d{1,18} \d{1,18})*)(?:[\t ](.*))?")
+_RELATION = re.compile(r"(R\S*|\*)[\t ]+(\S+)((?: \S+){2,})(?:\t.*)?")
 _OTHER = re.compile(r"([REAMN#]\d*|\*)[\t ]")
 _OTHER_KINDS = {"R": "relations", "*": "relations", "E": "events", "A": "attributes", "M": "attributes"}
 
@@ -47,13 +49,21 @@ def brat_rows(document: Path, annotations: Path, options: ReadOptions, notes: No
             raise too_large(document, 1)
     entries = [] if options.purpose == "predict" else list(read_lines(annotations, options.encoding))
     spans, shift = SpanCell(), _counts_the_mark(document, text, entries)
-    for line, entry in enumerate(entries, 1):
+    relations: list[dict[str, Any]] = []
+    lines = [(line, entry.strip(BLANK)) for line, entry in enumerate(entries, 1)]
+    reads_relations = "relations" in options.rules.reads
+    names = {entry.split()[0] for _, entry in lines if entry.split()}
+    for line, entry in lines:
         try:
-            spans += _entity(entry.strip(BLANK), text, shift, notes)
+            if reads_relations and _OTHER_KINDS.get(entry[:1]) == "relations":
+                relations += _relations(entry, names, notes)
+            else:
+                spans += _entity(entry, text, shift, notes)
         except RowFault as fault:
             yield fault.at(str(annotations), line)
             return
-    yield 1, (text.rstrip(f"\r\n{BLANK}"), None, None, spans, document.stem, None)
+    cell = {"entities": spans, "relations": relations} if reads_relations else spans
+    yield 1, (text.rstrip(f"\r\n{BLANK}"), None, None, cell, document.stem, None)
 
 
 def _counts_the_mark(document: Path, text: str, entries: list[str]) -> bool:
@@ -64,6 +74,25 @@ def _counts_the_mark(document: Path, text: str, entries: list[str]) -> bool:
     quoted = (found for found in map(_ENTITY.fullmatch, entries) if found and found[3])
     starts = [(found[3].split(" ")[0], int(found[2].split()[0])) for found in quoted]
     return bool(starts) and all(start > 0 and text.startswith(word, start - 1) for word, start in starts)
+
+
+def _relations(entry: str, names: set[str], notes: Notes) -> list[dict[str, Any]]:
+    """An equivalence, which starts with a star, holds both ways between all that it lists."""
+    found = _RELATION.fullmatch(entry)
+    ends = found[3].split() if found else []
+    if not found or (found[1] != "*" and len(ends) > 2):
+        fix = "write a relation as R1, a tab, its type, Arg1:T1 and Arg2:T2."
+        raise RowFault(f"cannot read the annotation {shown(entry)}", fix)
+    ends = [end.rpartition(":")[2] for end in (ends[::-1] if ends[0].startswith("Arg2:") else ends)]
+    if unknown := [end for end in ends if end not in names]:
+        raise RowFault(
+            f"the relation names {unknown[0]}, which this file lacks", "add it, or remove the line."
+        )
+    if not all(end.startswith("T") for end in ends):
+        notes["relations of events left out"] += 1
+        return []
+    pairs = permutations(ends, 2) if found[1] == "*" else [(ends[0], ends[1])]
+    return [{"from_id": subject, "to_id": other, "type": found[2]} for subject, other in pairs]
 
 
 def _entity(entry: str, text: str, shift: int, notes: Notes) -> list[dict[str, Any]]:
@@ -85,7 +114,7 @@ def _entity(entry: str, text: str, shift: int, notes: Notes) -> list[dict[str, A
         if spans and start >= spans[-1]["end"] and not text[spans[-1]["end"] : start].strip():
             spans[-1] |= {"end": end, "text": quote and f"{spans[-1]['text']} {piece}"}
         else:
-            spans.append({"start": start, "end": end, "label": label, "text": piece})
+            spans.append({"id": entry.split()[0], "start": start, "end": end, "label": label, "text": piece})
     if len(spans) > 1:
         notes["discontinuous entities read as one entity for each piece"] += 1
     return spans

@@ -13,7 +13,7 @@ from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.options import Notes, Rows
 from wenxin_x.data.formats.values import RowFault
 from wenxin_x.data.layouts.offsets import UTF_16
-from wenxin_x.data.layouts.spans import Span, SpanCell, fitting_countings
+from wenxin_x.data.layouts.spans import Span, Written, fitting_countings
 
 _ROWS_AHEAD = 20_000  # held in memory while a row waits for the others' evidence
 _DOUBT = (
@@ -22,18 +22,23 @@ _DOUBT = (
 )
 
 
-def counted_alike(rows: Rows, spans_in: Callable[[Any, Any], Any], notes: Notes) -> Rows:
-    """`spans_in` takes a row's text and label, and gives its spans of characters, or None."""
+def counted_alike(
+    rows: Rows,
+    spans_in: Callable[[tuple[Any, ...]], list[Written]],
+    notes: Notes,
+    recounted: Callable[[Any, list[Span]], Any],
+) -> Rows:
+    """`spans_in` gives a row's spans of characters. `recounted` gives its label with those spans moved."""
     votes: Counter[str] = Counter()
 
     def judged(row: Any) -> dict[str, list[Span]]:
         if isinstance(row, Rejected):
             return {}
-        text, _, _, label, _, _ = row[1]
+        text = row[1][0]
         if not isinstance(text, str) or text.isascii() or max(text) <= "\uffff":
             return {}
         try:
-            fits = fitting_countings(spans_in(text, label) or [], text)
+            fits = fitting_countings(spans_in(row[1]), text)
         except RowFault:  # reported when the row is read
             return {}
         votes.update([*fits] if len(fits) == 1 else [])
@@ -53,6 +58,6 @@ def counted_alike(rows: Rows, spans_in: Callable[[Any, Any], Any], notes: Notes)
                 elif winner == UTF_16:
                     mark_corrected()
                     notes[f"rows whose offsets were found to count {UTF_16}"] += 1
-                    yield row[0], (*row[1][:3], SpanCell(fits[UTF_16]), *row[1][4:])
+                    yield row[0], (*row[1][:3], recounted(row[1][3], fits[UTF_16]), *row[1][4:])
                     continue
             yield row

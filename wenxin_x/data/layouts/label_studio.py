@@ -23,6 +23,7 @@ _KINDS = {  # what each type of result holds
     "relation": "relations",
 }
 _BOOKKEEPING = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+_UNNAMED = "related"  # a project need not give its relations any labels
 _TARGET = "the annotation"  # a field that no task's data has
 
 
@@ -48,6 +49,9 @@ def _target(items: list[Any], text: Any, options: ReadOptions, notes: Notes) -> 
     if "answers" in rules.reads:
         spans = read_spans(items, text := as_text(text), notes)
         return [{"text": text[start:end], "answer_start": start} for start, end, _ in spans]
+    if "relations" in rules.reads:
+        entities = [item for item in items if "from_id" not in item]
+        return {"entities": entities, "relations": [item for item in items if "from_id" in item]}
     if "spans" in rules.reads:
         return SpanCell(items)
     if rules.many_labels:
@@ -95,6 +99,18 @@ def _annotation(task: Record, notes: Notes) -> Record:
     return next((each for each in done if each.get("ground_truth")), done[-1])
 
 
+def _relations(result: Record, regions: set[Any], notes: Notes) -> list[Record]:
+    """The arrow points from `from_id` to `to_id`, unless its direction was turned."""
+    ends = str(result.get("from_id")), str(result.get("to_id"))
+    if not regions.issuperset(ends):
+        notes["relations left out because an end is no labelled span"] += 1
+        return []
+    if not result.get("labels"):
+        notes[f"relations with no label, read as {_UNNAMED!r}"] += 1
+    ways = {"left": [ends[::-1]], "bi": [ends, ends[::-1]]}.get(str(result.get("direction")), [ends])
+    return [{"from_id": one, "to_id": other, "type": result.get("labels") or _UNNAMED} for one, other in ways]
+
+
 def _task_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
     data = Table.of([(line, task.get("data")) for line, task in table.head], table.file)
     text, kind = _text_column(data, options), _wanted(options)
@@ -105,22 +121,26 @@ def _task_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
     others: dict[str, None] = {}
 
     def items_of(annotation: Record) -> list[Any]:
-        items = []
+        items, arrows = [], []
         for result in objects_in([annotation.get("result")]):
             control, value = result.get("from_name"), result.get("value")
             holds = _KINDS.get(str(result.get("type")).lower())
+            if holds == "relations" and holds in options.rules.reads:
+                arrows.append(result)
+                continue
             on_a_span = isinstance(value, Mapping) and "start" in value
             fits = holds == kind or (kind, holds) == ("labels", "numbers")
             if fits and on_a_span == (kind == "spans") and (not asked or name_key(control) in asked):
                 used.extend([control] if control not in used else [])
-                items += _items(value)
+                items += [{**item, "id": result.get("id")} if on_a_span else item for item in _items(value)]
                 continue
             others[shown(control or result.get("type"))] = None
             if holds and not fits:
                 notes[f"{holds} left out ({who_reads(holds)})"] += 1
         if len(used) > 1 and kind != "spans":
             raise _several(table.file, used, kind)
-        return items
+        regions = {str(item["id"]) for item in items} if arrows else set()
+        return items + [each for arrow in arrows for each in _relations(arrow, regions, notes)]
 
     def rewrite(task: Record) -> Record:
         if not isinstance(fields := task.get("data"), Mapping):
@@ -185,6 +205,11 @@ def _flat_column(table: Table, options: ReadOptions) -> Any:
 def _flat_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
     if options.purpose == "predict":
         return table.rows(dict, options)
+    if "relations" in options.rules.reads:
+        raise DataError(
+            f"{table.file}: Label Studio's JSON-MIN, CSV and TSV exports hold no relations.\n"
+            "Fix: export the project as JSON, or use --task spans."
+        )
     text, label = table.find(*options.names_for("text")), _flat_column(table, options)
     if label is None or not (options.needs_labels or any(table.values(label))):
         return table.rows(dict, options)

@@ -10,9 +10,9 @@ from wenxin_x.data.formats.values import RowFault, as_text
 from wenxin_x.data.layouts.base import Record, Table, TableLayout, first_of, nested, objects_in
 from wenxin_x.data.layouts.offsets import UTF_16, other_countings, whole_number
 
-_STARTS = ("start", "start_offset", "start_idx", "begin")
-_ENDS = ("end", "end_offset", "end_idx")
-_LABELS = ("label", "type", "entity_type", "labels", "tag")
+STARTS = ("start", "start_offset", "start_idx", "begin")
+ENDS = ("end", "end_offset", "end_idx")
+LABELS = ("label", "type", "entity_type", "labels", "tag")
 _QUOTES = ("text", "entity", "mention")
 _TWO_LETTERS = re.compile(r"[^\W\u0e00-\U0010ffff]{2}")  # of the scripts that put spaces between words
 
@@ -27,7 +27,7 @@ class SpanCell(list[Any]):
     """A row's spans as its file spells them. An empty plain list could be tags as well."""
 
 
-class _Written(NamedTuple):
+class Written(NamedTuple):
     start: int
     end: int
     label: Any
@@ -35,16 +35,20 @@ class _Written(NamedTuple):
 
 
 def read_spans(cell: Any, text: str, notes: Notes) -> list[Span]:
-    """Return the spans in order. They may overlap. Where they quote the text, that shows how they count."""
-    written = _written(cell)
+    """Return the spans in order. They may overlap."""
+    return sorted({*place_spans(written_spans(cell), text, notes)})
+
+
+def place_spans(written: list[Written], text: str, notes: Notes) -> list[Span]:
+    """One span for each that is written. Where they quote the text, that shows how they count."""
     places = [(span.start, span.end) for span in written]
     wrong = _misfit(written, places, text)
     quoted = all(span.quote for span in written)
     if quoted and wrong:
         others = other_countings(text, places)
-    elif not quoted and max(text, default="") > "\uffff" and (wrong or _cut_words(places, text)):
+    elif not quoted and max(text, default="") > "\uffff" and (wrong or cut_words(places, text)):
         # A tool in a browser counts an emoji as two. With no quotes, the edges of words must show it.
-        others = (each for each in other_countings(text, places, UTF_16) if not _cut_words(each[1], text))
+        others = (each for each in other_countings(text, places, UTF_16) if not cut_words(each[1], text))
     else:
         others = iter(())
     for counting, recounted in others:
@@ -54,26 +58,25 @@ def read_spans(cell: Any, text: str, notes: Notes) -> list[Span]:
             return _labelled(written, recounted)
     if wrong:
         raise _does_not_fit(wrong)
-    if not quoted and (cut := _cut_words(places, text)):
+    if not quoted and (cut := cut_words(places, text)):
         notes["spans that start or end inside a word or on a space, as wrong offsets do"] += cut
     return _labelled(written, places)
 
 
-def fitting_countings(cell: Any, text: str) -> dict[str, list[Span]]:
+def fitting_countings(written: list[Written], text: str) -> dict[str, list[Span]]:
     """The spans by code points and by UTF-16 units, as far as each fits. Empty if the two are the same."""
-    written = _written(cell)
     places = [(span.start, span.end) for span in written]
     countings = {"in code points": places, **dict(other_countings(text, places, UTF_16))}
     quoted = all(span.quote for span in written)
     fits = {
         name: _labelled(written, each)
         for name, each in countings.items()
-        if not _misfit(written, each, text) and (quoted or not _cut_words(each, text))
+        if not _misfit(written, each, text) and (quoted or not cut_words(each, text))
     }
     return {} if countings[UTF_16] == places or (quoted and len(fits) > 1) else fits
 
 
-def _cut_words(places: list[tuple[int, int]], text: str) -> int:
+def cut_words(places: list[tuple[int, int]], text: str) -> int:
     return sum(
         text[start:end] != text[start:end].strip()
         or any(edge > 0 and _TWO_LETTERS.match(text, edge - 1) for edge in (start, end))
@@ -84,7 +87,11 @@ def _cut_words(places: list[tuple[int, int]], text: str) -> int:
 def read_word_spans(cell: Any, text: str, words: Sequence[tuple[int, int]]) -> list[Span]:
     """Read spans whose offsets count the `words` of `text`."""
     mark_corrected()
-    written, places = _written(cell), []
+    return sorted({*place_word_spans(written_spans(cell), text, words)})
+
+
+def place_word_spans(written: list[Written], text: str, words: Sequence[tuple[int, int]]) -> list[Span]:
+    places = []
     for span in written:
         if not 0 <= span.start < span.end <= len(words) or span.label is None:
             raise _does_not_fit(span, "words")
@@ -95,19 +102,19 @@ def read_word_spans(cell: Any, text: str, words: Sequence[tuple[int, int]]) -> l
     return _labelled(written, places)
 
 
-def _labelled(written: list[_Written], places: list[tuple[int, int]]) -> list[Span]:
+def _labelled(written: list[Written], places: list[tuple[int, int]]) -> list[Span]:
     labels = [as_text(span.label, "label") for span in written]
     if any(label != label.strip() for label in labels):
         mark_corrected()
-    return sorted({Span(*place, label.strip()) for place, label in zip(places, labels, strict=True)})
+    return [Span(*place, label.strip()) for place, label in zip(places, labels, strict=True)]
 
 
-def _does_not_fit(span: _Written, units: str = "characters") -> RowFault:
+def _does_not_fit(span: Written, units: str = "characters") -> RowFault:
     reason = f"the span [{span.start}, {span.end}) of {shown(span.quote or span.label)} does not fit the text"
     return RowFault(reason, f"count {units} from 0, and give the span a label.")
 
 
-def _misfit(written: list[_Written], places: list[tuple[int, int]], text: str) -> _Written | None:
+def _misfit(written: list[Written], places: list[tuple[int, int]], text: str) -> Written | None:
     for span, (start, end) in zip(written, places, strict=True):
         if not 0 <= start < end <= len(text) or span.label is None:
             return span
@@ -119,15 +126,17 @@ def _misfit(written: list[_Written], places: list[tuple[int, int]], text: str) -
     return None
 
 
-def _written(cell: Any) -> list[_Written]:
+def written_spans(cell: Any) -> list[Written]:
     try:
         if not isinstance(cell, Mapping):
             return [span for item in cell for span in _one_written(item)]
-        if isinstance(first_of(cell, *_STARTS), list):  # `datasets` keeps a list for each field
+        if isinstance(first_of(cell, *STARTS), list):  # `datasets` keeps a list for each field
             mark_corrected()
-            return _written([dict(zip(cell, item, strict=True)) for item in zip(*cell.values(), strict=True)])
+            return written_spans(
+                [dict(zip(cell, item, strict=True)) for item in zip(*cell.values(), strict=True)]
+            )
         return [  # CLUENER's {type: {mention: [[first, last]]}}
-            _Written(whole_number(first), whole_number(last) + 1, label, quote)
+            Written(whole_number(first), whole_number(last) + 1, label, quote)
             for label, quotes in cell.items()
             for quote, places in quotes.items()
             for first, last in places
@@ -137,11 +146,11 @@ def _written(cell: Any) -> list[_Written]:
         raise RowFault(f"cannot read the spans {shown(cell)}", fix) from None
 
 
-def _one_written(item: Any) -> list[_Written]:
+def _one_written(item: Any) -> list[Written]:
     if not isinstance(item, Mapping):
-        return [_Written(whole_number(item[0]), whole_number(item[1]), item[2])]
-    start, end = whole_number(first_of(item, *_STARTS)), whole_number(first_of(item, *_ENDS))
-    label = first_of(item, *_LABELS)
+        return [Written(whole_number(item[0]), whole_number(item[1]), item[2])]
+    start, end = whole_number(first_of(item, *STARTS)), whole_number(first_of(item, *ENDS))
+    label = first_of(item, *LABELS)
     # Beside "start", an "entity" is often a type or a link, so it is no quote.
     quote = first_of(item, *(_QUOTES if "start_idx" in item else _QUOTES[:1]))
     if "start_idx" in item and quote is None:
@@ -152,7 +161,7 @@ def _one_written(item: Any) -> list[_Written]:
     if not ("start" in item and "end" in item and ("label" in item or "type" in item)):
         mark_corrected()
     labels = (label or [None]) if isinstance(label, list) else [label]
-    return [_Written(start, end, each, None if quote is None else as_text(quote)) for each in labels]
+    return [Written(start, end, each, None if quote is None else as_text(quote)) for each in labels]
 
 
 def span_column(table: Table, options: ReadOptions) -> Any:
@@ -174,7 +183,7 @@ def _is_cluener(table: Table, options: ReadOptions) -> bool:
 
 def _counts_words(table: Table, options: ReadOptions) -> bool:
     texts = table.values(table.find(*options.names_for("text")))
-    return _spans_have(table, options, *_STARTS) and all(isinstance(nested(text), list) for text in texts)
+    return _spans_have(table, options, *STARTS) and all(isinstance(nested(text), list) for text in texts)
 
 
 def _span_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:

@@ -11,7 +11,7 @@ from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, shown
 from wenxin_x.data.formats.values import RowFault, as_id, as_text, checked_text
 from wenxin_x.data.layouts.counting import counted_alike
-from wenxin_x.data.layouts.spans import Span, SpanCell, read_spans, read_word_spans
+from wenxin_x.data.layouts.spans import Span, SpanCell, Written, read_spans, read_word_spans, written_spans
 from wenxin_x.data.layouts.words import HAN, Places, characters, joined, listed, named_tags
 from wenxin_x.families.tagging.encoding import find_words
 
@@ -23,14 +23,14 @@ def tagged_examples(
 ) -> Iterator[Example | Rejected]:
     """Rows of words and tags (lists, or joined by spaces or \\x02), or of a text and its spans."""
     if options.purpose != "predict":
-        rows = counted_alike(rows, _character_spans, notes)
+        rows = counted_alike(rows, _character_spans, notes, lambda _, spans: SpanCell(spans))
     for row in rows:
         if isinstance(row, Rejected):
             yield row
             continue
         line, (text, _, _, label, key, _) = row
         try:
-            text, places, tags = _tagged(text, label, options, notes)
+            text, places, tags = read_tagged(text, label, options, notes)
             checked_text(text, "text", options, file, line)
             if tags is None and options.needs_labels:
                 raise RowFault("the tags are missing", "give one tag for each word, or remove the row.")
@@ -39,9 +39,10 @@ def tagged_examples(
             yield fault.at(file, line)
 
 
-def _character_spans(text: str, label: Any) -> Any:
+def _character_spans(cells: tuple[Any, ...]) -> list[Written]:
+    text, _, _, label, _, _ = cells
     items = label if isinstance(label, Mapping) else listed(label)
-    return items if listed(text) is None and _holds_spans(label, items, None) else None
+    return written_spans(items) if listed(text) is None and _holds_spans(label, items, None) else []
 
 
 def _holds_spans(label: Any, items: Any, words: list[Any] | None) -> bool:
@@ -52,7 +53,7 @@ def _holds_spans(label: Any, items: Any, words: list[Any] | None) -> bool:
     )
 
 
-def _tagged(
+def read_tagged(
     text: Any, label: Any, options: ReadOptions, notes: Notes
 ) -> tuple[str, Places | None, tuple[str, ...] | None]:
     words = listed(text)
@@ -105,7 +106,8 @@ def _apart(spans: list[Span], text: str, options: ReadOptions, notes: Notes) -> 
         elif "overlaps" in options.known_faults:
             notes["entities inside another left out"] += 1
         else:
-            raise RowFault(f"the entity {shown(text[start:end])} overlaps another", "keep one of them.")
+            fix = "use --task spans, whose entities may overlap, or keep one of them."
+            raise RowFault(f"the entity {shown(text[start:end])} overlaps another", fix)
     return kept
 
 

@@ -1,0 +1,250 @@
+"""A row's entities and relations as files spell them, before any is placed in the text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from wenxin_x.data.formats.options import name_key, shown
+from wenxin_x.data.formats.values import RowFault, as_text
+from wenxin_x.data.layouts.base import Record, first_of, nested
+from wenxin_x.data.layouts.offsets import whole_number
+from wenxin_x.data.layouts.spans import LABELS, STARTS, Written, written_spans
+
+NOWHERE = -1  # both offsets of a mention that is only a string
+MAIN_SLOT = "@value"
+
+_STRINGS = ("text", "entity", "mention", "name", "word", "value", "span")
+_TYPES = (*LABELS, "category", "entity_group")
+_PLACES = ("char_span", "offset", "offsets", "pos", "position", "span")
+_ENDS = (
+    "subject head subj sub h source from arg1 em1 entity1 e1 s 主体 主语 头实体 实体1",
+    "object tail obj t target to child arg2 em2 entity2 e2 o 客体 宾语 尾实体 实体2",
+)
+_PREDICATES = "predicate relation relationtype rel type label labels r p 关系 关系类型 谓语"
+# What follows an end's name in a field that describes it, as in subject_type.
+_SUFFIXES = {
+    "value": ("span", "", "id", "idx", "text", "entity", "name"),
+    "type": ("type", "label", "类型"),
+    "start": ("start", "startidx"),
+    "end": ("end", "endidx"),
+    "offset": ("charspan", "offset", "pos"),
+}
+_NO_RELATION = ("no_relation", "NA")
+_ENTITY_FIX = 'write them as [{"start": 0, "end": 2, "label": "LOC"}] or [{"text": "Oslo", "label": "LOC"}].'
+_RELATION_FIX = 'write them as [["Ann", "lives in", "Oslo"]]; docs/layouts.md has the other ways.'
+
+
+class Link(NamedTuple):
+    subject: int  # among the mentions
+    label: str
+    object: int
+
+
+class Marks(NamedTuple):
+    mentions: list[Written]  # a label is empty where the file gives no type
+    listed: int  # this many are the row's own list of entities; the rest are written inside relations
+    links: list[Link]
+
+
+class RelationFields(NamedTuple):
+    subject: dict[str, Any]  # which field holds each of _SUFFIXES
+    label: Any
+    object: dict[str, Any]
+
+
+@lru_cache(maxsize=256)
+def relation_fields(names: tuple[Any, ...]) -> RelationFields | None:
+    """What an object's fields, or a table's columns, say of a relation. None unless both ends are there."""
+    spelt = {name_key(name): name for name in names}
+
+    def fields(stem: str) -> dict[str, Any]:
+        found = {part: first_of(spelt, *(stem + end for end in ends)) for part, ends in _SUFFIXES.items()}
+        return {part: name for part, name in found.items() if name is not None}
+
+    subject, other = (
+        next((each for each in map(fields, stems.split()) if each.keys() & {"value", "start"}), None)
+        for stems in _ENDS
+    )
+    if subject is None or other is None:
+        return None
+    return RelationFields(subject, first_of(spelt, *_PREDICATES.split()), other)
+
+
+def holds_both(cell: Any) -> bool:
+    """Whether a cell is {"entities": [...], "relations": [...]}, as layouts and older doccano write it."""
+    return isinstance(cell, Mapping) and "entities" in cell and cell.keys() <= {"entities", "relations"}
+
+
+def holds_relations(cell: Any) -> bool:
+    first = next(iter(_by_item(cell)), None) if isinstance(cell, list | tuple | Mapping) else None
+    if isinstance(first, Mapping):
+        return relation_fields(tuple(first)) is not None
+    return isinstance(first, list | tuple) and len(first) == 3 and not any(map(_is_number, first[:2]))
+
+
+def read_marks(entities: Any, relations: Any, text: str) -> Marks:
+    """Either cell may be None."""
+    try:
+        groups = list(_listed(nested(entities) or (), text))
+    except (TypeError, ValueError, LookupError, AttributeError):
+        raise RowFault(f"cannot read the entities {shown(entities)}", _ENTITY_FIX) from None
+    mentions: list[Written] = []
+    by_position, by_id = {}, {}
+    for position, (key, group) in enumerate(groups):
+        by_position[str(position)] = len(mentions)
+        if key is not None:
+            by_id.setdefault(str(key), len(mentions))
+        mentions += group
+    listed = len(mentions)
+    try:
+        triples = [triple for item in _by_item(nested(relations) or ()) for triple in _triples(item)]
+        numbers = {str(end) for each in triples for end in each[::2] if isinstance(end, int)}
+        # With no entities to refer to, one number in a triple is a string, such as a year.
+        refers = listed or any(isinstance(one, int) and isinstance(other, int) for one, _, other in triples)
+        # Numbers are ids if the entities have such ids, and otherwise count the entities from 0.
+        counts = not any(map(str.isdecimal, by_id)) or (
+            not numbers <= by_id.keys() and numbers <= by_position.keys() and "0" in numbers
+        )
+
+        def position_of(end: Any) -> int:
+            known = by_position if isinstance(end, int) and counts else by_id
+            if isinstance(end, int | str) and str(end) in known:
+                return known[str(end)]
+            if isinstance(end, int) and refers:
+                reason = f"a relation names the entity {end}, which is not among the row's {len(groups)}"
+                raise RowFault(
+                    reason, "name each end by its entity's id, or by its place in the list from 0."
+                )
+            mentions.append(_mentions(end, text)[0])
+            return len(mentions) - 1
+
+        links = [Link(position_of(one), _name(label), position_of(other)) for one, label, other in triples]
+    except (TypeError, ValueError, LookupError, AttributeError):
+        raise RowFault(f"cannot read the relations {shown(relations)}", _RELATION_FIX) from None
+    if not all(link.label for link in links):
+        raise RowFault("a relation has no type", 'name it, as "predicate", "relation" or "type".')
+    return Marks(mentions, listed, [link for link in links if link.label not in _NO_RELATION])
+
+
+def _name(value: Any) -> str:
+    return as_text(value, "type").strip()
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _is_place(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2 and all(map(_is_number, value))
+
+
+def _by_item(cell: Any) -> Sequence[Any]:
+    """The items of a list, also where `datasets` keeps a list for each of their fields."""
+    if isinstance(cell, str):
+        raise TypeError(cell)
+    if not isinstance(cell, Mapping):
+        return list(cell)
+    if len({len(each) if isinstance(each, list) else -1 for each in cell.values()} - {-1}) == 1 and all(
+        isinstance(each, list) for each in cell.values()
+    ):
+        return [dict(zip(cell, item, strict=True)) for item in zip(*cell.values(), strict=True)]
+    return [cell]
+
+
+def _listed(cell: Any, text: str) -> Iterator[tuple[Any, list[Written]]]:
+    """Each entity's id, and a mention for each of its types."""
+    by_field = isinstance(cell, Mapping) and (
+        cell.keys() & {*STARTS} or (cell.keys() & {*_STRINGS[:3]} and cell.keys() & {*LABELS})
+    )
+    if by_field or not isinstance(cell, Mapping):
+        for item in _by_item(cell):
+            yield item.get("id") if isinstance(item, Mapping) else None, _mentions(item, text)
+        return
+    for label, found in cell.items():  # {type: [string]}, or CLUENER's {type: {string: places}}
+        if isinstance(found, Mapping):
+            places = {quote: each for quote, each in found.items() if each is not None}  # Parquet's gaps
+            group = written_spans({label: places})
+        else:
+            items = found if isinstance(found, list | tuple) else [found] if found else []
+            group = [_mentions(item, text)[0] for item in items]
+        yield from ((None, [mention._replace(label=_name(label))]) for mention in group)
+
+
+def _mentions(item: Any, text: str) -> list[Written]:
+    fields = {name: value for name, value in _as_fields(item, text).items() if value not in (None, "")}
+    label = first_of(fields, *_TYPES)
+    if place := next(filter(_is_place, map(nested, map(fields.get, _PLACES))), None):
+        fields |= {"start": place[0], "end": place[1], "text": _string_in(fields)}
+    start = first_of(fields, *STARTS)
+    if start is not None and whole_number(start) != NOWHERE:
+        found = written_spans([{**fields, "label": label}])
+    elif (string := (_string_in(fields) or "").strip()) or start is not None:
+        # A start of -1 is what `find` gave to a converter, for a string that is not in the text.
+        found = [Written(NOWHERE, NOWHERE, each, string) for each in _each(label)]
+    else:
+        raise RowFault(f"{shown(item)} has neither offsets nor a text", "give each entity one or the other.")
+    return [mention._replace(label=_name(mention.label)) for mention in found]
+
+
+def _each(value: Any) -> list[Any]:
+    return (value or [None]) if isinstance(value, list) else [value]
+
+
+def _string_in(fields: Record) -> str | None:
+    found = (each for each in map(fields.get, _STRINGS) if each is not None and not _is_place(each))
+    return next(map(as_text, found), None)
+
+
+def _as_fields(item: Any, text: str) -> Record:
+    """A list is [start, end], [string, type], or both in either order."""
+    if isinstance(item, Mapping):
+        return item
+    if not isinstance(item, list | tuple):
+        return {"text": item}
+    numbers, names = [each for each in item if _is_number(each)], [e for e in item if isinstance(e, str)]
+    if len(numbers) < 2 and len(item) > 2:  # as in ["8", "14", "LOC"]
+        numbers, names = [whole_number(each) for each in item[:2]], list(item[2:])
+    elif len(numbers) < 2:
+        numbers, names = [], [as_text(each) for each in item]
+    if len(names) > 1 and names[0] not in text and names[1] in text:
+        names = names[1::-1]
+    roles = ("label",) if numbers and len(names) == 1 else ("text", "label")
+    return dict(zip(("start", "end"), numbers, strict=False)) | dict(zip(roles, names, strict=False))
+
+
+def _triples(item: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield the subject, the type and the object. An end is a reference, or what `_mentions` reads."""
+    if not isinstance(item, Mapping):
+        first, second, third = _by_item(item)
+        if not (_is_number(first) and _is_number(second)):
+            yield first, second, third
+            return
+        item = {"head": whole_number(first), "tail": whole_number(second), "type": third}
+    if (fields := relation_fields(tuple(item))) is None:
+        raise ValueError(item)
+    subject, other = (
+        {part: item[name] for part, name in side.items()} for side in (fields.subject, fields.object)
+    )
+    for label in _each(item.get(fields.label)):
+        for slot, end in _slots(other):
+            yield _end(subject), label if slot == MAIN_SLOT else f"{_name(label)}_{slot}", _end(end)
+
+
+def _slots(end: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """DuIE's object has a main value, and may have more, such as the work in which a part was played."""
+    value, kind = nested(end.get("value")), nested(end.get("type"))
+    if not (isinstance(value, Mapping) and MAIN_SLOT in value):
+        yield MAIN_SLOT, end
+        return
+    for slot, filler in value.items():
+        if filler not in (None, "") or slot == MAIN_SLOT:
+            own = kind.get(slot) if isinstance(kind, Mapping) else kind if slot == MAIN_SLOT else None
+            yield slot, {"value": filler if isinstance(filler, list) else as_text(filler), "type": own}
+
+
+def _end(parts: dict[str, Any]) -> Any:
+    value = parts.get("value")
+    more = {part: each for part, each in parts.items() if part != "value" and each not in (None, "")}
+    if not more:
+        return value
+    return {**more, **_as_fields(value, "")}

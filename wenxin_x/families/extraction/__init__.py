@@ -1,0 +1,1 @@
+"""What `spans` and `relations` share: how their files are read, and how predictions are scored and shown."""

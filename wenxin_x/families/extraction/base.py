@@ -1,0 +1,78 @@
+"""The halves of `spans` and `relations` that do not depend on the model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from wenxin_x.data.annotations import annotation_of, restore_annotation, restore_entities
+from wenxin_x.data.examples import Example
+from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
+from wenxin_x.data.holdout import Holdout, WholePassages
+from wenxin_x.data.layouts.conll import conll_format
+from wenxin_x.data.layouts.relations import ENTITY_NAMES, RELATION_NAMES
+from wenxin_x.data.rows import Encoded
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.families.base import Family
+from wenxin_x.families.extraction.files import annotated_examples, from_tags
+from wenxin_x.families.extraction.scoring import EntityScorer, RelationScorer
+from wenxin_x.families.scoring import Scorer
+
+_TEXT_NAMES = "tokens words text sentence text_a token sent_text content 文本 句子"
+
+
+class EntityFamily(Family):
+    """Its target is a tuple of `Entity`."""
+
+    columns: Mapping[str, str] = {
+        "text": _TEXT_NAMES,
+        "label": f"{ENTITY_NAMES} ner_tags tags labels label {RELATION_NAMES}",
+    }
+    formats: tuple[str, ...] = ("conll", "conllu")
+    reads: tuple[str, ...] = ("spans", "entities")
+    target_noun = "list of entities"
+    targets_repeat = False
+    audited: Mapping[str, str] = {"absent_strings": "entities whose string is not in their text"}
+    metrics: tuple[str, ...] = ("f1",)
+
+    def find_format(self, path: Path, options: ReadOptions) -> str | None:
+        return conll_format(path, options)
+
+    def read_rows(
+        self, rows: Rows, options: ReadOptions, file: str, notes: Notes, *, decoded: bool = False
+    ) -> Items:
+        return annotated_examples(rows, options, file, notes)
+
+    def read_examples(self, items: Items, options: ReadOptions) -> Items:
+        return from_tags(items, options)
+
+    def restore_target(self, stored: Any) -> Any:
+        return restore_entities(stored)
+
+    def holdout(self) -> Holdout:
+        return WholePassages()
+
+    def audit(self, encoded: Encoded) -> Iterator[tuple[str, list[Example], int]]:
+        for example in encoded.examples:
+            entities, relations = annotation_of(example.target)
+            absent = sum(entity.is_absent for entity in entities)
+            yield "entities", [], len(entities)
+            yield "absent_strings", [example] if absent else [], absent
+            if "relations" in self.reads:
+                yield "relations", [], len(relations)
+
+    def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
+        return EntityScorer()
+
+
+class RelationFamily(EntityFamily):
+    """Its target is an `Annotation`."""
+
+    columns: Mapping[str, str] = {"text": _TEXT_NAMES, "label": f"{RELATION_NAMES} label labels"}
+    reads = ("spans", "entities", "relations")
+    target_noun = "list of relations"
+
+    def restore_target(self, stored: Any) -> Any:
+        return restore_annotation(stored)
+
+    def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
+        return RelationScorer(task)
