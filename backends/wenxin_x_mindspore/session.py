@@ -1,6 +1,6 @@
 """Weights, gradients and the optimiser step in MindSpore."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import SupportsFloat
 
@@ -97,8 +97,8 @@ class MindSporeSession(Session):
     def _copies(self, tensors: Mapping[str, mindspore.Tensor]) -> dict[str, Weights]:
         return {name: self._ops.to_numpy(tensor) for name, tensor in tensors.items()}
 
-    def weights(self) -> dict[str, Weights]:
-        return self._copies(self._tensors)
+    def weights(self, names: Collection[str] | None = None) -> dict[str, Weights]:
+        return self._copies(self._tensors if names is None else {name: self._tensors[name] for name in names})
 
     def gradients(self) -> dict[str, Weights]:
         names = [param.name for param in self._params]

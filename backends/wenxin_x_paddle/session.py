@@ -1,6 +1,6 @@
 """Weights, gradients and the optimiser step in Paddle."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
@@ -191,8 +191,8 @@ class PaddleSession(Session):
     def update(self, learning_rate: float) -> None:
         self._optimizer.step(learning_rate)
 
-    def weights(self) -> dict[str, Weights]:
-        return {name: tensor.numpy() for name, tensor in self._tensors.items()}
+    def weights(self, names: Collection[str] | None = None) -> dict[str, Weights]:
+        return {name: self._tensors[name].numpy() for name in (self._tensors if names is None else names)}
 
     def gradients(self) -> dict[str, Weights]:
         gain = self._optimizer.gain()
@@ -231,8 +231,12 @@ class GpuSession(PaddleSession):
         self._params = joints.params
         self._trained = {name: each for name, each in self._tensors.items() if each.trainable}
 
-    def weights(self) -> dict[str, Weights]:
-        return self._joints.parted(super().weights())
+    def weights(self, names: Collection[str] | None = None) -> dict[str, Weights]:
+        if names is None:
+            return self._joints.parted(super().weights())
+        joints = {each.name: joint for joint, parts in self._joints.parts.items() for each in parts}
+        found = self._joints.parted(super().weights({joints.get(name, name) for name in names}))
+        return {name: found[name] for name in names}
 
     def gradients(self) -> dict[str, Weights]:
         return self._joints.parted(super().gradients())

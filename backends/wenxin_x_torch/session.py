@@ -1,7 +1,7 @@
 """Weights, gradients and the optimiser step in PyTorch."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import SupportsFloat
 
 import numpy as np
@@ -128,8 +128,9 @@ class TorchSession(Session):
         rows = [torch.linalg.vector_norm(gradient, dim=-1).ravel() for gradient in gradients]
         return torch.cat(rows).square().sum().sqrt()
 
-    def weights(self) -> dict[str, Weights]:
-        return {name: self._ops.to_numpy(tensor) for name, tensor in self._tensors.items()}
+    def weights(self, names: Collection[str] | None = None) -> dict[str, Weights]:
+        wanted = self._tensors if names is None else names
+        return {name: self._ops.to_numpy(self._tensors[name]) for name in wanted}
 
     def gradients(self) -> dict[str, Weights]:
         scale = self._scale.value if self._scale else 1

@@ -135,6 +135,13 @@ class RecipeOptions(_Options):
     freeze: Annotated[
         str | None, _training("Leave unchanged: embeddings, encoder, or the lowest N layers.")
     ] = None
+    lora: Annotated[int | None, _training("Train LoRA's factors of this rank, and the head, alone.")] = None
+    lora_alpha: Annotated[float | None, _training("LoRA's change is scaled by this over the rank; 16.")] = (
+        None
+    )
+    lora_targets: Annotated[
+        str | None, _training("The layers that LoRA adapts, such as query,value; else every linear one.")
+    ] = None
     label_smoothing: Annotated[float | None, _training("Share of each target spread over all labels; 0.")] = (
         None
     )

@@ -4,18 +4,18 @@ import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from datasets_cache.publishing import published
 from wenxin_x._support.files import unreadable
 from wenxin_x.errors import ConfigError, TrainingError
 
 _CHECKSUMS = "crc32"  # a key of the file's metadata
+_ENTRY_BYTES = 160  # a tensor's line in the header and its checksum, without its name
 
 
 def _checksum(tensor: NDArray[Any]) -> int:
@@ -25,19 +25,37 @@ def _checksum(tensor: NDArray[Any]) -> int:
 def write_tensors(
     path: Path, tensors: Mapping[str, NDArray[np.float32]], metadata: Mapping[str, str] | None = None
 ) -> None:
-    stored = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    checksums = json.dumps({name: _checksum(tensor) for name, tensor in stored.items()})
     with published(path) as partial:
-        partial.touch()
-        usual_mode = partial.stat().st_mode
         try:
-            save_file(stored, partial, {**(metadata or {}), _CHECKSUMS: checksums})
-        except SafetensorError as error:
+            with partial.open("wb") as file:
+                _stream(file, tensors, metadata or {})
+        except OSError as error:
             raise TrainingError(
                 f"{path}: cannot be written ({error}). What was saved before is intact.\n"
                 "Fix: free some space, then run again with --resume."
             ) from error
-        partial.chmod(usual_mode)  # safetensors would leave it readable by its owner alone
+
+
+def _stream(file: BinaryIO, tensors: Mapping[str, NDArray[Any]], metadata: Mapping[str, str]) -> None:
+    """Hold one tensor at a time, where the library's writer needs them all.
+
+    The header comes first but is known last, so room is left for it. The format lets it end in spaces.
+    """
+    names = sorted(tensors)
+    room = len(json.dumps([metadata, names, json.dumps(names)])) + _ENTRY_BYTES * (len(names) + 1)
+    room += -room % 8
+    file.seek(8 + room)
+    header: dict[str, Any] = {}
+    checksums, end = {}, 0
+    for name in names:
+        tensor = np.asarray(tensors[name], order="C")
+        start, end = end, end + file.write(tensor.data)
+        dtype = f"{tensor.dtype.kind.upper()}{8 * tensor.itemsize}"
+        header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [start, end]}
+        checksums[name] = _checksum(tensor)
+    header["__metadata__"] = {**metadata, _CHECKSUMS: json.dumps(checksums)}
+    file.seek(0)
+    file.write(room.to_bytes(8, "little") + json.dumps(header, separators=(",", ":")).encode().ljust(room))
 
 
 class LazyTensors(Mapping[str, NDArray[np.float32]]):
@@ -59,6 +77,11 @@ class LazyTensors(Mapping[str, NDArray[np.float32]]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+
+def overlaid(below: Mapping[str, NDArray[Any]], above: Mapping[str, NDArray[Any]]) -> LazyTensors:
+    """Return the tensors of both. Where both have a name, it is read from `above`."""
+    return LazyTensors([*below, *above], lambda name: (above if name in above else below)[name])
 
 
 class TensorFile(LazyTensors):

@@ -34,12 +34,13 @@ class Trial:
 
     def write_weights(self) -> None:
         """Made once and handed over, because another environment's NumPy may draw other numbers."""
-        weights, first = self.job.blueprint.weights, self.seeds[0]
+        weights, lora, first = self.job.blueprint.weights, self.job.blueprint.lora, self.seeds[0]
+        drawn = {*weights.new, *(lora.factors if lora else ())}
         Trace(self.scratch / f"seed-{first}").add_all(weights)
         for seed in self.seeds[1:]:
             new = Trace(self.scratch / f"seed-{seed}")
             for param in self.job.blueprint.network.params:
-                if param.name in weights.new:
+                if param.name in drawn:
                     new.add(param.name, param.initial_value(seed))
 
     def first_steps(self, sides: Sequence[Side]) -> tuple[Side, dict[str, dict[str, list[Gap]]]]:

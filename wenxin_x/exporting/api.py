@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -91,9 +90,7 @@ def _room_for(target: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, TrainingError) as error:
-        # safetensors gives the number only in its message.
-        stated = re.search(r"\(os error (\d+)\)", str(error))
-        number = int(stated[1]) if stated else getattr(error, "errno", 0)
+        number = getattr(error, "errno", None) or getattr(error.__cause__, "errno", 0)
         if number not in NO_ROOM:
             raise
         raise OSError(number, os.strerror(number), str(target)) from error

@@ -133,6 +133,11 @@ class StoredModel:
         unused = [name for name in unclaimed.values() if not _NOT_WEIGHTS.search(name)]
         return StartingWeights(loaders, lambda name: loaders[name](), new, unused)
 
+    def foreign_names(self, task_class: str | None, params: Sequence[Param]) -> dict[str, str]:
+        """Return what the file calls each of `params` that it could hold."""
+        sources = zip(params, self._sources(task_class, params), strict=True)
+        return {param.name: source.name for param, source in sources if source}
+
     def _sources(self, task_class: str | None, params: Sequence[Param]) -> list[ForeignName | None]:
         if self.foreign is None:
             return [ForeignName(param.name, transposed=False) for param in params]

@@ -1,7 +1,7 @@
 """What a back end implements, and how one is found. Back ends register under `wenxin_x.backends`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -103,8 +103,8 @@ class Session(ABC):
         """Clip, take one optimiser step, and clear the gradients."""
 
     @abstractmethod
-    def weights(self) -> dict[str, Weights]:
-        """Return copies, by parameter name."""
+    def weights(self, names: Collection[str] | None = None) -> dict[str, Weights]:
+        """Return copies, by parameter name: of all the weights, or of those with these `names`."""
 
     @abstractmethod
     def gradients(self) -> dict[str, Weights]:

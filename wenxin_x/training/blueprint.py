@@ -12,8 +12,10 @@ from wenxin_x.data.tokenizers.plain import JOINER, PlainTokenizer
 from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Family, family_named
 from wenxin_x.model_io.fit import check_fit
+from wenxin_x.model_io.lora import Lora, in_body
 from wenxin_x.model_io.stored import StartingWeights, StoredModel
 from wenxin_x.networks import Network
+from wenxin_x.training.lora import choose_lora, with_factors
 from wenxin_x.training.settings import TrainSettings
 from wenxin_x.training.word_vectors import VectorStart
 
@@ -27,6 +29,7 @@ class Blueprint(NamedTuple):
     network: Network
     weights: StartingWeights
     frozen: Sequence[str] = ()
+    lora: Lora | None = None  # `network` then has its adapters, and `config` describes the merged one
 
 
 def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None = None) -> Blueprint:
@@ -85,7 +88,12 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
         family.transformers_class, network.params, keep_head=same_task, seed=settings.seed
     )
     logger.info("Loaded %s. %s", settings.model, weights.describe())
-    return Blueprint(config, network, weights, frozen)
+    if not settings.lora:
+        return Blueprint(config, network, weights, frozen)
+    theirs = stored.foreign_names(family.transformers_class, network.params)
+    lora = choose_lora(settings, network, frozen, theirs)
+    adapted, frozen = lora.attach(network), [each.name for each in network.params if in_body(each.name)]
+    return Blueprint(config, adapted, with_factors(weights, adapted, lora, settings.seed), frozen, lora)
 
 
 def _read_vectors(file: str, model: str, data: TaskData) -> VectorStart:

@@ -1,7 +1,7 @@
 """Checkpoints: all that a run needs to go on, under our own names, so that any back end can resume it."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +13,13 @@ from wenxin_x._support.checksums import record_checksums, verify_checksums
 from wenxin_x._support.files import read_json, unreadable, write_json
 from wenxin_x._support.tensor_files import TensorFile, write_tensors
 from wenxin_x.errors import ConfigError, TrainingError
+from wenxin_x.model_io.lora import FrozenBase
 from wenxin_x.networks import Weights
 from wenxin_x.runtime.backend import OptimizerState, Session
 from wenxin_x.runtime.precision import LossScale
 from wenxin_x.runtime.team import ALONE, Team
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it may lack frozen weights. A whole checkpoint is still written as version 1.
 _KEPT = 2
 
 
@@ -36,9 +37,9 @@ class Position:
         return self.examples / self.seconds if self.seconds else 0.0
 
 
-def finite_weights(session: Session, step: int) -> dict[str, Weights]:
+def finite_weights(session: Session, step: int, names: Collection[str] | None = None) -> dict[str, Weights]:
     """A step can ruin the weights although its loss was finite, and such weights must replace nothing."""
-    weights = session.weights()
+    weights = session.weights(names)
     for name, values in weights.items():
         if not np.isfinite(values).all():
             raise TrainingError(
@@ -53,14 +54,23 @@ class TrainingState(NamedTuple):
     weights: Mapping[str, Weights]
     optimizer: OptimizerState
     loss_scale: LossScale | None = None
+    base: str | None = None  # the checksum of the frozen weights, if `weights` leaves them out
 
     @classmethod
-    def of(cls, session: Session, position: Position, team: Team = ALONE) -> "TrainingState | None":
+    def of(
+        cls, session: Session, position: Position, team: Team = ALONE, base: FrozenBase | None = None
+    ) -> "TrainingState | None":
         """All workers call this together, because each may hold a shard. Only the leader gets the state."""
         optimizer = session.optimizer_state()
         with team.apart():
-            weights = finite_weights(session, position.step) if team.leads else None
-        return None if weights is None else cls(position, weights, optimizer, session.loss_scale)
+            weights = (
+                finite_weights(session, position.step, optimizer.means if base else None)
+                if team.leads
+                else None
+            )
+        if weights is None:
+            return None
+        return cls(position, weights, optimizer, session.loss_scale, base.checksum if base else None)
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the tensors."""
@@ -68,7 +78,7 @@ class TrainingState(NamedTuple):
             "position": asdict(self.position),
             "optimizer_steps": self.optimizer.steps,
             "loss_scale": self.loss_scale and self.loss_scale._asdict(),
-        }
+        } | ({"base": self.base} if self.base else {})
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], *tensors: Mapping[str, Weights]) -> "TrainingState":
@@ -78,6 +88,7 @@ class TrainingState(NamedTuple):
             weights,
             OptimizerState(stored["optimizer_steps"], means, variances),
             stored["loss_scale"] and LossScale(**stored["loss_scale"]),
+            stored.get("base"),
         )
 
 
@@ -87,7 +98,8 @@ def write_checkpoint(folder: Path, state: TrainingState) -> None:
     write_tensors(folder / "model.safetensors", state.weights)
     write_tensors(folder / "means.safetensors", state.optimizer.means)
     write_tensors(folder / "variances.safetensors", state.optimizer.variances)
-    write_json(folder / "state.json", {"format_version": FORMAT_VERSION, **state.to_json()})
+    version = FORMAT_VERSION if state.base else 1
+    write_json(folder / "state.json", {"format_version": version, **state.to_json()})
 
 
 def read_checkpoint(path: Path) -> TrainingState:

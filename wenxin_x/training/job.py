@@ -9,14 +9,16 @@ from typing import Any
 
 from datasets_cache import Entry
 from wenxin_x._support.hub import stand_in
-from wenxin_x._support.tensor_files import TensorFile, write_tensors
+from wenxin_x._support.tensor_files import TensorFile, overlaid, write_tensors
 from wenxin_x._support.version import VERSION
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
+from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import family_named
 from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.model_io.lora import FrozenBase, Lora, changed_base
 from wenxin_x.model_io.stored import StartingWeights
 from wenxin_x.networks import Network, Weights
 from wenxin_x.runtime.backend import AdamW, Backend, Session
@@ -25,7 +27,7 @@ from wenxin_x.training.additions import Additions
 from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.checkpoints import Position, TrainingState
 from wenxin_x.training.evaluator import Evaluator
-from wenxin_x.training.keeping import BestModel, Checkpoints
+from wenxin_x.training.keeping import BestMergedModel, BestModel, Checkpoints
 from wenxin_x.training.loop import LoopCallback
 from wenxin_x.training.run_folder import RunFolder
 from wenxin_x.training.schedule import Schedule
@@ -75,17 +77,35 @@ class TrainingJob:
             data_key=self.data.key,
         )
 
+    @cached_property
+    def base(self) -> FrozenBase | None:
+        """The weights that a LoRA run's checkpoints leave out."""
+        return FrozenBase(self.blueprint.weights, self.blueprint.frozen) if self.blueprint.lora else None
+
     def optimizer(self) -> AdamW:
         return AdamW(weight_decay=self.settings.weight_decay)
 
     def start(
         self, backend: Backend, team: Team = ALONE, state: TrainingState | None = None
     ) -> tuple[Session, Position]:
-        _, network, weights, frozen = self.blueprint
-        execution = self.settings.execution(team, frozen)
-        return open_session(
-            backend, network.params, weights, self.optimizer(), execution, state or self.start_state
-        )
+        blueprint, state = self.blueprint, state or self.start_state
+        weights = overlaid(blueprint.weights, self.base or {})
+        execution = self.settings.execution(team, blueprint.frozen)
+        started = open_session(backend, blueprint.network.params, weights, self.optimizer(), execution, state)
+        if self.base:
+            self._require_same_base(self.base.checksum, state.base if state else None, team)
+        return started
+
+    def _require_same_base(self, own: str, saved: str | None, team: Team) -> None:
+        """Each worker reads the frozen weights itself, and only the leader has the checkpoint."""
+        (leaders, saved), *others = team.gather([own, saved])
+        if saved not in (None, leaders):
+            raise changed_base(self.settings.model, "the run's checkpoint was saved")
+        if any(checksum != leaders for checksum, _ in others):
+            raise ConfigError(
+                f"The workers have different weights for {self.settings.model}.\n"
+                "Fix: give every machine the same files."
+            )
 
     def training_network(self) -> Network:
         """Evaluation keeps the family's own loss, so that dev losses can be compared between runs."""
@@ -115,7 +135,11 @@ class TrainingJob:
 
     def keepers(self, folder: RunFolder) -> list[LoopCallback]:
         """Return the callbacks that save models and checkpoints."""
-        return [BestModel(folder, self.model), Checkpoints(folder, self.settings.save_every)]
+        best = BestModel(folder, self.model)
+        if self.blueprint.lora and self.base:
+            trained = [each.name for each in self.blueprint.network.params if each.name not in self.base]
+            best = BestMergedModel(folder, self.model, self.blueprint.lora, self.base, trained)
+        return [best, Checkpoints(folder, self.settings.save_every, self.base)]
 
     def describe(self, backend: Backend, team: Team) -> dict[str, Any]:
         """Return the content of run.json."""
@@ -138,13 +162,14 @@ class TrainingJob:
     def to_json(self) -> dict[str, Any]:
         """For another process, which then needs no source file, reader or download. It lacks the weights."""
         assert isinstance(self.data, PreparedData), "a front end with other data hands itself over"
-        config, _, weights, frozen = self.blueprint
+        config, _, weights, frozen, lora = self.blueprint
         return {
             "data": [str(self.data.entry.path), self.data.hit, self.data.task.to_json()],
             "layouts": self.data.layouts,
             "settings": asdict(self.settings),
             "blueprint": [config.to_json(), weights.new, weights.unused, frozen],
             "vectors": weights.vectors,
+            "lora": lora and asdict(lora),
             "options": asdict(self.options),
         }
 
@@ -155,10 +180,12 @@ class TrainingJob:
         data.layouts = stored["layouts"]
         config = NetworkConfig.from_json(network)
         start = StartingWeights(weights, weights.__getitem__, new, unused, stored["vectors"])
+        built = family_named(data.task.family).network(config)
+        lora = Lora(**stored["lora"]) if stored["lora"] else None
         return cls(
             data=data,
             settings=TrainSettings(**stored["settings"]),
-            blueprint=Blueprint(config, family_named(data.task.family).network(config), start, frozen),
+            blueprint=Blueprint(config, lora.attach(built) if lora else built, start, frozen, lora),
             options=RunOptions(**stored["options"]),
         )
 

@@ -2,12 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from wenxin_x.model_io.folder import SavedModel, write_model_folder
+from wenxin_x.model_io.lora import FrozenBase, Lora, SavedAdapter
+from wenxin_x.networks import Weights
 from wenxin_x.runtime.progress import progress_bar
 from wenxin_x.runtime.workers.joining import by_leader
 from wenxin_x.training.checkpoints import TrainingState, add_checkpoint, finite_weights
@@ -64,17 +66,37 @@ class BestModel(LoopCallback):
     def on_evaluation(self, loop: Loop) -> None:
         def keep() -> None:
             if loop.is_best:
-                weights = finite_weights(loop.session, loop.position.step)
-                write_model_folder(self._folder.model, replace(self._model, weights=weights), loop.evaluation)
+                model = replace(self._model, weights=self._weights(loop))
+                write_model_folder(self._folder.model, model, loop.evaluation)
 
         by_leader(loop.team, keep)
+
+    def _weights(self, loop: Loop) -> Mapping[str, Weights]:
+        return finite_weights(loop.session, loop.position.step)
+
+
+class BestMergedModel(BestModel):
+    """Under LoRA the model is an ordinary one. Its factors are also kept beside it."""
+
+    def __init__(
+        self, folder: RunFolder, model: SavedModel, lora: Lora, base: FrozenBase, trained: Sequence[str]
+    ) -> None:
+        super().__init__(folder, model)
+        self._lora, self._base, self._trained = lora, base, trained
+
+    def _weights(self, loop: Loop) -> Mapping[str, Weights]:
+        trained = finite_weights(loop.session, loop.position.step, self._trained)
+        factors = {name: trained[name] for name in self._lora.factors}
+        # Before the model, so that a run which is killed between the two writes both again.
+        SavedAdapter(self._lora, self._base.checksum, factors).write(self._folder.path)
+        return self._lora.merged(trained, self._base, lambda name: loop.session.weights([name])[name])
 
 
 class Checkpoints(LoopCallback):
     """Saves every `every` steps or else by the clock, and when the run is interrupted."""
 
-    def __init__(self, folder: RunFolder, every: int | None) -> None:
-        self._folder, self._every = folder, every
+    def __init__(self, folder: RunFolder, every: int | None, base: FrozenBase | None = None) -> None:
+        self._folder, self._every, self._base = folder, every, base
 
     def pauses_at(self, step: int) -> bool:
         return bool(self._every and step % self._every == 0)
@@ -95,7 +117,7 @@ class Checkpoints(LoopCallback):
             )
 
     def save(self, loop: Loop, write: Callable[[TrainingState], Any]) -> Any:
-        state = TrainingState.of(loop.session, loop.position, loop.team)
+        state = TrainingState.of(loop.session, loop.position, loop.team, self._base)
 
         def after_the_log() -> Any:
             assert state, "the leader has one"

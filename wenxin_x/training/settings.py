@@ -1,7 +1,7 @@
 """A run's settings, and where those come from that the user left out."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
@@ -24,6 +24,8 @@ DECAYS: dict[str, Callable[[float], float]] = {
     "cosine": lambda left: (1 - math.cos(math.pi * left)) / 2,
     "constant": lambda left: 1.0,
 }
+# With one alpha for every rank, the best learning rate hardly depends on the rank.
+LORA_ALPHA = 16
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,6 +56,9 @@ class TrainSettings:
     freeze: str | int | None = None
     label_smoothing: float = 0.0
     vectors: str | None = None
+    lora: int | None = None  # the rank
+    lora_alpha: float | None = None
+    lora_targets: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         check_whole_numbers(
@@ -76,6 +81,21 @@ class TrainSettings:
         if self.precision not in get_args(TrainingPrecision):
             raise unknown_name("precision", str(self.precision), get_args(TrainingPrecision))
         LossScaling.given(self.loss_scaling or {})
+        self._check_lora()
+
+    def _check_lora(self) -> None:
+        if isinstance(self.lora, bool):
+            raise ConfigError(f"lora is {self.lora}.\nFix: give the rank, such as 8, or leave it out.")
+        check_whole_numbers(self, "lora")
+        check_range("lora_alpha", self.lora_alpha, zero=False)
+        if not self.lora and (self.lora_alpha or self.lora_targets):
+            name = "lora_alpha" if self.lora_alpha else "lora_targets"
+            raise ConfigError(f"{name} is given without LoRA's rank.\nFix: add --lora 8, or leave it out.")
+        if self.lora and preset_named(self.model):
+            raise ConfigError(
+                f"LoRA adapts a pretrained model, and {self.model} trains from scratch.\n"
+                "Fix: leave out --lora, or give --model a pretrained one."
+            )
 
     def execution(self, team: Team, frozen: Iterable[str] = ()) -> Execution:
         assert self.precision != "auto", "`run_job` has chosen"
@@ -88,6 +108,20 @@ class TrainSettings:
             team=team,
             shard=self.shard and team.size > 1,
         )
+
+
+def _lora_rate(full: float) -> float:
+    """LoRA needs about ten times the rate of full fine-tuning, within the range in which it is stable."""
+    return min(max(float(f"{10 * full:.3g}"), 3e-4), max(1e-3, full))
+
+
+def _listed(targets: object) -> list[str]:
+    items = targets.split(",") if isinstance(targets, str) else targets
+    if not isinstance(items, Collection) or not (
+        names := sorted({str(each).strip() for each in items} - {""})
+    ):
+        raise ConfigError(f"lora_targets is {targets!r}.\nFix: name layers, as in query,value.")
+    return names
 
 
 def resolve_settings(
@@ -109,11 +143,15 @@ def resolve_settings(
         "batch_size": defaults.batch_size,
         "metric": family.usual_metric(data),
     }
+    if given.get("lora"):
+        values |= {"learning_rate": _lora_rate(values["learning_rate"]), "lora_alpha": LORA_ALPHA}
     for name in (each.name for each in fields(TrainSettings)):
         if (value := given.get(name)) is not None:
             values[name] = value.item() if isinstance(value, np.generic) else value  # run.json must hold it
     if isinstance(layers := values.get("freeze"), str) and layers.isdecimal():
         values["freeze"] = int(layers)
+    if "lora_targets" in values:
+        values["lora_targets"] = _listed(values["lora_targets"])
     settings = TrainSettings(**values)
     metrics = [
         *available_metrics(data.task, data.labels),
