@@ -9,9 +9,9 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from wenxin_x.networks import Function, Indices, Layout
-from wenxin_x.networks.ops import LstmState
+from wenxin_x.networks.ops import LstmState, Rotation
 from wenxin_x.runtime.backend import AdamW
-from wenxin_x.runtime.kernels import activations, adamw, norms
+from wenxin_x.runtime.kernels import activations, adamw, norms, rotary
 from wenxin_x.runtime.kernels.compiler import Differentiable, Floats
 from wenxin_x_mindspore import kernels
 from wenxin_x_mindspore.device import DeviceOps
@@ -76,6 +76,17 @@ class CpuOps(PlainCpuOps):
         if function == "gelu" and x.ndim == 2:  # MindSpore's own calls a scalar erf for each value
             return _Kernel.apply(activations.gelu, x)
         return super().apply(function, x)
+
+    def gated(self, function: Function, gate: Tensor, values: Tensor) -> Tensor:
+        if function in activations.GATES:
+            return _Kernel.apply(partial(activations.gated, function=function), gate, values)
+        return super().gated(function, gate, values)
+
+    def rotate(self, x: Tensor, rotation: Rotation) -> Tensor:
+        cosines, sines = map(_view, rotation[:2])
+        return _Kernel.apply(
+            partial(rotary.rotate, cosines=cosines, sines=sines, interleaved=rotation.interleaved), x
+        )
 
     def layer_norm(self, x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
         return _Kernel.apply(partial(norms.layer_norm, epsilon=epsilon), x, scale, bias)

@@ -12,6 +12,7 @@ from wenxin_x.runtime.backend import AdamW
 
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "abs": ops.abs,
+    "cos": ops.cos,
     "exp": ops.exp,
     "gelu": ops.gelu,
     "gelu_tanh": ops.GeLU(),
@@ -19,6 +20,8 @@ _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "relu": ops.relu,
     "rsqrt": ops.rsqrt,
     "sigmoid": ops.sigmoid,
+    "silu": lambda x: x * ops.sigmoid(x),
+    "sin": ops.sin,
     "softplus": ops.Softplus(),
     "tanh": ops.tanh,
 }

@@ -15,7 +15,8 @@ from paddle import _C_ops
 from paddle.nn.functional.flash_attention import flash_attn_unpadded
 
 from wenxin_x.networks import Indices, Layout, Memory, Weights
-from wenxin_x.networks.ops import Projections
+from wenxin_x.networks.ops import Projections, Rotation
+from wenxin_x.networks.tiles import Sight
 from wenxin_x.runtime.uploads import UploadingOps, Uploads
 from wenxin_x_paddle.direct import DirectOps, as_type
 from wenxin_x_paddle.flat import view
@@ -72,6 +73,10 @@ class GpuOps(UploadingOps, DirectOps):
     def to_numpy(self, x: paddle.Tensor) -> Weights:
         return super().to_numpy(as_type(x, paddle.float32))  # bf16 would arrive as its bits
 
+    def rotate(self, x: paddle.Tensor, rotation: Rotation) -> paddle.Tensor:
+        """The result keeps the type of `x`, which decides whether flash attention can take it."""
+        return as_type(super().rotate(self._float32(x), rotation), x.dtype)
+
     # A memory that flash attention could take stays packed, as [cells, heads * width], until something
     # needs the plain form.
 
@@ -79,6 +84,7 @@ class GpuOps(UploadingOps, DirectOps):
         return x.shape[1] // heads in self._flash_widths and x.dtype in _HALVES
 
     def memory(self, keys: paddle.Tensor, values: paddle.Tensor, layout: Layout, heads: int) -> Memory:
+        keys = as_type(keys, values.dtype)  # a norm may have made them float32
         if layout.padded or not self._suits_flash(keys, heads):
             return super().memory(keys, values, layout, heads)
         return Memory(keys, values, layout, heads, layout.starts)
@@ -102,11 +108,14 @@ class GpuOps(UploadingOps, DirectOps):
         *,
         scale: float,
         causal: bool = False,
+        reach: int | None = None,
         bias: paddle.Tensor | None = None,
         dropout: float = 0.0,
     ) -> paddle.Tensor:
+        causal, reach = Sight.of(layout, memory.layout, causal, reach)
         if (
             memory.starts is not None
+            and reach is None  # Paddle does not offer the kernel's windows
             and not layout.padded
             and bias is None  # the kernel's mask has no gradient
             # Versions of the kernel differ in where they put the diagonal of a mask that is not square.
@@ -114,7 +123,14 @@ class GpuOps(UploadingOps, DirectOps):
         ):
             return self._flash(queries, layout, memory, scale, causal, dropout)
         return super().attention(
-            queries, layout, self._plain(memory), scale=scale, causal=causal, bias=bias, dropout=dropout
+            queries,
+            layout,
+            self._plain(memory),
+            scale=scale,
+            causal=causal,
+            reach=reach,
+            bias=bias,
+            dropout=dropout,
         )
 
     def self_attention(
@@ -144,7 +160,7 @@ class GpuOps(UploadingOps, DirectOps):
             self._gather(table, layout.derived(("thirds", heads), sources)), 0
         )
         queries = queries if scale == 1 else _C_ops.scale(queries, float(scale), 0.0, True)
-        return self._attend(queries, layout, Memory(keys, values, layout, heads), False, bias, dropout)
+        return self._attend(queries, layout, Memory(keys, values, layout, heads), Sight(), bias, dropout)
 
     def _flash(
         self, queries: paddle.Tensor, layout: Layout, memory: Memory, scale: float, causal: bool, rate: float
@@ -155,7 +171,10 @@ class GpuOps(UploadingOps, DirectOps):
             seed = paddle.to_tensor(np.array([self._seed(self.random), 0], np.int64), place="cpu")
             dropout = {"dropout": float(rate), "fixed_seed_offset": seed}
         parts: list[paddle.Tensor] = [queries, memory.keys, memory.values]
-        inputs = [as_type(each, parts[1].dtype).reshape([each.shape[0], memory.heads, -1]) for each in parts]
+        width, group = parts[1].shape[1] // memory.heads, queries.shape[1] // parts[1].shape[1]
+        if group > 1:  # not every version of the kernel takes grouped keys
+            parts[1:] = [self.concat([self.reshape(each, (-1, width))] * group, 1) for each in parts[1:]]
+        inputs = [as_type(each, parts[1].dtype).reshape([-1, memory.heads * group, width]) for each in parts]
         if not all(each.stop_gradient for each in inputs):
             for each in inputs:  # an older backward pass writes all three gradients, wanted or not
                 each.stop_gradient = False

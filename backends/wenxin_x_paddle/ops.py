@@ -13,6 +13,7 @@ from wenxin_x.networks import Function, Indices, Ops, Param, Weights
 
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "abs": paddle.abs,
+    "cos": paddle.cos,
     "exp": paddle.exp,
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate=True),
@@ -20,6 +21,8 @@ _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "relu": functional.relu,
     "rsqrt": paddle.rsqrt,
     "sigmoid": functional.sigmoid,
+    "silu": functional.silu,
+    "sin": paddle.sin,
     "softplus": functional.softplus,
     "tanh": paddle.tanh,
 }

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from wenxin_x.networks import Layout, Memory
 from wenxin_x.networks.ops import Projections
+from wenxin_x.networks.tiles import LONGEST_WHOLE, Sight
 from wenxin_x.runtime.uploads import UploadingOps, Uploads
 from wenxin_x_torch.device import DeviceOps
 
@@ -68,11 +69,15 @@ class GpuOps(UploadingOps, DeviceOps):
         *,
         scale: float,
         causal: bool = False,
+        reach: int | None = None,
         bias: Tensor | None = None,
         dropout: float = 0.0,
     ) -> Tensor:
-        by_head = self._by_head(queries, layout, memory.heads)
-        return self._fused(by_head, layout, memory, scale, causal, bias, dropout)
+        sight = Sight.of(layout, memory.layout, causal, reach)
+        if sight.limited and layout.longest > LONGEST_WHOLE and bias is None:  # the mask would be a square
+            return self._attend_in_tiles(queries * scale, layout, memory, sight, dropout)
+        by_head = self._by_head(queries, layout, queries.shape[1] // memory.keys.shape[3])
+        return self._fused(by_head, layout, memory, scale, sight, bias, dropout)
 
     def self_attention(
         self,
@@ -86,7 +91,9 @@ class GpuOps(UploadingOps, DeviceOps):
     ) -> Tensor:
         heads = projections.heads
         queries, keys, values = self._by_head(self._projected(x, projections), layout, 3 * heads).chunk(3, 1)
-        return self._fused(queries, layout, Memory(keys, values, layout, heads), scale, False, bias, dropout)
+        return self._fused(
+            queries, layout, Memory(keys, values, layout, heads), scale, Sight(), bias, dropout
+        )
 
     def _fused(
         self,
@@ -94,19 +101,20 @@ class GpuOps(UploadingOps, DeviceOps):
         layout: Layout,
         memory: Memory,
         scale: float,
-        causal: bool,
+        sight: Sight,
         bias: Tensor | None,
         dropout: float,
     ) -> Tensor:
         keys, mask = memory.layout, None if bias is None else bias[None]
-        if causal or not keys.even:
-            key = ("seen", layout.longest, causal)
-            seen = keys.derived(key, lambda: self._seen(keys, layout.longest, causal).bool())
+        if sight.limited or not keys.even:
+            key = "seen", sight, layout.lengths.tobytes()
+            seen = keys.derived(key, lambda: self._seen(layout, keys, sight).bool())
             mask = seen if bias is None else torch.where(seen, bias, -torch.inf)
+        remembered: Sequence[Tensor] = memory[:2]
+        if (group := by_head.shape[1] // memory.heads) > 1:  # the kernel that takes a mask takes no groups
+            remembered = [each.repeat_interleave(group, 1) for each in remembered]
         with self._drawing(dropout) as applied:
-            mixed = functional.scaled_dot_product_attention(
-                by_head, memory.keys, memory.values, mask, applied, scale=scale
-            )
+            mixed = functional.scaled_dot_product_attention(by_head, *remembered, mask, applied, scale=scale)
         by_place = mixed.transpose(1, 2).reshape(layout.rows * layout.longest, -1)
         return by_place.index_select(0, self._places(layout, 1).ravel())
 

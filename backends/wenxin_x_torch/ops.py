@@ -14,6 +14,7 @@ from wenxin_x.networks import Function, Indices, Ops, Param, Weights
 
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "abs": torch.abs,
+    "cos": torch.cos,
     "exp": torch.exp,
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
@@ -21,6 +22,8 @@ _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "relu": torch.relu,
     "rsqrt": torch.rsqrt,
     "sigmoid": torch.sigmoid,
+    "silu": functional.silu,
+    "sin": torch.sin,
     "softplus": functional.softplus,
     "tanh": torch.tanh,
 }

@@ -11,6 +11,7 @@ def sigmoid(x):
 
 FUNCTIONS = {
     "abs": np.abs,
+    "cos": np.cos,
     "exp": np.exp,
     "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
     "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
@@ -18,6 +19,8 @@ FUNCTIONS = {
     "relu": lambda x: np.maximum(x, 0),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": sigmoid,
+    "silu": lambda x: x * sigmoid(x),
+    "sin": np.sin,
     "softplus": lambda x: np.logaddexp(0, x),
     "tanh": np.tanh,
 }

@@ -116,6 +116,8 @@ def flashing(paddle_gpu, tensors):
         ("cross attention", True),
         ("first-token attention", True),
         ("self-attention", True),
+        ("grouped attention", True),
+        ("window attention", False),
         ("biased attention", False),
         ("cached attention", False),
     ],

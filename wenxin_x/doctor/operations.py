@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from wenxin_x.graphs.host import HostOps
 from wenxin_x.networks import Function, Layout, Ops, Tensor
 from wenxin_x.networks.ops import Projections
+from wenxin_x.networks.rotary import Rotary
 
 # A row of one token, and one that crosses the 128-token blocks of flash attention.
 _LENGTHS, _OTHER_LENGTHS, _SINGLE = (5, 130, 1, 24), (17, 2, 40, 1), (1, 1, 1, 1)
@@ -31,11 +32,16 @@ def _layout(lengths: Sequence[int] = _LENGTHS) -> Layout:
 
 
 def _attend(
-    ops: Ops, *inputs: Tensor, queries: Sequence[int] = _LENGTHS, heads: int = _HEADS, causal: bool = False
+    ops: Ops, *inputs: Tensor, queries: Sequence[int] = _LENGTHS, heads: int = _HEADS, **sight: Any
 ) -> Tensor:
     asked, keys, values = (projected(ops, each) for each in inputs[:3])
     memory, bias = ops.memory(keys, values, _layout(), heads), inputs[3] if inputs[3:] else None
-    return ops.attention(asked, _layout(queries), memory, scale=0.11, causal=causal, bias=bias)
+    return ops.attention(asked, _layout(queries), memory, scale=0.11, bias=bias, **sight)
+
+
+def _rotate(ops: Ops, x: Tensor) -> Tensor:
+    rotation = Rotary({"rope_theta": 1e4}, _WIDTH // _HEADS)(ops, _layout().positions)
+    return ops.rotate(projected(ops, x), rotation)
 
 
 def _among(ops: Ops, x: Tensor, *others: Tensor) -> Tensor:
@@ -133,6 +139,14 @@ OPERATIONS = {
     "attention": Operation(_attend, [_CELLS] * 3),
     "narrow-head attention": Operation(partial(_attend, heads=4), [_CELLS] * 3),
     "causal attention": Operation(partial(_attend, causal=True), [_CELLS] * 3),
+    "grouped attention": Operation(
+        partial(_attend, heads=1, causal=True), [_CELLS, *[(_CELLS[0], _WIDTH // 2)] * 2]
+    ),
+    "window attention": Operation(partial(_attend, reach=9), [_CELLS] * 3),
+    "rotation": Operation(_rotate, [_CELLS]),
+    "silu gate": Operation(
+        lambda ops, gate, x: ops.gated("silu", projected(ops, gate * 2.0), projected(ops, x)), [_CELLS] * 2
+    ),
     "cross attention": Operation(
         partial(_attend, queries=_OTHER_LENGTHS), [(sum(_OTHER_LENGTHS), _WIDTH), _CELLS, _CELLS]
     ),

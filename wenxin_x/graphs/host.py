@@ -12,6 +12,7 @@ from wenxin_x.networks import Function, Indices, Ops, Param, Weights
 _erf = np.vectorize(math.erf, [np.float32])
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "abs": np.abs,
+    "cos": np.cos,
     "exp": np.exp,
     "gelu": lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2,
     "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
@@ -19,6 +20,8 @@ _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "relu": lambda x: np.maximum(x, 0),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
+    "silu": lambda x: x * np.exp(-np.logaddexp(0, -x)),
+    "sin": np.sin,
     "softplus": lambda x: np.logaddexp(0, x),
     "tanh": np.tanh,
 }

@@ -155,6 +155,8 @@ class _Writer:
     def _apply(self, function: str, x: str) -> str:
         if function == "rsqrt":
             return self._op("Reciprocal", self._op("Sqrt", x))
+        if function == "silu":
+            return self._op("Mul", x, self._op("Sigmoid", x))
         if function == "gelu":
             gate = self._op("Erf", self._op("Div", x, self._number(math.sqrt(2))))
         elif function == "gelu_tanh":

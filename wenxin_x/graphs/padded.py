@@ -9,6 +9,7 @@ import numpy as np
 from wenxin_x.graphs.nodes import ANY, Node, Recorder, constant, untraceable
 from wenxin_x.networks import Memory
 from wenxin_x.networks.ops import MASKED, LstmState
+from wenxin_x.networks.tiles import Sight
 
 _plain = Recorder()
 
@@ -24,6 +25,14 @@ def _as_float(x: Node) -> Node:
 
 def _transpose(x: Node, *axes: int) -> Node:
     return x.then("transpose", (x.dims[axis] for axis in axes), axes=axes)
+
+
+def _unseen(ahead: Node, sight: Sight) -> Node:
+    """Return what to add to the scores of keys that lie so far ahead of their queries."""
+    outside = (ahead * -1).combine("less", 0 if sight.causal else -(sight.reach or 0))
+    if sight.reach is not None:
+        outside += ahead.combine("less", -sight.reach)
+    return _as_float(outside) * MASKED
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +57,9 @@ class PaddedLayout:
 
     def repeated(self, times: int) -> "PaddedLayout":
         return PaddedLayout(self.lengths * times, self.longest * times, self.full)
+
+    def positions_after(self, past: "PaddedLayout") -> Node:
+        return _plain.reshape(self.places + _plain.reshape(past.tokens, (-1, 1)), (-1,))
 
     def places_in_runs(self, segments: Node) -> Node:
         """Each place's distance from the last one before it that has another segment."""
@@ -112,6 +124,10 @@ class PaddedOps(Recorder):
     def _per_token(self, values: Node, layout: PaddedLayout) -> Node:
         return self.reshape(values, (layout.rows, layout.longest, 1))
 
+    def outer(self, positions: Any, factors: Any) -> Node:
+        column = _as_float(positions) if isinstance(positions, Node) else constant(positions)
+        return self.reshape(column, (-1, 1)) * constant(factors[None])
+
     def first_tokens(self, x: Any, layout: Any) -> Node:
         return self._cells(self.slice(self.by_row(x, layout), 1, 0, 1))
 
@@ -159,20 +175,49 @@ class PaddedOps(Recorder):
         *,
         scale: float,
         causal: bool = False,
+        reach: int | None = None,
         bias: Any = None,
         dropout: float = 0.0,
     ) -> Node:
-        keys, heads = memory.layout, memory.heads
-        scores = self.matmul(self._by_head(queries * scale, layout, heads), memory.keys, transpose_right=True)
+        keys, sight = memory.layout, Sight(causal, reach)
+        heads = queries.dims[1] // memory.keys.dims[3]
+        if reach is not None and keys is layout and bias is None and isinstance(keys.longest, Node):
+            return self._attend_nearby(queries * scale, memory, sight)
+        scores: Any = self._by_groups(
+            self._by_head(queries * scale, layout, heads), memory.keys, transpose_right=True
+        )
         if bias is not None:
             scores += bias
         if not keys.full:
             scores += self.reshape(keys.penalties, (keys.rows, 1, 1, keys.longest))
-        if causal:
-            later = self.reshape(_count(layout.longest), (-1, 1)).combine("less", _count(keys.longest))
-            scores += _as_float(later) * MASKED
-        mixed = _transpose(self.matmul(self.softmax(scores), memory.values), 0, 2, 1, 3)
-        return self.reshape(mixed, (-1, heads * mixed.dims[3]))
+        if sight.limited:
+            places = self.reshape(layout.places + keys.ends - layout.ends, (keys.rows, 1, layout.longest, 1))
+            scores += _unseen(_count(keys.longest) - places, sight)
+        mixed: Any = self._by_groups(self.softmax(scores), memory.values)
+        return self.reshape(_transpose(mixed, 0, 2, 1, 3), (-1, queries.dims[1]))
+
+    def _attend_nearby(self, queries: Node, memory: Any, sight: Sight) -> Node:
+        """Self-attention within a reach, in tiles of one size that each take the keys around them."""
+        layout, width, reach = memory.layout, memory.keys.dims[3], sight.reach or 0
+        heads, longest = queries.dims[1] // width, layout.longest
+        size = longest.combine("minimum", sight.tile_size)
+        tiles = (longest + size - 1).combine("divide", size)
+        span = longest.combine("minimum", sight.tile_size + reach * (1 if sight.causal else 2))
+        firsts = self.reshape(_count(tiles) * size, (-1, 1))
+        own = (firsts + _count(size)).combine("minimum", longest - 1)  # [tiles, size]
+        seen = (firsts - reach).combine("maximum", 0).combine("minimum", longest - span) + _count(span)
+        rows, each_head = self.reshape(_count(layout.rows), (-1, 1, 1, 1)), np.arange(heads)[:, None, None]
+        asked = self.take(self.reshape(queries, (-1, width)), (rows * longest + own) * heads + each_head)
+        sources = (rows * memory.heads + each_head // (heads // memory.heads)) * longest + seen
+        keys, values = (self.take(self.reshape(part, (-1, width)), sources) for part in memory[:2])
+        seen = self.reshape(seen, (tiles, 1, span))
+        padding = _as_float(self.reshape(layout.lengths - 1, (-1, 1, 1, 1, 1)).combine("less", seen)) * MASKED
+        mask = padding + _unseen(seen - self.reshape(own, (tiles, size, 1)), sight)
+        mixed = self.matmul(self.softmax(self.matmul(asked, keys, transpose_right=True) + mask), values)
+        by_place = self.reshape(_transpose(mixed, 0, 2, 3, 1, 4), (-1, heads * width))
+        return self.take(
+            by_place, self.reshape(self.reshape(rows, (-1, 1)) * (tiles * size) + layout.places, (-1,))
+        )
 
     def recurrent(
         self, x: Any, layout: Any, weights: Any, *, reverse: bool = False, initial: Any = None

@@ -96,6 +96,10 @@ class Layout:
     def real_cells(self) -> Indices:
         return self.grid[self.real]
 
+    def positions_after(self, past: "Layout") -> Indices:
+        """[cells]: each cell's place, where its row goes on from the same row of `past`."""
+        return self.positions + past.tokens[self.cell_rows]
+
     def places_in_runs(self, segments: Indices) -> Indices:
         """[cells]: positions that restart at 1 wherever the segment changes. A row's first cell has 0."""
         cells = np.arange(len(segments))

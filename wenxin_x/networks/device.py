@@ -13,6 +13,7 @@ import numpy as np
 from wenxin_x.networks.batch import Indices, Layout
 from wenxin_x.networks.ops import MASKED, Ops
 from wenxin_x.networks.primitives import Tensor
+from wenxin_x.networks.tiles import Sight
 
 Integers: TypeAlias = Any  # a framework's tensor, with NumPy's arithmetic, slices and `clip`
 
@@ -96,13 +97,25 @@ class DeviceForms(Ops):
 
         return layout.derived(("places on device", heads), make)
 
-    def _seen(self, keys: Layout, queries: int, causal: bool) -> Integers:
+    def _seen(self, layout: Layout, keys: Layout, sight: Sight) -> Integers:
         """[rows, 1, queries or 1, longest]: one where a query sees a key. Broadcasting is cheap on a card."""
         seen: Integers = self.reshape(self._real(keys), (keys.rows, 1, 1, -1))
-        return seen * (self._column(queries) + 1 - self._count(keys.longest)).clip(0, 1) if causal else seen
+        if not sight.limited:
+            return seen
+        places = self._column(layout.longest)
+        if sight.reach is not None or not np.array_equal(layout.lengths, keys.lengths):
+            # As in `Sight.bounds`, padding stands at the last key.
+            own, others = (
+                self._integers(self.derive(each, _lengths)[:, None, None, None]) for each in (layout, keys)
+            )
+            places = (others - 1 - (own - 1 - places).clip(0, layout.longest)).clip(0, keys.longest)
+        behind = places - self._count(keys.longest)
+        if sight.reach is not None:
+            seen = seen * (behind * -1 + (sight.reach + 1)).clip(0, 1)
+        return seen * (behind + (1 if sight.causal else (sight.reach or 0) + 1)).clip(0, 1)
 
-    def _mask(self, keys: Layout, heads: int, queries: int, causal: bool) -> Tensor:
-        return (self._float32(self._seen(keys, queries, causal)) - 1) * -MASKED
+    def _mask(self, layout: Layout, keys: Layout, heads: int, sight: Sight) -> Tensor:
+        return (self._float32(self._seen(layout, keys, sight)) - 1) * -MASKED
 
     def _by_head(self, x: Tensor, layout: Layout, heads: int) -> Tensor:
         if layout.longest == 1:  # a step of a search, or the first tokens

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wenxin_x.networks.batch import Indices, Layout
-from wenxin_x.networks.ops import LstmState, Memory, Ops, Projections
+from wenxin_x.networks.ops import LstmState, Memory, Ops, Projections, Rotation
 from wenxin_x.networks.params import Init, Param, Scope, Weights, constant, glorot
-from wenxin_x.networks.primitives import Tensor
+from wenxin_x.networks.primitives import Function, Tensor
 
 
 class Adapter(NamedTuple):
@@ -50,19 +50,21 @@ class Embedding:
 
 
 class LayerNorm:
-    def __init__(self, scope: Scope, width: int, epsilon: float) -> None:
+    def __init__(self, scope: Scope, width: int, epsilon: float, *, bias: bool = True) -> None:
         self.scale = scope.param("scale", (width,), constant(1))
-        self.bias = scope.param("bias", (width,), constant(0))
+        self.bias = scope.param("bias", (width,), constant(0)) if bias else None
         self.name, self.epsilon = scope.name, epsilon
 
+    def _read(self, ops: Ops) -> tuple[Tensor, Tensor]:
+        scale = ops.read(self.scale)
+        return scale, ops.read(self.bias) if self.bias else scale * 0.0  # zeros, made on the device
+
     def __call__(self, ops: Ops, x: Tensor) -> Tensor:
-        normed = ops.layer_norm(x, ops.read(self.scale), ops.read(self.bias), self.epsilon)
-        return ops.observe(self.name, normed)
+        return ops.observe(self.name, ops.layer_norm(x, *self._read(ops), self.epsilon))
 
     def of_sum(self, ops: Ops, x: Tensor, branch: Tensor, dropout: float) -> Tensor:
         """Normalise `x` plus what dropout leaves of `branch`."""
-        scale, bias = ops.read(self.scale), ops.read(self.bias)
-        return ops.observe(self.name, ops.residual_norm(x, branch, scale, bias, self.epsilon, dropout))
+        return ops.observe(self.name, ops.residual_norm(x, branch, *self._read(ops), self.epsilon, dropout))
 
 
 class RmsNorm:
@@ -89,19 +91,41 @@ class Attention:
         bias: bool = True,
         scaled: bool = True,
         joined: bool = False,
+        key_heads: int | None = None,
+        output_bias: bool | None = None,
+        head_norm: float | None = None,
+        reach: int | None = None,
     ) -> None:
-        """With `joined`, a card may train the three projections as one. That suits only `among`."""
+        """With `joined`, a card may train the three projections as one. That suits only `among`.
+
+        Runs of heads share each of `key_heads`. `head_norm` is the epsilon of an RMS norm on every head of
+        the queries and keys. `reach` is as in `Ops.attention`.
+        """
+        self.heads, self.key_heads, self.head_width = heads, key_heads or heads, head_width
+        self.reach, self._usual = reach, self.key_heads == heads and head_norm is None and reach is None
         names = "query", "key", "value"
+        scopes = scope.side_by_side(*names) if joined and self._usual else [scope / name for name in names]
         self.query, self.key, self.value = (
-            Linear(each, width, heads * head_width, init, bias=bias)
-            for each in (scope.side_by_side(*names) if joined else [scope / name for name in names])
+            Linear(each, width, count * head_width, init, bias=bias)
+            for each, count in zip(scopes, (heads, self.key_heads, self.key_heads), strict=True)
         )
-        self.output = Linear(scope / "output", heads * head_width, width, init, bias=bias)
-        self.heads, self.dropout, self.mix_name = heads, dropout, (scope / "mix").name
+        output_bias = bias if output_bias is None else output_bias
+        self.output = Linear(scope / "output", heads * head_width, width, init, bias=output_bias)
+        self.query_norm, self.key_norm = (
+            None if head_norm is None else RmsNorm(scope / name, head_width, head_norm)
+            for name in ("query_norm", "key_norm")
+        )
+        self.dropout, self.mix_name = dropout, (scope / "mix").name
         self.scale = head_width**-0.5 if scaled else 1.0
 
-    def remember(self, ops: Ops, x: Tensor, layout: Layout) -> Memory:
-        return ops.memory(self.key(ops, x), self.value(ops, x), layout, self.heads)
+    def _placed(self, ops: Ops, x: Tensor, norm: RmsNorm | None, rotation: Rotation | None) -> Tensor:
+        if norm:
+            x = ops.reshape(norm(ops, ops.reshape(x, (-1, self.head_width))), (-1, x.shape[1]))
+        return x if rotation is None else ops.rotate(x, rotation)
+
+    def remember(self, ops: Ops, x: Tensor, layout: Layout, rotation: Rotation | None = None) -> Memory:
+        keys = self._placed(ops, self.key(ops, x), self.key_norm, rotation)
+        return ops.memory(keys, self.value(ops, x), layout, self.key_heads)
 
     def __call__(
         self,
@@ -112,13 +136,15 @@ class Attention:
         *,
         causal: bool = False,
         bias: Tensor | None = None,
+        rotation: Rotation | None = None,
     ) -> Tensor:
         mixed = ops.attention(
-            self.query(ops, x),
+            self._placed(ops, self.query(ops, x), self.query_norm, rotation),
             layout,
             memory,
             scale=self.scale,
             causal=causal,
+            reach=self.reach,
             bias=bias,
             dropout=self.dropout,
         )
@@ -127,12 +153,43 @@ class Attention:
     def among(self, ops: Ops, x: Tensor, layout: Layout, bias: Tensor | None = None) -> Tensor:
         """Let the tokens of `x` attend to one another. A card then makes all three projections at once."""
         layers = self.query, self.key, self.value
-        if ops.watcher is not None or any(each.adapter for each in layers):  # these need each projection
+        if (
+            not self._usual or ops.watcher is not None or any(each.adapter for each in layers)
+        ):  # these need each projection
             return self(ops, x, layout, self.remember(ops, x, layout), bias=bias)
         weights, biases = [each.weight for each in layers], [each.bias for each in layers if each.bias]
         projections = Projections(ops.read_parts(weights), ops.read_parts(biases), self.heads)
         mixed = ops.self_attention(x, layout, projections, scale=self.scale, bias=bias, dropout=self.dropout)
         return self.output(ops, mixed)
+
+
+class GatedFeedForward:
+    def __init__(
+        self,
+        scope: Scope,
+        width: int,
+        inner_width: int,
+        init: Init,
+        *,
+        activation: Function,
+        bias: bool = False,
+        dropout: float = 0.0,
+        one_matrix: bool = False,
+    ) -> None:
+        """With `one_matrix`, the first half of `expand` is the gate, as some checkpoints store it."""
+        self.gate = None if one_matrix else Linear(scope / "gate", width, inner_width, init, bias=bias)
+        self.expand = Linear(scope / "expand", width, inner_width * (1 + one_matrix), init, bias=bias)
+        self.contract = Linear(scope / "contract", inner_width, width, init, bias=bias)
+        self.activation, self.dropout, self.inner_name = activation, dropout, (scope / "gated").name
+
+    def __call__(self, ops: Ops, x: Tensor) -> Tensor:
+        if self.gate:
+            gate, values = self.gate(ops, x), self.expand(ops, x)
+        else:
+            both = self.expand(ops, x)
+            gate, values = ops.split(both, [both.shape[1] // 2] * 2, 1)
+        inner = ops.observe(self.inner_name, ops.gated(self.activation, gate, values))
+        return self.contract(ops, ops.dropout(inner, self.dropout))
 
 
 def _open_forget_gate(_: np.random.Generator, shape: tuple[int, ...]) -> Weights:

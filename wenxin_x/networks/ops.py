@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from wenxin_x.networks import loops
 from wenxin_x.networks.batch import Batch, Indices, Layout
 from wenxin_x.networks.loops import LstmState as LstmState
-from wenxin_x.networks.primitives import Primitives, Tensor
-
-MASKED = -1e9  # added to a score that must not count; finite, so that gradients stay finite
+from wenxin_x.networks.primitives import Function, Primitives, Tensor
+from wenxin_x.networks.tiles import LONGEST_WHOLE, Sight, Tiles
+from wenxin_x.networks.tiles import MASKED as MASKED
 
 
 class Memory(NamedTuple):
@@ -21,7 +21,7 @@ class Memory(NamedTuple):
     keys: Tensor
     values: Tensor
     layout: Layout
-    heads: int
+    heads: int  # of the keys; each serves an equal run of the queries' heads
     starts: Indices | None = None  # each row's first key, where keys are kept packed
 
 
@@ -31,6 +31,14 @@ class Projections(NamedTuple):
     weights: Sequence[Tensor]  # each [in, heads * width]
     biases: Sequence[Tensor]  # or none
     heads: int
+
+
+class Rotation(NamedTuple):
+    """Each is [cells, 1, head width]. The sine of a pair's first value is negated."""
+
+    cosines: Tensor
+    sines: Tensor
+    interleaved: bool
 
 
 class DropoutMask(NamedTuple):
@@ -128,6 +136,22 @@ class Ops(Primitives):
         inverse = self.apply("rsqrt", self.row_sums(x * x) * (1 / x.shape[1]) + epsilon)
         return x * self.matmul(inverse, self.reshape(scale, (1, -1)))
 
+    def gated(self, function: Function, gate: Tensor, values: Tensor) -> Tensor:
+        return self.apply(function, gate) * values
+
+    def outer(self, positions: Indices, factors: NDArray[Any]) -> Tensor:
+        """Return [positions, factors]: each product, in float32."""
+        return self.from_numpy(positions[:, None]) * self.from_numpy(factors[None])
+
+    def rotate(self, x: Tensor, rotation: Rotation) -> Tensor:
+        """Turn each pair of values in every head of [cells, heads * width] by its cell's angle."""
+        width = rotation.cosines.shape[2]
+        apart, by_head = 1 if rotation.interleaved else width // 2, (-1, x.shape[1] // width, width)
+        first, second = self.split(self.reshape(x, (-1, 2 * apart)), [apart, apart], 1)
+        partners = self.reshape(self.concat([second, first], 1), by_head)
+        turned = self.reshape(x, by_head) * rotation.cosines + partners * rotation.sines
+        return self.reshape(turned, (-1, x.shape[1]))
+
     def first_tokens(self, x: Tensor, layout: Layout) -> Tensor:
         return self.take(x, layout.starts)
 
@@ -184,30 +208,64 @@ class Ops(Primitives):
         *,
         scale: float,
         causal: bool = False,
+        reach: int | None = None,
         bias: Tensor | None = None,
         dropout: float = 0.0,
     ) -> Tensor:
         """[cells, heads * width] to the same shape. Each row attends to its own row of `memory`.
 
-        With `causal`, a query sees no key at a later position. `bias` is [heads, longest query row,
-        longest key row].
+        A row's queries stand at the places of its last keys. With `causal`, a query sees no later key, and
+        with `reach`, none that is further away. `bias` is [heads, longest query row, longest key row].
         """
-        by_head = self._by_head(queries * scale, layout, memory.heads)
-        return self._attend(by_head, layout, memory, causal, bias, dropout)
+        sight, heads = (
+            Sight.of(layout, memory.layout, causal, reach),
+            queries.shape[1] // memory.keys.shape[3],
+        )
+        if layout.longest > LONGEST_WHOLE and bias is None:
+            return self._attend_in_tiles(queries * scale, layout, memory, sight, dropout)
+        return self._attend(
+            self._by_head(queries * scale, layout, heads), layout, memory, sight, bias, dropout
+        )
 
     def _attend(
-        self, queries: Tensor, layout: Layout, memory: Memory, causal: bool, bias: Tensor | None, rate: float
+        self, queries: Tensor, layout: Layout, memory: Memory, sight: Sight, bias: Tensor | None, rate: float
     ) -> Tensor:
         """`queries` are scaled, and arranged by head."""
-        heads, keys = memory.heads, memory.layout
-        scores = self.matmul(queries, memory.keys, transpose_right=True)
+        heads, keys = queries.shape[1], memory.layout
+        scores = self._by_groups(queries, memory.keys, transpose_right=True)
         if bias is not None:
             scores = scores + bias
-        if causal or not keys.even:
-            key = ("mask", heads, layout.longest, causal)
-            scores = scores + keys.derived(key, lambda: self._mask(keys, heads, layout.longest, causal))
-        mixed = self.matmul(self.dropout(self.softmax(scores), rate), memory.values)
+        if sight.limited or not keys.even:
+            key = "mask", heads, sight, layout.lengths.tobytes()
+            scores = scores + keys.derived(key, lambda: self._mask(layout, keys, heads, sight))
+        mixed = self._by_groups(self.dropout(self.softmax(scores), rate), memory.values)
         return self._by_cell(mixed, layout, heads)
+
+    def _by_groups(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
+        """Multiply [rows, heads, n, ...] by a tensor that may have fewer heads, without repeating those."""
+        (rows, heads, count, inner), groups = left.shape, right.shape[1]
+        if groups == heads:
+            return self.matmul(left, right, transpose_right=transpose_right)
+        stacked = self.reshape(left, (rows, groups, count * (heads // groups), inner))
+        product = self.matmul(stacked, right, transpose_right=transpose_right)
+        return self.reshape(product, (rows, heads, count, product.shape[3]))
+
+    def _attend_in_tiles(
+        self, queries: Tensor, layout: Layout, memory: Memory, sight: Sight, rate: float
+    ) -> Tensor:
+        """`queries` are scaled, and still [cells, heads * width]."""
+        longest, width = memory.keys.shape[2:]
+        heads, all_tiles = queries.shape[1] // width, Tiles.cut(layout, memory.layout, sight)
+        queries, keys, values = (self.reshape(each, (-1, width)) for each in (queries, *memory[:2]))
+        parts = []
+        # Dropout is drawn for all tiles at once, so that a kernel can draw the same.
+        for tiles in [all_tiles] if self.random and rate else all_tiles.passes(heads):
+            own, seen = tiles.query_sources(layout, heads), tiles.key_sources(longest, heads, memory.heads)
+            scores = self.matmul(self.take(queries, own), self.take(keys, seen), transpose_right=True)
+            shares = self.dropout(self.softmax(scores + tiles.mask(self, sight)), rate)
+            mixed = self.reshape(self.matmul(shares, self.take(values, seen)), (-1, width))
+            parts.append(self.reshape(self.take(mixed, tiles.cell_sources(heads)), (-1, heads * width)))
+        return self.concat(parts, 0) if parts[1:] else parts[0]
 
     def self_attention(
         self,
@@ -254,12 +312,14 @@ class Ops(Primitives):
         )
         return self.take(self.reshape(x, (-1, x.shape[1] // heads)), sources)
 
-    def _mask(self, keys: Layout, heads: int, queries: int, causal: bool) -> Tensor:
+    def _mask(self, layout: Layout, keys: Layout, heads: int, sight: Sight) -> Tensor:
         seen = keys.real[:, None, None, :]
-        if causal:
-            seen = seen & np.tri(queries, keys.longest, dtype=bool)
+        if sight.limited:
+            places = np.arange(layout.longest) + (keys.lengths - layout.lengths)[:, None]
+            first, last = (each[:, None, :, None] for each in sight.bounds(places, keys.lengths[:, None]))
+            seen = (first <= np.arange(keys.longest)) & (np.arange(keys.longest) <= last)
         # Written out in full, because adding with broadcasting is slow on a CPU.
-        mask = np.empty((keys.rows, heads, queries, keys.longest), np.float32)
+        mask = np.empty((keys.rows, heads, layout.longest, keys.longest), np.float32)
         mask[...] = np.where(seen, np.float32(0), np.float32(MASKED))
         return self.from_numpy(mask)
 

@@ -10,7 +10,19 @@ from wenxin_x.networks.batch import Indices
 from wenxin_x.networks.params import Param, Weights
 
 Function: TypeAlias = Literal[
-    "abs", "exp", "gelu", "gelu_tanh", "log", "relu", "rsqrt", "sigmoid", "softplus", "tanh"
+    "abs",
+    "cos",
+    "exp",
+    "gelu",
+    "gelu_tanh",
+    "log",
+    "relu",
+    "rsqrt",
+    "sigmoid",
+    "silu",
+    "sin",
+    "softplus",
+    "tanh",
 ]
 
 

@@ -8,9 +8,11 @@ import paddle
 
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Function, Indices, Layout, Memory
-from wenxin_x.runtime.kernels import activations, norms
+from wenxin_x.networks.ops import Rotation
+from wenxin_x.networks.tiles import LONGEST_WHOLE, Sight, Tiles
+from wenxin_x.runtime.kernels import activations, norms, rotary
 from wenxin_x_paddle.cpu import libraries, products
-from wenxin_x_paddle.cpu.attention import Rows, attention, extended
+from wenxin_x_paddle.cpu.attention import Plan, attention, extended
 from wenxin_x_paddle.cpu.tensors import apply_kernel, needs_gradient, view
 from wenxin_x_paddle.ops import PaddleOps
 
@@ -67,6 +69,17 @@ class CpuOps(PaddleOps):
         if function == "gelu" and x.ndim == 2:
             return apply_kernel(activations.gelu, x)
         return super().apply(function, x)
+
+    def gated(self, function: Function, gate: paddle.Tensor, values: paddle.Tensor) -> paddle.Tensor:
+        if function in activations.GATES:
+            return apply_kernel(partial(activations.gated, function=function), gate, values)
+        return super().gated(function, gate, values)
+
+    def rotate(self, x: paddle.Tensor, rotation: Rotation) -> paddle.Tensor:
+        cosines, sines = map(view, rotation[:2])
+        return apply_kernel(
+            partial(rotary.rotate, cosines=cosines, sines=sines, interleaved=rotation.interleaved), x
+        )
 
     def layer_norm(
         self, x: paddle.Tensor, scale: paddle.Tensor, bias: paddle.Tensor, epsilon: float
@@ -139,25 +152,34 @@ class CpuOps(PaddleOps):
         *,
         scale: float,
         causal: bool = False,
+        reach: int | None = None,
         bias: paddle.Tensor | None = None,
         dropout: float = 0.0,
     ) -> paddle.Tensor:
         if memory.starts is None:
             return super().attention(
-                queries, layout, memory, scale=scale, causal=causal, bias=bias, dropout=dropout
+                queries, layout, memory, scale=scale, causal=causal, reach=reach, bias=bias, dropout=dropout
             )
-        query_lengths = np.full(layout.rows, layout.longest) if layout.padded else layout.lengths
-        places = layout.starts, query_lengths, memory.starts, memory.layout.lengths
+        keys, starts = memory.layout, memory.starts
+        sight, heads = (
+            Sight.of(layout, keys, causal, reach),
+            memory.heads * queries.shape[1] // memory.keys.shape[1],
+        )
+        # Tiles skip what no query sees. With dropout they must be the plain form's, to draw the same.
+        skipping = sight.limited and not (self.random and dropout)
+        whole = bias is not None or not (layout.longest > LONGEST_WHOLE or skipping)
+        tiles = keys.derived(
+            ("tiles", sight, whole, layout.padded, layout.lengths.tobytes()),
+            lambda: Tiles.cut(layout, keys, sight, whole=whole),
+        )
+        plan = Plan.of(tiles, layout.starts, starts, sight)
         inputs = [queries, memory.keys, memory.values, *([] if bias is None else [bias])]
         kernel = partial(
             attention,
-            rows=Rows(*(np.array(each, np.int64) for each in places)),
-            heads=memory.heads,
+            plan=plan,
+            heads=heads,
             scale=scale,
-            causal=causal,
-            mask=self.dropout_mask(
-                (layout.rows, memory.heads, layout.longest, memory.layout.longest), dropout
-            ),
+            mask=self.dropout_mask((len(tiles.rows), heads, plan.most_queries, plan.most_keys), dropout),
             differentiable=needs_gradient(*inputs),
         )
         return apply_kernel(kernel, *inputs)

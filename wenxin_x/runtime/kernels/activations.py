@@ -1,4 +1,4 @@
-"""GELU, and cross-entropy with its softmax."""
+"""GELU, gates, and cross-entropy with its softmax."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +51,61 @@ def gelu(x: Floats) -> Differentiable:
 
     out = empty(*x.shape)
     spread(_gelu, len(x), 4 * x.size, x, out)
+    return out, backward
+
+
+@in_order
+def _sigmoid(x: np.float32) -> np.float32:
+    small = exp_below_zero(-abs(x))
+    return (f32(1) if x > 0 else small) / (f32(1) + small)
+
+
+@in_order
+def _gate(start: int, stop: int, normal: bool, gate: Floats, values: Floats, out: Floats) -> None:
+    for row in range(start, stop):
+        if normal:
+            for place in range(gate.shape[1]):
+                out[row, place] = gate[row, place] * _normal(gate[row, place])[0] * values[row, place]
+        else:
+            for place in range(gate.shape[1]):
+                out[row, place] = gate[row, place] * _sigmoid(gate[row, place]) * values[row, place]
+
+
+@in_order
+def _gate_gradient(
+    start: int, stop: int, normal: bool, inputs: tuple[Floats, Floats, Floats], out: tuple[Floats, Floats]
+) -> None:
+    for row in range(start, stop):
+        gate, values, above = inputs[0][row], inputs[1][row], inputs[2][row]
+        shares, slopes = out[1][row], out[0][row]  # each is then replaced by a gradient
+        if normal:
+            for place in range(len(gate)):
+                shares[place], slopes[place] = _normal(gate[place])
+        else:
+            for place in range(len(gate)):
+                share = _sigmoid(gate[place])
+                shares[place], slopes[place] = share, share * (f32(1) - share)
+        for place in range(len(gate)):
+            slopes[place] = above[place] * values[place] * (shares[place] + gate[place] * slopes[place])
+        for place in range(len(gate)):
+            shares[place] *= above[place] * gate[place]
+
+
+GATES = "gelu", "silu"
+
+
+def gated(gate: Floats, values: Floats, *, function: str) -> Differentiable:
+    """`function(gate) * values`, on [n, width], for one of `GATES`. It keeps nothing but its inputs."""
+    if gate.shape != values.shape:
+        raise ValueError("the shapes of a gate and its values differ")  # a kernel checks no index
+    normal, out = function == "gelu", empty(*gate.shape)
+
+    def backward(above: Floats) -> tuple[Floats, Floats]:
+        gradients = empty(*gate.shape), empty(*gate.shape)
+        spread(_gate_gradient, len(gate), 4 * gate.size, normal, (gate, values, above), gradients)
+        return gradients
+
+    spread(_gate, len(gate), 4 * gate.size, normal, gate, values, out)
     return out, backward
 
 
