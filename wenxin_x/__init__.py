@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from wenxin_x.exporting.api import export
     from wenxin_x.improve.augmentation import augment
     from wenxin_x.inference.evaluation import Evaluation
-    from wenxin_x.inference.model import Model, load
+    from wenxin_x.inference.loading import load
+    from wenxin_x.inference.model import Model
     from wenxin_x.running.api import train
     from wenxin_x.training.additions import Callback, Event
     from wenxin_x.training.run_folder import Run
@@ -55,7 +56,7 @@ _HOMES = {
     "augment": "improve.augmentation",
     "compare": "comparison.api",
     "export": "exporting.api",
-    "load": "inference.model",
+    "load": "inference.loading",
     "train": "running.api",
 }
 

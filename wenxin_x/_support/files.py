@@ -22,7 +22,7 @@ def unreadable(path: Path, cause: object) -> ConfigError:
     return ConfigError(f"{path}: cannot be read ({cause}).\nFix: restore the file from a copy.")
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
+def write_json(path: Path, content: Mapping[str, Any] | list[Any]) -> None:
     with published(path) as partial:
         text = strict_json(content, ensure_ascii=False, indent=2) + "\n"
         partial.write_text(text, "utf-8", "backslashreplace")  # a file's name need not be valid Unicode
@@ -39,6 +39,19 @@ def read_json(path: Path, *, newest_version: int) -> dict[str, Any]:
             f"{path}: its format version is {content['format_version']}, and this wenxin-x reads up to "
             f"{newest_version}.\nFix: upgrade wenxin-x."
         )
+    return content
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    """Read another tool's file."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ConfigError(
+            f"{path}: this is not valid JSON ({error}).\nFix: correct it, or download it again."
+        ) from error
+    if not isinstance(content, dict):
+        raise ConfigError(f"{path}: expected a JSON object.\nFix: correct it, or download it again.")
     return content
 
 

@@ -11,6 +11,7 @@ from wenxin_x._support.registry import Registry
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Encoder, Function, Generator, Scope
+from wenxin_x.networks.vectors import VectorConfig
 
 # What a network can give a family: a vector for a text or for each token; token vectors in which each of two
 # texts sees the other; or text that it writes.
@@ -49,6 +50,7 @@ class NetworkConfig:
     towers: bool = False  # a pair's texts are encoded apart, by one shared encoder
     crf: bool = False
     class_weights: tuple[float, ...] = ()
+    vectors: VectorConfig | None = None  # set, the head reads a sentence model's vector and no pooler's
 
     @property
     def architecture(self) -> "Architecture":
@@ -58,12 +60,13 @@ class NetworkConfig:
         return replace(self, body=self.architecture.with_dropout(self.body, rate), head_dropout=rate)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if value or name != "vectors"}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "NetworkConfig":
         body = ARCHITECTURES[stored["body"]["kind"]].config(**_with_tuples(stored["body"]))
-        return cls(**{**_with_tuples(stored), "body": body})
+        vectors = VectorConfig.from_json(stored["vectors"]) if stored.get("vectors") else None
+        return cls(**{**_with_tuples(stored), "body": body, "vectors": vectors})
 
 
 def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,6 +83,11 @@ class Architecture:
     model_types: tuple[str, ...] = ()  # of the Hugging Face checkpoints that it loads
     embeddings = ("encoder.embeddings.", "encoder.words.")  # how those parameters' names start
     word_table = ""  # the parameter that word vectors can start; its config has `embedding_width`
+    usual_vectors = VectorConfig()  # how a model that does not say is made to give sentence vectors
+
+    @property
+    def gives_vectors(self) -> bool:
+        return "sentences" in self.serves
 
     def encoder(self, root: Scope, config: Any, *, pooled: bool) -> Encoder:
         """Declare parameters under `root / "encoder"`. With `pooled`, a pooler may go under `head.pooler`."""

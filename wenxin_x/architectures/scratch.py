@@ -8,6 +8,7 @@ from wenxin_x.architectures.base import Architecture, ArchitectureConfig, Preset
 from wenxin_x.networks import Embedding, Encoder, Init, Linear, Ops, Scope, Tensor, Tokens, glorot, normal
 from wenxin_x.networks.layers import BiLstm
 from wenxin_x.networks.ops import LstmState
+from wenxin_x.networks.vectors import VectorConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +79,7 @@ class LstmEncoder(_WordEncoder):
 class _FromScratch(Architecture):
     config = ScratchConfig
     word_table = "encoder.words.table"
+    usual_vectors = VectorConfig(pooling=("own",))
     layers: Callable[[Scope, ScratchConfig], Encoder]
 
     def encoder(self, root: Scope, config: ScratchConfig, *, pooled: bool) -> Encoder:

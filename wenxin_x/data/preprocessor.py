@@ -1,7 +1,7 @@
 """Everything that turns examples into model rows. One object builds the cache and serves prediction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wenxin_x.data.encoders.texts import encode_joined, encode_single, target_template
 from wenxin_x.data.examples import Example
+from wenxin_x.data.prompts import Prompts
 from wenxin_x.data.rows import Column, Encoded, Rows
 from wenxin_x.data.task import FAMILIES
 from wenxin_x.data.tokenizers.base import Tokenizer, read_versioned, write_versioned
@@ -41,6 +42,7 @@ class Preprocessor:
     prefix: str = ""
     separate_pair: bool = False
     character_words: bool = False  # tagging: the training data's words were single characters
+    prompts: Prompts | None = None  # of a sentence model; `prefix`, if set, is the prompt in use
 
     def __post_init__(self) -> None:
         joined = 1 not in self.rules.texts and not self.separate_pair
@@ -102,6 +104,10 @@ class Preprocessor:
         if paired and not self.separate_pair:
             self._check_room("max_length", self.max_length, texts=2)
             return columns | encode_joined(self.tokenizer, examples, self.max_length, self.truncation)
+        if self.prompts:
+            prompts = [self.prefix or self.prompts.text_of(None)] * len(examples)
+            texts = [example.text for example in examples]
+            return columns | self.prompts.encode(self.tokenizer, texts, prompts, self.max_length)
         texts = [self.prefix + example.text for example in examples]
         columns |= encode_single(self.tokenizer, texts, self.max_length, "input")
         limit = self.max_pair_length or self.max_length
@@ -119,7 +125,9 @@ class Preprocessor:
         if self.target_vocabulary is not None:
             self.target_vocabulary.save(folder / TARGET_FOLDER)
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
-        del settings["tokenizer"]
+        del settings["tokenizer"], settings["prompts"]
+        if self.prompts:
+            settings["prompts"] = asdict(self.prompts)
         settings["target_vocabulary"] = self.target_vocabulary is not None
         write_versioned(folder / PREPROCESSOR_FILE, settings)
 
@@ -128,6 +136,8 @@ class Preprocessor:
         folder = Path(folder)
         settings = read_versioned(folder / PREPROCESSOR_FILE)
         settings["labels"] = tuple(settings["labels"])
+        if "prompts" in settings:
+            settings["prompts"] = Prompts(**settings["prompts"])
         has_own = settings["target_vocabulary"]
         settings["target_vocabulary"] = load_saved(folder / TARGET_FOLDER) if has_own else None
         return cls(tokenizer=FAMILIES[settings["family"]].load_tokenizer(folder), **settings)

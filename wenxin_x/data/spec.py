@@ -1,9 +1,10 @@
 """The settings that change what a cache entry stores. Read-time choices are in `batching`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from wenxin_x.data.prompts import Prompts
 from wenxin_x.data.rules import DataRules
 from wenxin_x.data.spellings import Spellings
 from wenxin_x.data.split_info import LAYOUT_VERSION
@@ -40,6 +41,7 @@ class DataSpec:
     allow_unknown_targets: bool = False
     dev_fraction: float = 0.1
     split_seed: int = 0
+    prompts: Prompts | None = None
     spellings: Spellings | None = None  # of the labels found in train, once they are known
 
     @property
@@ -100,6 +102,8 @@ class DataSpec:
             recipe["doc_stride"] = self.doc_stride
         if self.rules.writes_text:
             recipe |= {"prefix": self.prefix, "max_target_length": self.max_target_length or self.max_length}
+        if self.prompts:
+            recipe["prompts"] = digest_of([asdict(self.prompts), self.prefix])
         if self.holds_out_dev(fingerprints):
             recipe |= {"dev_fraction": self.dev_fraction, "split_seed": self.split_seed}
         return recipe

@@ -77,6 +77,7 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
         truncation=spec.truncation,
         doc_stride=spec.doc_stride,
         prefix=spec.prefix,
+        prompts=spec.prompts,
         separate_pair=any(example.text_pair is not None for example in opening)
         and "separate_pair" in spec.rules.options
         and (spec.separate_pair or has_negatives or not tokenizer.pretrained),

@@ -12,7 +12,8 @@ from datasets_cache import Ragged
 from wenxin_x._support.processes import call_apart
 from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import Rows, take_rows
-from wenxin_x.inference.model import Model, load
+from wenxin_x.inference.loading import load
+from wenxin_x.inference.model import Model
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.networks import Batch, Generator, Network, Ops, Weights
 

@@ -79,7 +79,8 @@ class Family(DataRules):
 
     def network(self, config: NetworkConfig) -> Network:
         root = Scope()
-        encoder = config.architecture.encoder(root, config.body, pooled=self.needs == "sentences")
+        pooled = self.needs == "sentences" and config.vectors is None
+        encoder = config.architecture.encoder(root, config.body, pooled=pooled)
         return self.head(root, encoder, config)
 
     def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:

@@ -128,8 +128,14 @@ class PaddedOps(Recorder):
         column = _as_float(positions) if isinstance(positions, Node) else constant(positions)
         return self.reshape(column, (-1, 1)) * constant(factors[None])
 
+    def column(self, numbers: Any) -> Node:
+        return self.reshape(_as_float(numbers), (-1, 1))
+
     def first_tokens(self, x: Any, layout: Any) -> Node:
         return self._cells(self.slice(self.by_row(x, layout), 1, 0, 1))
+
+    def last_tokens(self, x: Any, layout: Any) -> Node:
+        return self.take(x, _count(layout.rows) * layout.longest + layout.lengths - 1)
 
     def max_pool(self, x: Any, layout: Any) -> Node:
         return self.largest(self.by_row(x, layout) + self._per_token(layout.penalties, layout))

@@ -72,7 +72,9 @@ class Feed:
         arrays: list[NDArray[Any]] = []
         for column in self.columns.values():
             if column is not None and column in rows:
-                arrays.append(rows[column].padded(0 if column.endswith("type_ids") else self.pad_id))
+                arrays.append(
+                    rows[column].padded(0 if column.endswith(("type_ids", "_mask")) else self.pad_id)
+                )
             else:
                 arrays.append(np.zeros_like(arrays[-1]))
         for column in self.masks.values():

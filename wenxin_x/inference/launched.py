@@ -11,8 +11,10 @@ import numpy as np
 from wenxin_x.data.examples import Example
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.base import Family, Prediction
+from wenxin_x.inference.embedding import with_prompt
 from wenxin_x.inference.evaluation import Evaluation
-from wenxin_x.inference.model import Model, load
+from wenxin_x.inference.loading import load
+from wenxin_x.inference.model import Model
 from wenxin_x.inference.splits import LabelledSplit
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.runtime.team import ALONE
@@ -22,10 +24,18 @@ _EXAMPLES, _PREDICTIONS = "examples.jsonl", "predictions.jsonl"
 
 
 class LaunchedModel(Model):
-    def __init__(self, saved: SavedModel, options: Mapping[str, Any]) -> None:
-        """Each worker calls `load(**options)`."""
+    def __init__(
+        self, saved: SavedModel, options: Mapping[str, Any], embedding: Mapping[str, Any] | None = None
+    ) -> None:
+        """Each worker calls `load(**options)`. With `embedding`, which names a prompt, it embeds."""
+        self._embedding = embedding
         self._saved, self._options, self._team = saved, options, ALONE
         self._top_k, self._turn = options["top_k"], threading.RLock()
+
+    def _for_vectors(self, prompt: str | None) -> Model:
+        model = LaunchedModel(with_prompt(self._saved, prompt), self._options, {"prompt": prompt})
+        model._turn = self._turn
+        return model
 
     def _stream(self, examples: Iterable[Example], top_k: int | None) -> Iterator[tuple[Example, Prediction]]:
         with scratch_folder() as folder:
@@ -47,14 +57,23 @@ class LaunchedModel(Model):
         where = {name: self._options[name] for name in ("workers", "backend", "device")}
         return launch(
             _work,
-            {"options": {**self._options, "top_k": top_k}, "folder": str(folder), "scoring": scoring},
+            {
+                "options": {**self._options, "top_k": top_k},
+                "folder": str(folder),
+                "scoring": scoring,
+                "embedding": self._embedding,
+            },
             folder=folder,
             **where,
         )
 
 
-def _work(options: dict[str, Any], folder: str, scoring: list[Any] | None) -> dict[str, Any] | None:
+def _work(
+    options: dict[str, Any], folder: str, scoring: list[Any] | None, embedding: dict[str, Any] | None
+) -> dict[str, Any] | None:
     model, source = load(**options), Path(folder, _EXAMPLES)
+    if embedding:
+        model = model._for_vectors(**embedding)
     if scoring:
         task, description, dropped, labels = scoring
         split = LabelledSplit(

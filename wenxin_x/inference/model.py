@@ -6,23 +6,31 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, get_args
+from typing import Any, cast
 
-from wenxin_x._support.checks import check_whole_numbers
+import numpy as np
+
 from wenxin_x._support.files import check_output, new_output
-from wenxin_x._support.suggest import unknown_name
-from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.inputs import is_laid_out, read_inputs, read_object_inputs
 from wenxin_x.errors import ConfigError, DataError
-from wenxin_x.families.base import Decoding, Prediction, family_named
+from wenxin_x.families.base import Prediction, family_named
 from wenxin_x.families.cells import with_best_scores
+from wenxin_x.inference.embedding import (
+    TEXTS,
+    Embedded,
+    gathered,
+    single_texts,
+    vector_predictor,
+    with_prompt,
+)
 from wenxin_x.inference.evaluation import Evaluation, evaluate_chunks
 from wenxin_x.inference.given import column_names, listed_examples
 from wenxin_x.inference.labels import rename_labels
@@ -30,16 +38,13 @@ from wenxin_x.inference.predictor import Predictor, in_chunks
 from wenxin_x.inference.splits import LabelledSplit, find_split
 from wenxin_x.inference.table_output import TableOutput
 from wenxin_x.inference.writers import choose_format, write_json_lines
-from wenxin_x.model_io.fit import check_fit
 from wenxin_x.model_io.folder import SavedModel
-from wenxin_x.model_io.load import open_trained, start_trained
-from wenxin_x.runtime.backend import open_backend
-from wenxin_x.runtime.precision import PredictionPrecision
-from wenxin_x.runtime.split import check_split
-from wenxin_x.runtime.team import ALONE
-from wenxin_x.runtime.workers.joining import by_leader, join_team, workers_to_launch
+from wenxin_x.model_io.vectors import as_vector_model
+from wenxin_x.networks import Weights
+from wenxin_x.runtime.workers.joining import by_leader
 
 _MANY_LABELS = 100  # from here on, picking a row's best scores is quicker than listing them all
+_VECTORS_AT_ONCE = 1024
 
 
 class Model:
@@ -67,6 +72,7 @@ class Model:
         `context` and `question`) and, if wanted, an `id`. For reading, a pair is (context, question).
         A DataFrame or a `datasets.Dataset` is read as a file would be; `text` and `text_pair` name columns.
         """
+        self._require_head()
         columns = column_names(inputs)
         if columns is None and not (text or text_pair or is_laid_out(inputs, self._saved.task)):
             examples = listed_examples(inputs, self._saved.family)
@@ -95,6 +101,7 @@ class Model:
         `format` is jsonl, csv, tsv, xlsx or parquet; by default the ending of `output`, or else jsonl.
         Memory stays flat, and `output` appears only once it is complete.
         """
+        self._require_head()
         source, target = Path(input).expanduser(), Path(output).expanduser()
         format, top_k = choose_format(target, format), self._top_k
         by_leader(self._team, lambda: check_output(source, target, overwrite=overwrite))
@@ -126,6 +133,59 @@ class Model:
                 write_json_lines(partial, (prediction for _, prediction in answers()))
         return counts
 
+    def _require_head(self) -> None:
+        if name := self._saved.headless:
+            raise ConfigError(
+                f"{name} is pretrained only: it has no head for a task.\nFix: fine-tune it with `wenxin-x "
+                f"train --model {name}`, then use the run folder. For its vectors, use `embed`."
+            )
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """The text of each named prompt that `embed` knows. `query` and `document` are always there."""
+        prompts = as_vector_model(self._saved).preprocessor.prompts
+        assert prompts, "every vector model has them"
+        return {name: prompts.text_of(name) for name in ("query", "document", *prompts.named)}
+
+    def embed(
+        self, texts: Iterable[str | Mapping[str, Any]], *, prompt: str | None = None, text: str | None = None
+    ) -> Weights:
+        """Return a float32 array with one row for each text, in order.
+
+        `prompt` goes before each text: the name of one of `prompts`, or the text itself. None means the
+        model's default. A DataFrame or a `datasets.Dataset` is read as a file would be; `text` names its
+        column.
+        """
+        model = as_vector_model(self._saved)
+        if column_names(texts) is None and not text:
+            examples = single_texts(texts, model.family)
+        else:
+            examples = read_object_inputs(texts, TEXTS, text=text)
+        parts = [each.vectors for each in self._embedded(examples, prompt)]
+        return np.concatenate(parts) if parts else np.empty((0, self._vector_width), np.float32)
+
+    @cached_property
+    def _vector_width(self) -> int:
+        return int(cast(Any, as_vector_model(self._saved).build_network()).vectors.width)
+
+    def _embedded(self, examples: Iterable[Example], prompt: str | None) -> Iterator[Embedded]:
+        """Stream the vectors of each example's `text`, in flat memory."""
+        answers = self._for_vectors(prompt)._stream(
+            (each._replace(text_pair=None) for each in examples), None
+        )
+        return map(gathered, iter(lambda: list(islice(answers, _VECTORS_AT_ONCE)), []))
+
+    def _for_vectors(self, prompt: str | None) -> "Model":
+        """Return a model that shares this one's weights and its turn, and predicts vectors."""
+        saved = with_prompt(self._saved, prompt)
+        model = Model(saved, replace(self._vector_predictor, preprocessor=saved.preprocessor))
+        model._turn = self._turn
+        return model
+
+    @cached_property
+    def _vector_predictor(self) -> Predictor:
+        return vector_predictor(self._saved, self._predictor)
+
     def _task(self, *, paired: bool) -> TaskInfo:
         """A foreign checkpoint does not say whether it reads pairs, so the inputs decide."""
         if paired and self._saved.paired is None and (family := self._saved.family.with_second_text):
@@ -149,6 +209,7 @@ class Model:
         found = find_split(self._saved, data, task, split, data_options)
         ours, theirs = self._saved.family, family_named(found.task.family)
         if (ours.head_name or ours.name) != (theirs.head_name or theirs.name):
+            self._require_head()
             raise ConfigError(
                 f"This model does {self._saved.task.family}, but {found.task.name} is {found.task.family}.\n"
                 "Fix: choose data of the model's family."
@@ -226,74 +287,3 @@ def _require_finite(example: Example, prediction: Prediction) -> None:
             "its weights are damaged or its training diverged.\n"
             "Fix: restore the model from a copy, or train again."
         )
-
-
-class _Unset(int):
-    """A released default, which can be told from the same number given on purpose."""
-
-
-_USUAL_ANSWER_TOKENS = _Unset(30)
-
-
-def load(
-    model: str | os.PathLike[str],
-    *,
-    backend: str = "paddle",
-    device: str = "auto",
-    batch_size: int = 128,
-    max_length: int | None = None,
-    doc_stride: int | None = None,
-    prefix: str | None = None,
-    beams: int = 1,
-    max_new_tokens: int | None = None,
-    max_answer_tokens: int = _USUAL_ANSWER_TOKENS,
-    no_answer: bool | None = None,
-    workers: int | None = None,
-    top_k: int | None = None,
-    precision: PredictionPrecision = "fp32",
-    split_model: bool = False,
-) -> Model:
-    """Load a run folder, its model folder, an export, or a fine-tuned Hugging Face folder or id.
-
-    Options left as None keep the values that the model was trained with. With `workers`, each call
-    starts that many processes; under a launcher, it joins those that the launcher started. With `split_model`
-    they share the weights, and not the inputs. `top_k` keeps only the highest `scores` of each prediction.
-    """
-    if precision not in get_args(PredictionPrecision):
-        raise unknown_name("precision", str(precision), get_args(PredictionPrecision))
-    name = os.fspath(model)
-    saved = open_trained(name)
-    given: dict[str, Any] = {"max_length": max_length, "doc_stride": doc_stride, "prefix": prefix}
-    check_whole_numbers(SimpleNamespace(**given), "max_length")
-    changed = replace(saved.preprocessor, **{key: value for key, value in given.items() if value is not None})
-    described = replace(saved, preprocessor=changed, weights={}).with_length_limit()
-    preprocessor = described.preprocessor
-    check_fit(name, saved.network.body, preprocessor, preprocessor.max_length or 0)
-    no_answer = saved.no_answer if no_answer is None else no_answer
-    if max_answer_tokens is _USUAL_ANSWER_TOKENS:
-        max_answer_tokens = saved.task.answer_tokens
-    decoding = from_keywords(Decoding, locals())
-    shared = workers not in (None, 1)
-    check_split(split_model, workers)
-    if shared and saved.open_graphs:
-        raise ConfigError(
-            f"{name} is an exported graph, which runs in one process.\n"
-            "Fix: leave out --workers, or use the run folder."
-        )
-    if shared and workers_to_launch(workers, open_backend(backend, device)):
-        from wenxin_x.inference.launched import LaunchedModel
-
-        where = {"model": name, "workers": workers, "backend": backend, "device": device}
-        how = {"precision": precision, "split_model": split_model}
-        return LaunchedModel(described, where | how | given | asdict(decoding))
-    team = join_team(open_backend(backend, device)) if shared else ALONE
-    network, session = start_trained(saved, backend, device, precision, team if split_model else ALONE)
-    predictor = Predictor(
-        network=network,
-        session=session,
-        preprocessor=preprocessor,
-        decoding=decoding,
-        team=team,
-        split=split_model,
-    )
-    return Model(described, predictor)

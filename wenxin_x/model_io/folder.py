@@ -32,6 +32,7 @@ class SavedModel:
     paired: bool | None = None  # whether it reads two texts; a foreign checkpoint does not say
     no_answer: bool = False  # reading: it was trained on unanswerable questions
     data_key: str | None = None  # the cache entry that it was trained from
+    headless: str | None = None  # the name of a plain pretrained encoder, which gives only vectors
     # A Paddle or ONNX export keeps its weights in graphs; this opens them on a device.
     open_graphs: Callable[[str], Network] | None = None
 

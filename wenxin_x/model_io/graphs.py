@@ -15,6 +15,8 @@ def _feed(model: SavedModel) -> Feed:
     columns, masks = ["input_ids"], {"attention_mask": "input_ids"}
     if config.architecture.segments(config.body) and tokenizer.gives_type_ids:
         columns.append("token_type_ids")
+    if (prompts := model.preprocessor.prompts) and not prompts.pooled:
+        columns.append("prompt_mask")
     if config.towers:
         columns.append("pair_ids")
         masks["pair_attention_mask"] = "pair_ids"

@@ -1,10 +1,12 @@
-"""Opens a model that is ready to predict: one of ours, an export, or a fine-tuned Hugging Face checkpoint."""
+"""Opens a model that is ready to predict: one of ours, an export, or a Hugging Face checkpoint."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import cast
 
+from wenxin_x._support.sentence_files import SentenceFiles
 from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
@@ -16,6 +18,7 @@ from wenxin_x.model_io.exported import is_export, open_export
 from wenxin_x.model_io.folder import SavedModel, find_model_folder, read_model_folder
 from wenxin_x.model_io.foreign import trained_family
 from wenxin_x.model_io.stored import StartingWeights, StoredModel, summarise
+from wenxin_x.model_io.vectors import open_for_vectors
 from wenxin_x.model_io.weights.config import find_config
 from wenxin_x.model_io.weights.paddle_saves import ENDINGS, is_paddle_save
 from wenxin_x.networks import Network
@@ -85,11 +88,11 @@ def _check_complete(model: str, saved: SavedModel) -> None:
 def _open_foreign(model: str) -> SavedModel:
     checkpoint = StoredModel.open(model)
     family = trained_family(checkpoint.foreign) if checkpoint.foreign else None
-    if family is None or checkpoint.head is None:
-        raise ConfigError(
-            f"{model} is pretrained only: it has no head for a task.\n"
-            f"Fix: fine-tune it with `wenxin-x train --model {model}`, then use the run folder."
-        )
+    # A sentence model made from a generator keeps that one's class. The hub is not asked about other heads.
+    may_embed = family is None or family.writes_text or Path(model).expanduser().is_dir()
+    files = SentenceFiles.find(model) if may_embed else None
+    if files or family is None or checkpoint.head is None:
+        return open_for_vectors(replace(checkpoint, name=model), files)
     length = ARCHITECTURES[checkpoint.body.kind].longest_row(checkpoint.body) or family.foreign_max_length
     preprocessor = Preprocessor(
         family=family.name,

@@ -1,15 +1,17 @@
 """Starting weights: a pretrained checkpoint's, one of our model folders', or new ones."""
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from wenxin_x._support.hub import with_stand_in
+from wenxin_x._support.sentence_files import SentenceFiles, encoder_of
 from wenxin_x._support.tensor_files import LazyTensors
 from wenxin_x.architectures.base import ARCHITECTURES
 from wenxin_x.errors import ConfigError
@@ -22,9 +24,11 @@ from wenxin_x.model_io.foreign import (
     trained_family,
     trained_labels,
 )
+from wenxin_x.model_io.sentence_modules import read_modules
 from wenxin_x.model_io.weights.config import read_model_config
 from wenxin_x.model_io.weights.files import read_weights
 from wenxin_x.networks import Param, Weights
+from wenxin_x.networks.vectors import SCOPE, VectorConfig
 
 # Index buffers, and second names for a table that is read under its first.
 _NOT_WEIGHTS = re.compile(r"(position_ids|token_type_ids|embed_tokens\.weight)$")
@@ -66,6 +70,7 @@ class StoredModel:
     stored: Mapping[str, Any]
     foreign: Mapping[str, Any] | None  # the Hugging Face config; None for our own folders
     towers: bool = False
+    vectors: VectorConfig | None = None  # of one of our folders, or once `with_modules` has read them
     # Layers of a head that pretraining also has, by Transformers' names. They load if they are there.
     pretrained_head: Mapping[str, str] = field(default_factory=dict)
 
@@ -82,8 +87,9 @@ class StoredModel:
                 stored=saved.weights,
                 foreign=None,
                 towers=saved.network.towers,
+                vectors=saved.network.vectors,
             )
-        return with_stand_in(model, "weights", cls._open_foreign)
+        return with_stand_in(encoder_of(model), "weights", cls._open_foreign)
 
     @classmethod
     def _open_foreign(cls, model: str) -> "StoredModel":
@@ -100,6 +106,13 @@ class StoredModel:
             stored=stored,
             foreign=config,
         )
+
+    def with_modules(self, files: SentenceFiles | None) -> "StoredModel":
+        """Return it as a sentence model: with `vectors` set, and the weights of any layers that they name."""
+        if files is None or self.foreign is None:
+            return replace(self, vectors=self.vectors or ARCHITECTURES[self.body.kind].usual_vectors)
+        vectors, weights = read_modules(files)
+        return replace(self, vectors=vectors, stored=ChainMap(cast(Any, weights), cast(Any, self.stored)))
 
     def weights_for(
         self, task_class: str | None, params: Sequence[Param], *, keep_head: bool, seed: int
@@ -142,7 +155,12 @@ class StoredModel:
         if self.foreign is None:
             return [ForeignName(param.name, transposed=False) for param in params]
         layers = ARCHITECTURES[self.body.kind].layer_names(self.body, self.foreign["model_type"], task_class)
-        return [foreign_name(param.name, {**layers, **self.pretrained_head}) for param in params]
+        return [
+            ForeignName(param.name, transposed=False)
+            if param.name.startswith(f"{SCOPE}.")
+            else foreign_name(param.name, {**layers, **self.pretrained_head})
+            for param in params
+        ]
 
     def _read(self, name: str, transposed: bool, param: Param) -> Weights:
         stored = self.stored[name]

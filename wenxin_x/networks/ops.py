@@ -128,6 +128,10 @@ class Ops(Primitives):
         """[n, width] to [n, 1]."""
         return self.matmul(x, self.from_numpy(np.ones((x.shape[1], 1))))
 
+    def column(self, numbers: Indices) -> Tensor:
+        """[n] whole numbers, such as a layout's positions, to a constant of [n, 1]."""
+        return self.from_numpy(numbers[:, None])
+
     def pick(self, x: Tensor, rows: Indices, columns: Indices) -> Tensor:
         """Return `x[rows, columns]`, with a last axis of one."""
         return self.take(self.reshape(x, (-1, 1)), rows * x.shape[1] + columns)
@@ -154,6 +158,9 @@ class Ops(Primitives):
 
     def first_tokens(self, x: Tensor, layout: Layout) -> Tensor:
         return self.take(x, layout.starts)
+
+    def last_tokens(self, x: Tensor, layout: Layout) -> Tensor:
+        return self.take(x, layout.starts + layout.lengths - 1)
 
     def max_pool(self, x: Tensor, layout: Layout) -> Tensor:
         return self.largest(self.take(x, layout.grid))

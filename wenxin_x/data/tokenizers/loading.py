@@ -8,6 +8,7 @@ from pathlib import Path
 from datasets_cache import Store
 from datasets_cache.publishing import published
 from wenxin_x._support.hub import TOKENIZER_SUFFIXES, tokenizer_folder, with_stand_in
+from wenxin_x._support.sentence_files import encoder_of
 from wenxin_x.data.tokenizers.base import (
     FORMAT_VERSION,
     SETTINGS_FILE,
@@ -40,7 +41,7 @@ def load_saved(folder: Path) -> Tokenizer:
 
 def load_pretrained(name_or_folder: str | Path) -> Tokenizer:
     """Return the tokenizer of a named model, a model folder, or a run."""
-    return with_stand_in(str(name_or_folder), "tokenizer", _load)
+    return with_stand_in(encoder_of(str(name_or_folder)), "tokenizer", _load)
 
 
 def _load(name: str) -> Tokenizer:

@@ -1,9 +1,8 @@
 """What the weight formats share: element types, byte ranges and the errors for unusable files."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -39,18 +38,6 @@ def damaged(path: Path, cause: object) -> ConfigError:
         f"{path}: this weight file is cut short or damaged ({cause}).\n"
         "Fix: delete it, then download or copy it again."
     )
-
-
-def read_json_object(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ConfigError(
-            f"{path}: this is not valid JSON ({error}).\nFix: correct it, or download it again."
-        ) from error
-    if not isinstance(content, dict):
-        raise ConfigError(f"{path}: expected a JSON object.\nFix: correct it, or download it again.")
-    return content
 
 
 def refuse_lfs_pointer(path: Path) -> None:

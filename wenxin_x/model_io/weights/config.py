@@ -5,9 +5,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from wenxin_x._support.files import read_json_object
 from wenxin_x._support.hub import find_model_file
 from wenxin_x.errors import ConfigError, WenxinXWarning
-from wenxin_x.model_io.weights._storage import read_json_object
 from wenxin_x.model_io.weights._wenxin import find_params_folder
 
 _FILES = ("config.json", "model_config.json", "ernie_config.json", "bert_config.json")

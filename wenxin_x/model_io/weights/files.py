@@ -8,13 +8,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from wenxin_x._support.files import read_json_object
 from wenxin_x._support.hub import find_model_file
 from wenxin_x._support.tensor_files import LazyTensors
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.weights._paddlenlp import has_paddlenlp_names, open_pdparams, rename_paddlenlp
 from wenxin_x.model_io.weights._pytorch import open_pytorch
 from wenxin_x.model_io.weights._safetensors import open_safetensors
-from wenxin_x.model_io.weights._storage import Loader, damaged, read_json_object, refuse_lfs_pointer, widen
+from wenxin_x.model_io.weights._storage import Loader, damaged, refuse_lfs_pointer, widen
 from wenxin_x.model_io.weights._wenxin import has_wenxin_names, rename_wenxin
 from wenxin_x.model_io.weights.config import find_config, read_model_config
 from wenxin_x.model_io.weights.paddle_saves import is_paddle_save, open_paddle_save

@@ -12,10 +12,11 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from wenxin_x._support.files import read_json_object
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.weights._paddlenlp import read_paddle_pickle
 from wenxin_x.model_io.weights._pickles import no_tensors
-from wenxin_x.model_io.weights._storage import Loader, damaged, read_json_object, refuse_lfs_pointer, widen
+from wenxin_x.model_io.weights._storage import Loader, damaged, refuse_lfs_pointer, widen
 from wenxin_x.model_io.weights._wenxin import find_params_folder, open_joined, open_params_folder
 from wenxin_x.model_io.weights.paddle_program import Program, read_program
 from wenxin_x.networks import Weights
