@@ -25,6 +25,7 @@ OTHER_SOURCES = (
 )
 # Vocabularies, merge lists, SentencePiece models and configs; never weights.
 TOKENIZER_SUFFIXES = {".json", ".txt", ".model", ".spm", ".codes", ".bpe", ".tiktoken", ".tokenizer"}
+TOKENIZER_SUFFIXES |= {".jinja"}  # a chat template
 _ERNIE_CONVERTER = "nghuyong/"  # the hub's ERNIEs are PaddleNLP's, converted under this name
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wenxin_x._support.registry import Registry
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks import Encoder, Function, Generator, Scope
+from wenxin_x.networks import Encoder, Function, Scope, Writer
 from wenxin_x.networks.vectors import VectorConfig
 
 # What a network can give a family: a vector for a text or for each token; token vectors in which each of two
@@ -82,6 +82,7 @@ class Architecture:
     preset: Preset | None = None  # set, it trains from scratch as `--model NAME`
     model_types: tuple[str, ...] = ()  # of the Hugging Face checkpoints that it loads
     embeddings = ("encoder.embeddings.", "encoder.words.")  # how those parameters' names start
+    continues = False  # it writes by continuing its prompt, so its rows go through a chat template
     word_table = ""  # the parameter that word vectors can start; its config has `embedding_width`
     usual_vectors = VectorConfig()  # how a model that does not say is made to give sentence vectors
 
@@ -93,7 +94,7 @@ class Architecture:
         """Declare parameters under `root / "encoder"`. With `pooled`, a pooler may go under `head.pooler`."""
         raise NotImplementedError
 
-    def generator(self, root: Scope, config: Any, target_vocab_size: int) -> Generator[Any]:
+    def generator(self, root: Scope, config: Any, target_vocab_size: int) -> Writer:
         raise NotImplementedError
 
     def new_config(self, preprocessor: Preprocessor) -> ArchitectureConfig:

@@ -11,6 +11,11 @@ class Answer(NamedTuple):
     start: int  # code points into the passage; -1 where the file gives none
 
 
+class Turn(NamedTuple):
+    role: str  # "system", "user", "assistant" or "tool"
+    text: str
+
+
 Target: TypeAlias = str | float | tuple[str, ...] | tuple[Answer, ...] | Entities | Annotation | None
 
 
@@ -37,6 +42,7 @@ class Example(NamedTuple):
     id: str | int | None = None
     words: tuple[tuple[int, int], ...] | None = None  # tagging: each word's [start, end) in `text`
     text_negative: str | None = None  # pairwise training: a text that matches worse than `text_pair`
+    turns: tuple[Turn, ...] | None = None  # generation: the conversation whose texts `text` joins
 
 
 class Rejected(NamedTuple):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from wenxin_x.data.chat import ChatFormat
 from wenxin_x.data.encoders.texts import encode_joined, encode_single, target_template
 from wenxin_x.data.examples import Example
 from wenxin_x.data.prompts import Prompts
@@ -42,6 +43,7 @@ class Preprocessor:
     prefix: str = ""
     separate_pair: bool = False
     character_words: bool = False  # tagging: the training data's words were single characters
+    chat: ChatFormat | None = None  # generation with a model that continues its prompt
     prompts: Prompts | None = None  # of a sentence model; `prefix`, if set, is the prompt in use
 
     def __post_init__(self) -> None:
@@ -129,6 +131,8 @@ class Preprocessor:
         if self.prompts:
             settings["prompts"] = asdict(self.prompts)
         settings["target_vocabulary"] = self.target_vocabulary is not None
+        if chat := settings.pop("chat"):  # without the key, earlier releases can still read the file
+            settings["chat"] = chat.to_json()
         write_versioned(folder / PREPROCESSOR_FILE, settings)
 
     @classmethod
@@ -140,6 +144,8 @@ class Preprocessor:
             settings["prompts"] = Prompts(**settings["prompts"])
         has_own = settings["target_vocabulary"]
         settings["target_vocabulary"] = load_saved(folder / TARGET_FOLDER) if has_own else None
+        if "chat" in settings:
+            settings["chat"] = ChatFormat.from_json(settings["chat"])
         return cls(tokenizer=FAMILIES[settings["family"]].load_tokenizer(folder), **settings)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from datasets_cache import Ragged
-from wenxin_x.data.examples import Example, Rejected
+from wenxin_x.data.examples import Example, Rejected, Turn
 from wenxin_x.data.rules import DataRules
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
@@ -42,7 +42,7 @@ def _file_numbers(names: Iterable[str], files: Mapping[str, int]) -> Any:
 def example_columns(
     examples: Sequence[Example], rules: DataRules, files: Mapping[str, int]
 ) -> dict[str, Any]:
-    text, target, text_pair, file, line, ids, words, text_negative = zip(*examples, strict=True)
+    text, target, text_pair, file, line, ids, words, text_negative, turns = zip(*examples, strict=True)
     columns = {
         "text": strings(text),
         "text_pair": strings(text_pair),
@@ -52,9 +52,15 @@ def example_columns(
         "file": _file_numbers(file, files),
         "line": np.array(line, np.int64),
     }
+    if rules.writes_text:
+        columns["turns"] = json_strings(turns)
     if rules.has_words:
         columns["words"] = Ragged.from_lists([list(chain.from_iterable(spans)) for spans in words])
     return columns
+
+
+def restore_turns(stored: Iterable[Sequence[str]]) -> tuple[Turn, ...]:
+    return tuple(Turn(*turn) for turn in stored)
 
 
 def restore_examples(table: pa.Table, rules: DataRules, files: Sequence[str]) -> list[Example]:
@@ -76,6 +82,10 @@ def restore_examples(table: pa.Table, rules: DataRules, files: Sequence[str]) ->
             [stored and json.loads(stored) for stored in columns["id"]],
             words,
             columns["text_negative"],
+            [
+                stored and restore_turns(json.loads(stored))
+                for stored in columns.get("turns", [None] * len(table))
+            ],
         )
     )
 

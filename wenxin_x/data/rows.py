@@ -16,6 +16,7 @@ token_start, token_end       | reading            | ragged, by token| offsets in
 start_position, end_position | reading            | int32           | the answer's first and last token; 0
                              |                    |                 | if it is not whole in this window
 target_ids                   | generation         | ragged          | ends with the end-of-text id
+earlier_replies              | generation, chats  | ragged, by token| 1 where the prompt holds a reply
 
 Tagging and reading give one row for each window, in order; every other example gives one row.
 Target columns are absent from unlabelled data.

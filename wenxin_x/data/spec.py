@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from wenxin_x.data.chat import ChatFormat
 from wenxin_x.data.prompts import Prompts
 from wenxin_x.data.rules import DataRules
 from wenxin_x.data.spellings import Spellings
@@ -43,6 +44,7 @@ class DataSpec:
     split_seed: int = 0
     prompts: Prompts | None = None
     spellings: Spellings | None = None  # of the labels found in train, once they are known
+    chat: ChatFormat | None = None
 
     @property
     def splitter(self) -> Splitter | None:
@@ -104,6 +106,8 @@ class DataSpec:
             recipe |= {"prefix": self.prefix, "max_target_length": self.max_target_length or self.max_length}
         if self.prompts:
             recipe["prompts"] = digest_of([asdict(self.prompts), self.prefix])
+        if self.chat:
+            recipe["chat"] = digest_of(self.chat.to_json())
         if self.holds_out_dev(fingerprints):
             recipe |= {"dev_fraction": self.dev_fraction, "split_seed": self.split_seed}
         return recipe

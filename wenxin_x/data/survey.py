@@ -43,7 +43,7 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
 
     opening: list[Example] = []
     found: Counter[str] = Counter()
-    if wants_labels or holdout or "separate_pair" in spec.rules.options or spec.rules.has_words:
+    if wants_labels or holdout or "separate_pair" in spec.rules.options or spec.rules.has_words or spec.chat:
         for examples, *_ in watch_labels(chain(*(chunks_of(source, spec) for source in leading)), spec):
             opening = opening or examples
             if wants_labels:
@@ -82,6 +82,7 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
         and "separate_pair" in spec.rules.options
         and (spec.separate_pair or has_negatives or not tokenizer.pretrained),
         character_words=word_sizes.count(1) > CHARACTER_SHARE * len(word_sizes),
+        chat=spec.chat and spec.chat.for_training(tokenizer, list(map(first_reference, opening))),
     )
     return preprocessor, held if held is not None and held.any() else None
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import ArgumentError, check_count, from_keywords
 from wenxin_x.data.batching import BatchedSplit, Batching, Splits
-from wenxin_x.data.language import CHINESE_MODEL, is_chinese
+from wenxin_x.data.language import CHINESE_MODEL, MULTILINGUAL_WRITER, is_beyond_t5, is_chinese
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.dataset.cached import FromCache
@@ -81,7 +81,9 @@ class Dataset(Declaration):
             check_count("num_parallel_workers", num_parallel_workers)
         super().__init__(path if paths is None else paths, lang=lang, **reading)
         self._batching = from_keywords(Batching, locals())
-        self._settings = from_keywords(TokenizingSettings, {**locals(), "family": self.family})
+        self._settings = from_keywords(
+            TokenizingSettings, {**locals(), "family": self.family, "own_model": True}
+        )
         self._splits: Splits | None = None
         self._lang_given = lang is not None
 
@@ -115,8 +117,19 @@ class Dataset(Declaration):
             return False
         return self.lang == "zh" if self._lang_given else is_chinese(next(iter(self._sources().values())))
 
+    @cached_property
+    def _needs_other_writer(self) -> bool:
+        """Whether these are plain files in a language that generation's usual model does not have."""
+        if self.name != self.family or not self._options.rules.writes_text or self._is_sample:
+            return False
+        if self._settings.allow_unknown_targets:  # which asks for that model all the same
+            return False
+        return self._is_own_chinese or is_beyond_t5(next(iter(self._sources().values())))
+
     def _task_info(self) -> TaskInfo:
         task = super()._task_info()
+        if self._needs_other_writer:
+            task = replace(task, defaults=replace(task.defaults, model=MULTILINGUAL_WRITER))
         if not self._is_own_chinese:
             return task
         from wenxin_x.architectures.base import preset_named
@@ -132,6 +145,8 @@ class Dataset(Declaration):
         sources = self._sources()
         task = self._task_info()
         spec = self._spec(task)
+        if spec.chat:
+            sources = {name: cast(Any, source).keyed_by_turns() for name, source in sources.items()}
         return prepare(sources, spec, task, origin=self._origin(), official_sizes=self._official_sizes())
 
     def _spec(self, task: TaskInfo) -> "DataSpec":

@@ -1,12 +1,18 @@
 """What the command line's data options mean."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
 from wenxin_x.architectures.base import preset_named
 from wenxin_x.dataset.base import Dataset
+from wenxin_x.dataset.chat import decoder_config
 from wenxin_x.dataset.registry import dataset_class
 from wenxin_x.dataset.settings import PLAIN_TOKENIZERS
+
+logger = logging.getLogger("wenxin_x")
+
+_CHAT_TOKENS = 1024  # of a prompt, and of a reply. A template and a few turns would fill the usual length.
 
 
 def open_dataset(
@@ -22,7 +28,7 @@ def open_dataset(
     options = {name: value for name, value in options.items() if value is not None}
     kind = dataset_class(task)
     options.setdefault("truncation_strategy", True)
-    if max_length is None and "buckets" not in options:
+    if usual_length := max_length is None and "buckets" not in options:
         max_length = kind.defaults.max_length
     preset = preset_named(model or kind.defaults.model)
     if preset and preset.min_freq > 1 and tokenizer in (None, *PLAIN_TOKENIZERS):
@@ -32,7 +38,26 @@ def open_dataset(
         info = dataset._task_info()
         if preset is None:
             tokenizer = model or info.defaults.model
+            if model is None and dataset._needs_other_writer:
+                logger.info(
+                    "The model is %s, because %s does not have this data's language. --model names another.",
+                    tokenizer,
+                    kind.defaults.model,
+                )
         elif info.lang == "zh":
             tokenizer = "cn-char"
         dataset._settings = replace(dataset._settings, tokenizer=tokenizer)
+    dataset._settings = replace(dataset._settings, own_model=preset is None)
+    if usual_length and preset is None and (length := _chat_length(dataset)):
+        dataset._settings = replace(dataset._settings, max_length=length)
     return dataset
+
+
+def _chat_length(dataset: Dataset) -> int | None:
+    """A built-in set knows how long its rows are, and keeps its own limit."""
+    own_files = dataset.name == dataset.family and not dataset._is_sample
+    if not own_files or not dataset._options.rules.writes_text or dataset._settings.plain:
+        return None
+    if (config := decoder_config(str(dataset._settings.tokenizer))) is None:
+        return None
+    return min(_CHAT_TOKENS, int(config.get("max_position_embeddings", 2 * _CHAT_TOKENS)) // 2)

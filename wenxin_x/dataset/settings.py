@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import ArgumentError, check_count
@@ -41,6 +41,7 @@ class TokenizingSettings:
     dev_fraction: float
     split_seed: int
     stream: bool
+    own_model: bool = True  # the tokenizer is that of the model to train, and not only borrowed
 
     def __post_init__(self) -> None:
         self._check_values()
@@ -132,9 +133,16 @@ class TokenizingSettings:
         max_length = max(self.buckets) if self.buckets else self.max_length
         windowed, generation = FAMILIES[self.family].windowed, FAMILIES[self.family].writes_text
         strategy = self.truncation_strategy
+        name = fspath(self.tokenizer or default_tokenizer)
+        tokenizer, chat = self._load_tokenizer(name, task.lang), None
+        if generation and self.own_model and not self.plain:
+            from wenxin_x.dataset.chat import chat_format
+
+            chat = chat_format(name, cast("Tokenizer", tokenizer))
         return DataSpec(
             family=self.family,
-            tokenizer=self._load_tokenizer(fspath(self.tokenizer or default_tokenizer), task.lang),
+            tokenizer=tokenizer,
+            chat=chat,
             vocabulary_rules=VocabularyRules(
                 max_size=whole(self.max_size),
                 min_freq=whole(self.min_freq) or 1,

@@ -104,7 +104,7 @@ def _named(row: Any, options: ReadOptions) -> Any:
     """A tuple holds the texts, then the label, unless the columns were chosen."""
     if hasattr(row, "_asdict"):
         row = row._asdict()
-    elif isinstance(row, tuple | list):
+    elif isinstance(row, tuple | list) and not (row and isinstance(row[0], Mapping)):  # which are messages
         pair = options.needs_pair or (2 in options.rules.texts and len(row) == 3)
         roles = ("text", "text_pair", "label") if pair else ("text", "label")
         if options.columns:

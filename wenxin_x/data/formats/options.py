@@ -55,6 +55,7 @@ class ReadOptions:
     hub_labels: Mapping[str, str] = field(default_factory=dict)  # more aliases
     known_header: tuple[str, ...] = ()
     known_delimiter: str | None = None
+    keyed_by_turns: bool = False  # the model tells roles apart, so they count in a fingerprint of rows
     logged: set[str] = field(default_factory=set, compare=False)  # a file is read often, but described once
 
     def key(self) -> str:

@@ -13,6 +13,7 @@ from wenxin_x.data.formats.records import Records, record_rows
 from wenxin_x.data.layouts.base import Table, TableLayout
 from wenxin_x.data.layouts.choice import HEADER_NAMES, table_layout
 from wenxin_x.data.layouts.ignored import ignored_columns
+from wenxin_x.data.layouts.prompts import named_chats
 
 
 class Reading(NamedTuple):
@@ -27,7 +28,7 @@ class Reading(NamedTuple):
 
 
 def records_reading(records: Records, options: ReadOptions, file: str, plain_name: str) -> Reading:
-    table = Table.of(records, file)
+    table = Table.of(named_chats(records) if "texts" in options.rules.reads else records, file)
     layout = table_layout(table, options)
 
     def examples(notes: Notes) -> Items:

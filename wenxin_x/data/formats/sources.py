@@ -3,7 +3,8 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -85,6 +86,8 @@ class ObjectPart:
         digest = hashlib.sha256()
         for item in self.open(options, mark_no_class=False).examples(Counter()):  # as stored keys have it
             digest.update(_row_key(item).encode(errors="backslashreplace"))
+            if options.keyed_by_turns and isinstance(item, Example):
+                digest.update(ascii([tuple(turn) for turn in item.turns or ()]).encode())
         code = code_fingerprint(self.data, with_state=False) if callable(self.data) else None
         return ["rows", digest.hexdigest(), code]
 
@@ -131,6 +134,11 @@ class SplitSource:
             "code": self._hooks,
         }
 
+    def keyed_by_turns(self) -> "SplitSource":
+        source = copy(self)
+        source._options = replace(self._options, keyed_by_turns=True)
+        return source
+
     def describe(self) -> dict[str, Any]:
         """Name the layout, the columns, and those of annotations that the family ignores."""
         layouts, ignored = [], []
@@ -164,7 +172,9 @@ class SplitSource:
 
     def _hooked(self, item: Example | Rejected) -> Example | Rejected:
         if self._adjust and isinstance(item, Example):
-            item = self._adjust(item)
+            text, item = item.text, self._adjust(item)
+            if isinstance(item, Example) and item.turns and item.text != text:
+                item = item._replace(turns=None)  # the new text is one message
         if self._clean is None or isinstance(item, Rejected):
             return item
         cleaned: dict[str, Any] = {}
@@ -180,6 +190,8 @@ class SplitSource:
                 cleaned[name] = checked_text(result, "cleaned text", self._options, item.file, item.line)
             except RowFault as fault:
                 return fault.at(item.file, item.line)
+        if item.turns:
+            cleaned["turns"] = tuple(turn._replace(text=self._clean(turn.text)) for turn in item.turns)
         return item._replace(**cleaned)
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
 from wenxin_x.data.corrections import mark_corrected
-from wenxin_x.data.examples import Example, Rejected, Target
+from wenxin_x.data.examples import Example, Rejected, Target, Turn
 from wenxin_x.data.formats.hidden_labels import NoClass
 from wenxin_x.data.formats.options import ROLES, ReadOptions, Rows, shown
 from wenxin_x.data.formats.printed import is_pythons_list, is_shortened, printed_value
@@ -21,6 +22,16 @@ _LABEL = ROLES.index("label")
 
 class LabelColumns(dict[str, Any]):
     """A row's cells in several label columns, by the columns' names."""
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    """In place of a row's text. A model that knows no roles reads the turns as lines."""
+
+    turns: tuple[Turn, ...]
+
+    def __str__(self) -> str:
+        return "\n".join(turn.text for turn in self.turns)
 
 
 class RowFault(Exception):
@@ -114,6 +125,7 @@ def table_examples(
             yield row
             continue
         line, (text, pair, negative, label, key, _) = row
+        turns = (text.turns or None) if type(text) is Conversation else None
         try:
             if not decoded or not text or text.isspace():
                 text, key = checked_text(text, "text", options, file, line), as_id(key)
@@ -131,7 +143,7 @@ def table_examples(
         except RowFault as fault:
             yield fault.at(file, line)
         else:
-            yield new(Example, (text, target, pair, file, line, key, None, negative))
+            yield new(Example, (text, target, pair, file, line, key, None, negative, turns))
 
 
 def _target(read: Callable[[Any, ReadOptions], Target], value: Any, options: ReadOptions) -> Target:

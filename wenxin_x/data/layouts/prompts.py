@@ -1,16 +1,22 @@
 """Rows that were written to tune chat models: conversations, and instructions with their input."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from wenxin_x.data.corrections import mark_corrected
+from wenxin_x.data.examples import Rejected, Turn
 from wenxin_x.data.formats.options import Notes, ReadOptions, Rows, shown
-from wenxin_x.data.formats.values import RowFault, as_text
+from wenxin_x.data.formats.records import Records
+from wenxin_x.data.formats.values import Conversation, RowFault, as_text
 from wenxin_x.data.layouts.base import Record, Table, TableLayout, first_of, nested, objects_in
 
 _TURNS = ("messages", "conversations", "conversation", "dialog", "dialogue", "prompt")
-_REPLIERS = ("assistant", "gpt", "chatgpt", "bot", "model")
+_ROLES = {  # anyone else is a user
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model"), "assistant"),
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("tool", "function", "observation"), "tool"),
+}
 _OUTPUTS = ("output", "response", "completion", "answer", "输出")
 _INSTRUCTIONS, _INPUTS = ("instruction", "指令"), ("input", "context", "输入")
 _SOURCE, _TARGET = "the source", "the target"  # fields that no row has
@@ -20,6 +26,17 @@ def _lines(*parts: Any) -> str:
     return "\n".join(text for text in map(as_text, parts) if text.strip())
 
 
+def conversation(turns: Iterable[Turn], system: Any = None) -> Conversation:
+    """`system` is a row's cell of that name."""
+    return Conversation(tuple(t for t in (Turn("system", as_text(system)), *turns) if t.text.strip()))
+
+
+def is_turn(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(
+        value.keys() & {"role", "from"} and value.keys() & {"content", "value"}
+    )
+
+
 def _asked_for_text(options: ReadOptions) -> tuple[str | int, ...]:
     """The column that the user chose, now or when the model was trained."""
     return options.names_for("text")[: "text" in options.columns or "text" in options.preferred]
@@ -27,10 +44,7 @@ def _asked_for_text(options: ReadOptions) -> tuple[str | int, ...]:
 
 def _turns_column(table: Table, options: ReadOptions) -> Any:
     for name in _asked_for_text(options) or _TURNS:
-        turns = objects_in(table.values(column := table.find(name)))
-        if any(
-            ("role" in turn or "from" in turn) and ("content" in turn or "value" in turn) for turn in turns
-        ):
+        if any(map(is_turn, objects_in(table.values(column := table.find(name))))):
             return column
     return None
 
@@ -42,8 +56,7 @@ def _is_chat(table: Table, options: ReadOptions) -> bool:
     return column is not None and (text in (None, column) or label is None)
 
 
-def _turn(turn: Any) -> tuple[bool, str]:
-    """Return whether it is a reply, and its text."""
+def read_turn(turn: Any) -> Turn:
     if not isinstance(turn, Mapping) or (role := first_of(turn, "role", "from")) is None:
         raise RowFault(f"cannot read the turn {shown(turn)}", 'give it a "role" and a "content".')
     content = first_of(turn, "content", "value")
@@ -51,7 +64,7 @@ def _turn(turn: Any) -> tuple[bool, str]:
         if not all(isinstance(part, Mapping) and "text" in part for part in content):
             raise RowFault(f"the turn {shown(content)} holds more than text", "remove the row.")
         content = _lines(*(part["text"] for part in content))
-    return str(role).lower() in _REPLIERS, as_text(content)
+    return Turn(_ROLES.get(str(role).lower(), "user"), as_text(content))
 
 
 def _chat_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
@@ -63,18 +76,20 @@ def _chat_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
         given, more = nested(record.get(column)), nested(record.get("completion"))
         if not isinstance(given, list):
             raise RowFault(f"{shown(column)} is not a list of turns", "lay it out as the first rows are.")
-        turns = [turn for turn in map(_turn, given + (more if isinstance(more, list) else [])) if turn[1]]
-        replies = [number for number, (is_reply, _) in enumerate(turns) if is_reply]
+        given = given + (more if isinstance(more, list) else [])
+        turns = [turn for turn in map(read_turn, given) if turn.text]
+        if any(turn.get("tool_calls") for turn in given):
+            notes["conversations whose tool calls were left out"] += 1
+        replies = [number for number, turn in enumerate(turns) if turn.role == "assistant"]
         end, target = len(turns), record.get(label)
         # Outside train and dev, a conversation that ends with a question asks for the next reply.
         if label is None and replies and (options.needs_labels or replies[-1] == end - 1):
             if replies[-1] < end - 1:
                 notes["conversations cut after their last reply"] += 1
-            end, target = replies[-1], turns[replies[-1]][1]
+            end, target = replies[-1], turns[replies[-1]].text
         if target is None and options.needs_labels:
             raise RowFault("the conversation has no reply", "end it with the assistant's turn, or remove it.")
-        source = _lines(record.get("system"), *(text for _, text in turns[:end]))
-        return {**record, _SOURCE: source, _TARGET: target}
+        return {**record, _SOURCE: conversation(turns[:end], record.get("system")), _TARGET: target}
 
     return table.rows(rewrite, options, text=_SOURCE, label=_TARGET)
 
@@ -96,15 +111,44 @@ def _instruction_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
     def rewrite(record: Record) -> Record:
         history = nested(record.get("history"))
         pairs = [pair for pair in history if isinstance(pair, list)] if isinstance(history, list) else []
-        earlier = (text for pair in pairs for text in pair)
-        source = _lines(record.get("system"), *earlier, record.get(instruction), record.get(given))
-        if source != record.get(given):
+        earlier = (
+            Turn(("user", "assistant")[at % 2], as_text(text))
+            for pair in pairs
+            for at, text in enumerate(pair)
+        )
+        asked = Turn("user", _lines(record.get(instruction), record.get(given)))
+        source = conversation([*earlier, asked], record.get("system"))
+        if str(source) != record.get(given):
             mark_corrected()
         return {**record, _SOURCE: source}
 
     return table.rows(rewrite, replace(options, preferred={}), text=_SOURCE, label=label)
 
 
+def _is_one_chat(table: Table, options: ReadOptions) -> bool:
+    """A list of messages, where a list of inputs would be. Each message would else get its own answer."""
+    is_asked = options.purpose == "predict" and "texts" in options.rules.reads and not options.columns
+    return is_asked and set(table.names) == {"role", "content"}
+
+
+def _one_chat_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
+    records = list(table.records)
+    faults = [record for record in records if isinstance(record, Rejected)]
+    whole = {"messages": [record[1] for record in records if not isinstance(record, Rejected)]}
+    return _chat_rows(Table.of([*faults, (table.head[0][0], whole)], table.file), options, notes)
+
+
+def named_chats(records: Records) -> Records:
+    """Give each record that is a bare list of messages the field that chat rows have."""
+    for record in records:
+        value = None if isinstance(record, Rejected) else record[1]
+        is_chat = isinstance(value, list | tuple) and value and is_turn(value[0])
+        yield (cast(int, record[0]), {"messages": list(cast(Any, value))}) if is_chat else record
+
+
+ONE_CHAT = TableLayout(
+    name="one conversation", recognises=_is_one_chat, read=_one_chat_rows, row_for_row=False
+)
 CHAT = TableLayout(
     name="chat rows",
     recognises=_is_chat,

@@ -77,6 +77,10 @@ class Tokenizer(ABC):
     def digest(self) -> str:
         """A hash of everything that decides the ids and their padding; never of the name."""
 
+    def added_tokens(self) -> dict[int, str]:
+        """Return the tokens that are matched whole, before the text is cut: the special ones and others."""
+        return {}
+
     def same_as(self, other: "Tokenizer") -> bool:
         """Tell whether both give the same ids for every text."""
         return self.digest == other.digest

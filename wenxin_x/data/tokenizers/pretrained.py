@@ -1,6 +1,7 @@
 """A Transformers tokenizer in its saved form, which the `tokenizers` library alone can run."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
@@ -25,7 +26,7 @@ from wenxin_x.data.tokenizers.base import (
 from wenxin_x.data.tokenizers.word_memo import WordMemo, can_remember_words
 from wenxin_x.errors import ConfigError
 
-BACKEND_FILE = "tokenizer.json"
+BACKEND_FILE, TEMPLATE_FILE = "tokenizer.json", "chat_template.jinja"
 
 
 class PretrainedTokenizer(Tokenizer):
@@ -83,6 +84,29 @@ class PretrainedTokenizer(Tokenizer):
     def decode(self, ids: Iterable[int]) -> str:
         return str(self._backend.decode(list(map(int, ids)), skip_special_tokens=True))
 
+    def added_tokens(self) -> dict[int, str]:
+        return {number: token.content for number, token in self._backend.get_added_tokens_decoder().items()}
+
+    @cached_property
+    def _config(self) -> dict[str, Any]:
+        return dict(json.loads(self._files.get("tokenizer_config.json", b"{}")))
+
+    def special_tokens(self) -> dict[str, str]:
+        """By their names in Transformers, such as `eos_token`."""
+        named = {name: value for name, value in self._config.items() if name.endswith("_token")}
+        texts = {
+            name: value["content"] if isinstance(value, dict) else value for name, value in named.items()
+        }
+        return {name: text for name, text in texts.items() if isinstance(text, str)}
+
+    def chat_template(self) -> str | None:
+        if TEMPLATE_FILE in self._files:
+            return self._files[TEMPLATE_FILE].decode()
+        found = self._config.get("chat_template")
+        if isinstance(found, list):
+            found = next((each["template"] for each in found if each["name"] == "default"), None)
+        return found or None
+
     @cached_property
     def digest(self) -> str:
         deciding = [BACKEND_FILE] if self._settings["fast"] else sorted(self._files)
@@ -115,9 +139,12 @@ class PythonTokenizer(PretrainedTokenizer):
             [self._backend.encode(text, add_special_tokens=False, verbose=False) for text in texts]
         )
 
+    def added_tokens(self) -> dict[int, str]:
+        return {number: token.content for number, token in self._backend.added_tokens_decoder.items()}
+
     def spans(self, texts: Sequence[str]) -> Spans:
         raise ConfigError(
-            f"The tokenizer {self.name!r} gives no offsets, which reading comprehension needs.\n"
+            f"The tokenizer {self.name!r} gives no offsets, which passages and chats need.\n"
             "Fix: use a model that has a tokenizer.json."
         )
 
