@@ -26,13 +26,18 @@ def label_table(header: Sequence[str], cells: Mapping[str, Sequence[str]], sizes
 
 
 def class_table(result: "Evaluation") -> str:
+    tables = _figures("class", result.classes), _figures("entity type", result.entity_classes)
+    return "\n\n".join(filter(None, tables))
+
+
+def _figures(noun: str, classes: Mapping[str, Mapping[str, float]]) -> str:
     shares = ("precision", "recall", "f1")
     cells = {
         label: [*(f"{row[name]:.4f}" for name in shares), f"{row['support']:,}"]
-        for label, row in result.classes.items()
+        for label, row in classes.items()
     }
-    sizes = {label: row["support"] for label, row in result.classes.items()}
-    return label_table(["class", *shares, "support"], cells, sizes)
+    sizes = {label: row["support"] for label, row in classes.items()}
+    return label_table([noun, *shares, "support"], cells, sizes)
 
 
 def threshold_table(result: "Evaluation") -> str:

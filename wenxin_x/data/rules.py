@@ -84,6 +84,10 @@ class DataRules:
         """Undo what JSON did to a target."""
         return tuple(map(self.restore_target, stored)) if isinstance(stored, list) else stored
 
+    def describe_target(self, target: Any) -> str | None:
+        """Return a line for the log and for `check`, where the target's own form would be hard to read."""
+        return None
+
     def target_key(self, example: Example) -> Hashable:
         """Equal for targets that mean the same."""
         return example.target

@@ -10,7 +10,9 @@ from typing import Any
 
 from wenxin_x.data.examples import Example, Source
 from wenxin_x.data.prepared import PreparedData, PreparedSplit
+from wenxin_x.data.rules import DataRules
 from wenxin_x.data.spec import DataSpec
+from wenxin_x.data.task import FAMILIES
 from wenxin_x.errors import WenxinXWarning
 
 logger = logging.getLogger("wenxin_x")
@@ -37,7 +39,9 @@ def report_examples(prepared: PreparedData, spec: DataSpec) -> None:
     if logger.isEnabledFor(logging.INFO):
         for split in prepared.splits.values():
             if split.name == split.info.source:
-                lines = "".join(f"\n  {example_line(each)}" for each in first_examples(split)[:_LOGGED])
+                lines = "".join(
+                    f"\n  {example_line(each)}" for each in first_examples(split, spec.rules)[:_LOGGED]
+                )
                 logger.info("%s: the first examples were read as:%s", split.name, lines)
     tags = prepared.labels
     if spec.rules.has_words and spec.labels is None and tags and all(map(str.isdecimal, tags)):
@@ -52,24 +56,29 @@ def report_examples(prepared: PreparedData, spec: DataSpec) -> None:
 def understanding(prepared: PreparedData, split: PreparedSplit) -> dict[str, Any]:
     """For `check`: the layout, the columns that were ignored, and the first examples."""
     found = prepared.layouts.get(split.info.source, {})
-    return {"layout": None, "ignored": [], "columns": [], **found, "first_examples": first_examples(split)}
+    first = first_examples(split, FAMILIES[prepared.task.family])
+    return {"layout": None, "ignored": [], "columns": [], **found, "first_examples": first}
 
 
-def first_examples(split: PreparedSplit) -> list[dict[str, Any]]:
-    return [_as_json(example) for example in split.examples(0, EXAMPLES_SHOWN)]
+def first_examples(split: PreparedSplit, rules: DataRules) -> list[dict[str, Any]]:
+    return [_as_json(example, rules) for example in split.examples(0, EXAMPLES_SHOWN)]
 
 
-def _as_json(example: Example) -> dict[str, Any]:
-    target: Any = example.target
-    if isinstance(target, tuple):
-        target = [item._asdict() if hasattr(item, "_asdict") else item for item in target]
+def _plain(target: Any) -> Any:
+    if hasattr(target, "_asdict"):
+        return {name: _plain(value) for name, value in target._asdict().items()}
+    return list(map(_plain, target)) if isinstance(target, tuple) else target
+
+
+def _as_json(example: Example, rules: DataRules) -> dict[str, Any]:
     fields = {
         "id": example.id,
         "text": example.text,
         "text_pair": example.text_pair,
         "text_negative": example.text_negative,
         "words": example.words and [example.text[start:end] for start, end in example.words],
-        "target": target,
+        "target": _plain(example.target),
+        "described": None if example.target is None else rules.describe_target(example.target),
     }
     given = {name: value for name, value in fields.items() if value is not None}
     return {"place": f"{example.file}:{example.line}", **given}
@@ -78,6 +87,8 @@ def _as_json(example: Example) -> dict[str, Any]:
 def example_line(example: Mapping[str, Any]) -> str:
     """One of `first_examples`, short, and quoted so that spaces and control characters show."""
     target = example.get("target")
+    if "described" in example:
+        return f"{_short(example['text'])} -> {_short(example['described'], 2 * _CHARACTERS)}"
     if "words" in example and target is not None:
         pairs = " ".join(map("/".join, zip(example["words"], target, strict=False)))
         return _short(pairs, 2 * _CHARACTERS)

@@ -117,6 +117,10 @@ class Family(DataRules):
         """Return the columns that a table of predictions adds, for the best `ranks` answers."""
         return answer_cells({key: value for key, value in prediction.items() if key != "id"}, ranks)
 
+    def table_rows(self, prediction: Prediction, ranks: int) -> list[dict[str, Any]]:
+        """Return `cells` for each row of the table that a prediction takes. Each repeats the input's row."""
+        return [self.cells(prediction, ranks)]
+
     def cells_by_row(self, prediction: Prediction, rows: int) -> list[dict[str, Any]]:
         """For a table that spreads an example over rows. With none, `cells` go on the example's first row."""
         return []

@@ -1,7 +1,7 @@
 """The worst few mistakes of an evaluation, cut to a size that a page can show."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from wenxin_x.data.examples import Example
@@ -48,8 +48,12 @@ class Mistakes:
         predicted: Sequence[str],
         texts: Sequence[Excerpt] = (),
         shown: float | None = None,
+        drawing: Callable[[], Any] | None = None,
     ) -> None:
-        """`shown` is the number for the page, where that is not `badness` itself."""
+        """`shown` is the number for the page, where that is not `badness` itself.
+
+        `drawing` makes what `reports/drawing.py` lays out, and is called only for a mistake that is kept.
+        """
         self.count += 1
         if len(self._worst) == KEPT:
             if not badness > self._worst[0][0]:
@@ -63,6 +67,7 @@ class Mistakes:
             "expected": _few(expected),
             "predicted": _few(predicted),
             "measure": badness if shown is None else shown,
+            **({"drawing": drawing()} if drawing else {}),
         }
         heapq.heappush(self._worst, (badness, -self.count, mistake))
 

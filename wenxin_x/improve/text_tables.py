@@ -19,13 +19,18 @@ from wenxin_x.data.formats.options import ReadOptions, find_columns, missing_col
 from wenxin_x.data.formats.records import TypedFraction, document_prefix, json_records
 from wenxin_x.data.formats.tables import grid_of, raw_table, whole_rows
 from wenxin_x.data.formats.text import read_lines
+from wenxin_x.data.layouts.base import nested
 from wenxin_x.data.layouts.choice import file_layout
+from wenxin_x.data.layouts.relations import ENTITY_NAMES, RELATION_NAMES
 from wenxin_x.errors import DataError
 from wenxin_x.inference.workbook import write_workbook
 from wenxin_x.inference.writers import cell_text
 
 # Offsets, spans as lists or mappings, and tags for words.
 _OFFSET_NAMES = ("answerstart", "spolist", "nertags")
+# Entities and triples that are given as strings, in lists or in a row's own columns.
+_LIST_NAMES = {*map(name_key, f"{ENTITY_NAMES} {RELATION_NAMES}".split())}
+_STRING_COLUMNS = ({"subject", "object"}, {"head", "tail"}, {"entity", "entitytype"}, {"entity", "type"})
 _IN_TEXT = re.compile(
     r'"(?:start|answer_start|start_offset)":|\[\[\d+, \d+[,\]]'
     r'|\b[BI]-\w+[ ",\x02]+(?:O\b|[IE]-)|\bO[ ",\x02]+B-'
@@ -48,6 +53,9 @@ class TextTable:
         """Refuse a row whose annotations a change of its text would make wrong."""
         for line, row in self.read():
             cells = row if isinstance(row, Mapping) else dict(enumerate(row))
+            names = {*map(name_key, self.names or cells)}
+            if any(columns <= names for columns in _STRING_COLUMNS):
+                raise _annotated(self.path, line)
             for key, cell in cells.items():
                 name = self.names[key] if self.names and isinstance(key, int) else key
                 if key in self.texts:
@@ -56,7 +64,7 @@ class TextTable:
                             f"{self.path}:{line}: {name!r} holds no plain text.\n"
                             "Fix: name a column of texts with --text."
                         )
-                elif name_key(name) in _OFFSET_NAMES or _IN_TEXT.search(cell_text(cell)):
+                elif _points_into_text(name_key(name), cell):
                     raise _annotated(self.path, line)
             yield row
 
@@ -66,9 +74,15 @@ class TextTable:
         return {key: cell for key, cell in cells.items() if type(cell) is str}
 
 
+def _points_into_text(name: str, cell: Any) -> bool:
+    if name in _LIST_NAMES and isinstance(items := nested(cell), list) and items:
+        return True
+    return name in _OFFSET_NAMES or bool(_IN_TEXT.search(cell_text(cell)))
+
+
 def _annotated(path: Path, line: int) -> DataError:
     return DataError(
-        f"{path}:{line}: this row has tags or offsets, which would not fit a changed text.\n"
+        f"{path}:{line}: this row has entities, tags or offsets, which would not fit a changed text.\n"
         "Fix: augment only data whose labels are for a whole text."
     )
 

@@ -27,9 +27,11 @@ class Evaluation:
     # The precision, recall, f1 and support of each label or entity type.
     classes: dict[str, dict[str, float]] = field(default_factory=dict)
     thresholds: list[dict[str, float]] = field(default_factory=list)  # multilabel: the scores at each
+    # Where `classes` are relations: the same figures for each entity type.
+    entity_classes: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if value or name != "entity_classes"}
 
 
 def describe_split(task: TaskInfo, split: str) -> str:

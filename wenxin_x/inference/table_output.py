@@ -83,7 +83,9 @@ class TableOutput:
                 cells: Sequence[Mapping[str, Any]] = []
                 if prediction is not None:
                     cells = self._family.cells_by_row(prediction, len(rows)) if spread else []
-                    cells = cells or [self._family.cells(prediction, ranks)]
+                if prediction is not None and not cells:
+                    cells = self._family.table_rows(prediction, ranks)
+                    rows = [*rows[:1] * len(cells), *rows[1:]]
                 yield from itertools.zip_longest(rows, cells, fillvalue={})
 
         added = list(dict.fromkeys(name for _, cells in answered(ahead) for name in cells))

@@ -12,6 +12,7 @@ from wenxin_x.families.base import family_named
 from wenxin_x.families.mistakes import MOST_ITEMS
 from wenxin_x.reports.charts import Chart, Point, Series, window_for, windows
 from wenxin_x.reports.confusion import Confusion
+from wenxin_x.reports.drawing import direction, drawn_lines
 from wenxin_x.reports.language import Language
 from wenxin_x.reports.page import write_page
 
@@ -44,6 +45,7 @@ def write_run_page(
         charts.append(
             Chart(f"{say(split).capitalize()} {headline}", series, x_label=say("step"), level=level)
         )
+    entity_labels = findings and findings.get("entity_labels")
     write_page(
         folder / PAGE,
         "run.html",
@@ -63,6 +65,9 @@ def write_run_page(
         most_items=MOST_ITEMS,
         wording=findings and family_named(data.task.family).findings(data, None).wording,
         confusion=Confusion(findings, data.task.label_meanings) if findings and findings["labels"] else None,
+        entity_types=Confusion({"labels": entity_labels, "confusion": ()}, {}) if entity_labels else None,
+        drawn_lines=drawn_lines,
+        direction=direction,
         scatter=_scatter(findings["points"], say) if findings and "points" in findings else None,
         dropped={name: list(islice(split.dropped(), _DROPPED_SHOWN)) for name, split in data.splits.items()},
     )

@@ -4,6 +4,7 @@ between strings joins the two that are closest.
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import product
 
 from wenxin_x.data.annotations import ABSENT, Annotation, Entity, Relation, inner_places
@@ -84,21 +85,22 @@ def place_marks(marks: Marks, text: str, words: Places | None, notes: Notes) -> 
 
 
 def _spans(written: list[Written], text: str, words: Places | None, notes: Notes) -> list[Span]:
-    if not written:
-        return []
-    if words is not None:
-        return place_word_spans(written, text, words)
+    """Offsets count words where the row lists them, and else characters. Quotes may show the opposite."""
+
+    def counting(unit: str) -> list[Span]:
+        if unit == "characters":
+            return place_spans(written, text, notes)
+        return place_word_spans(written, text, words or [each.span() for each in re.finditer(r"\S+", text)])
+
+    usual, other = ("characters", "words") if words is None else ("words", "characters")
     try:
-        return place_spans(written, text, notes)
-    except RowFault as fault:
-        if not all(span.quote for span in written):
-            raise
-        try:
-            spans = place_word_spans(written, text, [word.span() for word in re.finditer(r"\S+", text)])
-        except RowFault:
-            raise fault from None
-    notes["rows whose offsets were found to count words"] += 1
-    return spans
+        return counting(usual) if written else []
+    except RowFault:
+        with suppress(RowFault):
+            if all(span.quote for span in written) and (spans := counting(other)):
+                notes[f"rows whose offsets were found to count {other}"] += 1
+                return spans
+        raise
 
 
 def _entity(span: Span, text: str, notes: Notes) -> Entity:

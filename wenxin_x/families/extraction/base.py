@@ -10,11 +10,16 @@ from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
 from wenxin_x.data.holdout import Holdout, WholePassages
 from wenxin_x.data.layouts.conll import conll_format
 from wenxin_x.data.layouts.relations import ENTITY_NAMES, RELATION_NAMES
+from wenxin_x.data.layouts.words import joined
 from wenxin_x.data.rows import Encoded
+from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
-from wenxin_x.families.base import Family
+from wenxin_x.families.base import Family, Prediction
+from wenxin_x.families.extraction.cells import entity_rows, triple_rows
 from wenxin_x.families.extraction.files import annotated_examples, from_tags
+from wenxin_x.families.extraction.findings import WrongSpans, WrongTriples, item_line
 from wenxin_x.families.extraction.scoring import EntityScorer, RelationScorer
+from wenxin_x.families.findings import Baseline, Findings
 from wenxin_x.families.scoring import Scorer
 
 _TEXT_NAMES = "tokens words text sentence text_a token sent_text content 文本 句子"
@@ -48,6 +53,10 @@ class EntityFamily(Family):
     def restore_target(self, stored: Any) -> Any:
         return restore_entities(stored)
 
+    def describe_target(self, target: Any) -> str:
+        entities, relations = annotation_of(target)
+        return "; ".join(dict.fromkeys(map(item_line, relations or entities)))
+
     def holdout(self) -> Holdout:
         return WholePassages()
 
@@ -60,8 +69,23 @@ class EntityFamily(Family):
             if "relations" in self.reads:
                 yield "relations", [], len(relations)
 
+    def read_input(self, item: Mapping[str, Any]) -> Mapping[str, Any]:
+        if "text" in item:
+            return item
+        given = next((item[name] for name in _TEXT_NAMES.split() if name in item), None)
+        return {**item, "text": joined([*map(str, given)])[0] if isinstance(given, list) else given}
+
+    def table_rows(self, prediction: Prediction, ranks: int) -> list[dict[str, Any]]:
+        return entity_rows(prediction)
+
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return EntityScorer()
+
+    def baseline(self, data: TaskData) -> Baseline:
+        return Baseline("finds nothing", lambda _: {})
+
+    def findings(self, data: TaskData, baseline: Baseline | None) -> Findings:
+        return WrongSpans(data, baseline)
 
 
 class RelationFamily(EntityFamily):
@@ -74,5 +98,11 @@ class RelationFamily(EntityFamily):
     def restore_target(self, stored: Any) -> Any:
         return restore_annotation(stored)
 
+    def table_rows(self, prediction: Prediction, ranks: int) -> list[dict[str, Any]]:
+        return triple_rows(prediction)
+
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return RelationScorer(task)
+
+    def findings(self, data: TaskData, baseline: Baseline | None) -> Findings:
+        return WrongTriples(data, baseline)

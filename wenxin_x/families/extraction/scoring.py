@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from copy import deepcopy
-from itertools import product
 from typing import Any, NamedTuple
 
 from wenxin_x.data.annotations import (
@@ -49,6 +48,14 @@ class Rule(NamedTuple):
         }
 
 
+_DEMANDS = {
+    Rule(): "its start, its end and its type match",
+    Rule(typed=False): "its start and its end match",
+    Rule(by_string=True): "its string and its type match",
+    Rule(by_string=True, typed=False): "its string matches",
+}
+
+
 def triple_rule(rule: Rule, task: TaskInfo) -> Rule:
     return rule._replace(typed=False) if task.details.get(IGNORES_TYPES) else rule
 
@@ -70,7 +77,7 @@ class _Matches:
         self._typed = typed
         self._counts = ClassCounts()
         self._rules: Counter[Rule] = Counter()
-        self._unruled = {Rule(*each): Counter[str]() for each in product((False, True), repeat=2)}
+        self._unruled = {rule: Counter[str]() for rule in _DEMANDS}
 
     def add(
         self, gold: Iterable[Entity | Relation], found: Iterable[Entity | Relation], rule: Rule | None
@@ -110,10 +117,6 @@ class _Matches:
         total = self.total()
         return f"{noun}: {total.gold} gold, {total.predicted} predicted, {total.correct} correct."
 
-    def demands(self) -> str:
-        place = "string" if self.rule.by_string else "start and end"
-        return f"its type and its {place}" if self.rule.typed else f"its {place}"
-
 
 class EntityScorer:
     def __init__(self) -> None:
@@ -139,11 +142,11 @@ class EntityScorer:
 
     def notes(self) -> list[str]:
         notes = [
-            f"An entity is right if {self._entities.demands()} match.",
+            f"An entity is right if {_DEMANDS[self._entities.rule]}.",
             self._entities.counted("Entities"),
             f"nested_recall is of the {self._nested.gold} gold entities that lie inside a longer one."
             if self._nested.gold
-            else "No gold entity lies inside a longer one, so nested_recall is undefined, and shown as 0.",
+            else "nested_recall is undefined, and given as 0: no gold entity lies inside a longer one.",
         ]
         if self._absent:
             notes.append(f"Gold entities that are not in their text, and count as missed: {self._absent}.")
@@ -174,13 +177,18 @@ class RelationScorer(EntityScorer):
         }
 
     def tables(self) -> dict[str, Any]:
-        return {"classes": self._triples.by_type().table()}
+        return {
+            "classes": self._triples.by_type().table(),
+            "entity_classes": self._entities.by_type().table(),
+        }
 
     def notes(self) -> list[str]:
         return [
-            "For f1, a triple is right if its relation and direction match, and for each of its two entities "
-            f"{self._triples.demands()}. strict_f1 asks for the entities' types where the file gives them, "
-            "and untyped_f1 never does.",
+            "By the set's published rule, f1 ignores the types of a triple's two entities. strict_f1 does "
+            "not."
+            if self._triples is self._untyped
+            else "A triple is right if its relation, its direction and its two entities are. untyped_f1 "
+            "ignores the entities' types.",
             self._triples.counted("Triples"),
             *super().notes(),
         ]
