@@ -119,6 +119,10 @@ class Operation:
 
 OPERATIONS = {
     "linear": Operation(lambda ops, *inputs: ops.linear(*inputs), [_CELLS, (_WIDTH, 72), (72,)]),
+    "adapted linear": Operation(
+        lambda ops, *inputs: ops.adapted_linear(*inputs, 0.25),
+        [(20, _WIDTH), (_WIDTH, 72), (72,), (_WIDTH, 8), (8, 72)],
+    ),
     "tied output": Operation(
         lambda ops, x, table: ops.matmul(x, table, transpose_right=True), [_CELLS, (99, _WIDTH)]
     ),

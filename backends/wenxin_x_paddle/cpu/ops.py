@@ -1,6 +1,6 @@
 """Chooses a kernel for each operation that has one, and the plain form where that cannot apply."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from wenxin_x.networks import Function, Indices, Layout, Memory
 from wenxin_x.networks.ops import Rotation
 from wenxin_x.networks.tiles import LONGEST_WHOLE, Sight, Tiles
 from wenxin_x.runtime.kernels import activations, norms, rotary
+from wenxin_x.runtime.kernels.compiler import Differentiable
 from wenxin_x_paddle.cpu import libraries, products
 from wenxin_x_paddle.cpu.attention import Plan, attention, extended
 from wenxin_x_paddle.cpu.tensors import apply_kernel, needs_gradient, view
@@ -38,23 +39,43 @@ class CpuOps(PaddleOps):
             for tensor in (parameters.values() if bfloat16 and fixed else ())
         }
 
-    def _product(
-        self, x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None, *, transposed: bool
-    ) -> paddle.Tensor:
-        wanted = needs_gradient(x), needs_gradient(weight)
-        bfloat16 = self._bfloat16 and (self._fixed or any(wanted))
+    def _multiplier(
+        self,
+        x: paddle.Tensor,
+        weight: paddle.Tensor,
+        bias: paddle.Tensor | None,
+        *,
+        transposed: bool = False,
+        training: bool = False,
+    ) -> Callable[..., Differentiable]:
+        """Return the kernel of every product with a weight, trained or frozen."""
+        wanted = needs_gradient(x), needs_gradient(weight), bias is not None and needs_gradient(bias)
+        bfloat16 = self._bfloat16 and (self._fixed or training or any(wanted))
         rounded = self._rounded[id(weight)]() if id(weight) in self._rounded else None
-        kernel = partial(
+        return partial(
             products.linear, transposed=transposed, bfloat16=bfloat16, wanted=wanted, rounded=rounded
         )
-        return apply_kernel(kernel, x, weight, bias)
 
     def linear(
         self, x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None = None
     ) -> paddle.Tensor:
         if libraries.float32_gemm is None:
             return super().linear(x, weight, bias)
-        return self._product(x, weight, bias, transposed=False)
+        return apply_kernel(self._multiplier(x, weight, bias), x, weight, bias)
+
+    def adapted_linear(
+        self,
+        x: paddle.Tensor,
+        weight: paddle.Tensor,
+        bias: paddle.Tensor | None,
+        down: paddle.Tensor,
+        up: paddle.Tensor,
+        scale: float,
+    ) -> paddle.Tensor:
+        if libraries.float32_gemm is None:
+            return super().adapted_linear(x, weight, bias, down, up, scale)
+        frozen = self._multiplier(x, weight, bias, training=needs_gradient(down))
+        return apply_kernel(partial(products.adapted, frozen=frozen, scale=scale), x, down, up, weight, bias)
 
     def matmul(
         self, left: paddle.Tensor, right: paddle.Tensor, *, transpose_right: bool = False
@@ -63,7 +84,7 @@ class CpuOps(PaddleOps):
         small = rows * right_shape[0] * right_shape[1] < _WORTH_A_KERNEL
         if libraries.float32_gemm is None or len(others) > 1 or small:
             return super().matmul(left, right, transpose_right=transpose_right)
-        return self._product(left, right, None, transposed=transpose_right)
+        return apply_kernel(self._multiplier(left, right, None, transposed=transpose_right), left, right)
 
     def apply(self, function: Function, x: paddle.Tensor) -> paddle.Tensor:
         if function == "gelu" and x.ndim == 2:

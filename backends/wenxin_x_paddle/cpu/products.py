@@ -1,5 +1,6 @@
 """Matrix products through oneDNN, in float32 or with their factors rounded to bfloat16."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -15,21 +16,21 @@ from wenxin_x_paddle.cpu.signals import without_signals
 _FEW_ROWS, _SLICE = 128, 384
 
 
-def _product(left: NDArray[Any], right: NDArray[Any]) -> Floats:
-    """Each factor is contiguous, or the transpose of a contiguous array."""
+def _product(left: NDArray[Any], right: NDArray[Any], onto: Floats | None = None) -> Floats:
+    """Each factor is contiguous, or the transpose of a contiguous array. The result is added `onto` that."""
     (rows, inner), (right_inner, columns) = left.shape, right.shape
     if inner != right_inner:
         raise ValueError(f"cannot multiply {left.shape} by {right.shape}")
     left_order, left_step = (b"N", inner) if left.flags.c_contiguous else (b"T", rows)
     right_order, right_step = (b"N", columns) if right.flags.c_contiguous else (b"T", inner)
-    out = empty(rows, columns)
+    out, kept = (empty(rows, columns), 0) if onto is None else (onto, 1)
     gemm = float32_gemm if left.dtype == np.float32 else bfloat16_gemm
     addresses = left.ctypes.data, right.ctypes.data, out.ctypes.data
 
     def multiply(first: int, count: int) -> None:
         factors = addresses[0], left_step, addresses[1] + first * right.strides[1], right_step
         result = addresses[2] + first * out.itemsize, columns
-        if status := gemm(left_order, right_order, rows, count, inner, 1, *factors, 0, *result):
+        if status := gemm(left_order, right_order, rows, count, inner, 1, *factors, kept, *result):
             raise (MemoryError if status == 1 else NotImplementedError)(f"oneDNN's status is {status}")
 
     def by_slices(start: int, stop: int) -> None:
@@ -82,10 +83,10 @@ def linear(
     *,
     transposed: bool = False,
     bfloat16: bool = False,
-    wanted: tuple[bool, bool] = (True, True),
+    wanted: tuple[bool, bool, bool] = (True, True, True),
     rounded: NDArray[np.uint16] | None = None,
 ) -> Differentiable:
-    """`wanted` tells whether `x` and `weight` need gradients. `rounded` is `weight` in bfloat16, if known."""
+    """`wanted` tells which of the three need gradients. `rounded` is `weight` in bfloat16, if known."""
     left: NDArray[Any] = x
     right: NDArray[Any] = weight
     if bfloat16:
@@ -94,13 +95,35 @@ def linear(
     out = _product(left, right)
     if bias is not None:
         spread(_add_to_rows, len(out), out.size, out, bias.reshape(out.shape[1]))
+    if not wanted[1]:
+        left = left[:0].copy()  # only the weight's gradient needs it, so it can be freed now
 
     def backward(above: Floats) -> list[Floats | None]:
         given = as_bfloat16(above) if bfloat16 else above
-        of_bias = None if bias is None else _product(np.ones((1, len(above)), np.float32), above)[0]
+        summed = bias is not None and wanted[2]
+        of_bias = _product(np.ones((1, len(above)), np.float32), above)[0] if summed else None
         of_x, of_weight = _product(given, right.T) if wanted[0] else None, None
         if wanted[1]:
             of_weight = _product(given.T, left) if transposed else _product(left.T, given)
         return [of_x, of_weight, of_bias]
+
+    return out, backward
+
+
+def adapted(
+    x: Floats, down: Floats, up: Floats, *base: Floats, frozen: Callable[..., Differentiable], scale: float
+) -> Differentiable:
+    """Add LoRA's thin products in place to those of `frozen(x, *base)`. They are always in float32."""
+    out, through_base = frozen(x, *base)
+    narrow = _product(x, down) * np.float32(scale)
+    _product(narrow, up, onto=out)
+
+    def backward(above: Floats) -> list[Floats | None]:
+        of_x, *of_base = through_base(above)
+        of_narrow = _product(above, up.T) * np.float32(scale)
+        if of_x is not None:
+            _product(of_narrow, down.T, onto=of_x)
+        # oneDNN is three times as fast with the thin factor first.
+        return [of_x, _product(of_narrow.T, x).T.copy(), _product(narrow.T, above), *of_base]
 
     return out, backward
