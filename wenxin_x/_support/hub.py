@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 from datasets_cache.publishing import NO_ROOM
 from wenxin_x._support import ernie, modelscope
+from wenxin_x._support.files import read_json_object
 from wenxin_x._support.transfer import TransferError, downloads_folder
 from wenxin_x.errors import ConfigError, WenxinXWarning
 
@@ -26,6 +27,11 @@ OTHER_SOURCES = (
 # Vocabularies, merge lists, SentencePiece models and configs; never weights.
 TOKENIZER_SUFFIXES = {".json", ".txt", ".model", ".spm", ".codes", ".bpe", ".tiktoken", ".tokenizer"}
 TOKENIZER_SUFFIXES |= {".jinja"}  # a chat template
+ADAPTER_CONFIG = "adapter_config.json"  # PEFT's
+WHOLE_WEIGHTS = (
+    *("model.safetensors", "model.safetensors.index.json"),
+    *("pytorch_model.bin", "pytorch_model.bin.index.json"),
+)
 _ERNIE_CONVERTER = "nghuyong/"  # the hub's ERNIEs are PaddleNLP's, converted under this name
 
 
@@ -46,8 +52,56 @@ def import_transformers() -> Any:
 def find_model_file(model: str, filename: str, part: Part = "weights") -> Path | None:
     """Return the local path of one file of `model`, or None if the model has no such file.
 
-    A file that was downloaded before is used without asking its server again.
+    A file that was downloaded before is used without asking its server again. An adapter has its base
+    model's files wherever it lacks its own.
     """
+    found = find_own_file(model, filename, part)
+    if found or not (base := adapter_base(model, part)):
+        return found
+    try:
+        return find_own_file(base, filename, part)
+    except ConfigError as error:
+        raise ConfigError(
+            f"{model} is an adapter, and its base model cannot be read. {str(error).partition(chr(10))[0]}\n"
+            f"Fix: set base_model_name_or_path in its {ADAPTER_CONFIG} to the model's folder or hub id."
+        ) from error
+
+
+def adapter_base(model: str, part: Part = "weights") -> str | None:
+    """Return the model that a PEFT adapter was trained on; None if `model` is no adapter."""
+    folder = Path(model).expanduser()
+    try:
+        asked = folder.is_dir() or (not folder.exists() and _may_be_adapter(model, part))
+        path = find_own_file(model, ADAPTER_CONFIG, part) if asked else None
+    except ConfigError:  # whatever needs one of its files reports that
+        return None
+    if path is None:
+        return None
+    if any((path.parent / name).is_file() for name in WHOLE_WEIGHTS):  # it was saved with its base
+        return model
+    base = read_json_object(path).get("base_model_name_or_path")
+    if not base or not isinstance(base, str):
+        raise ConfigError(
+            f"{path}: it names no base model.\n"
+            "Fix: set base_model_name_or_path to the folder or hub id of the model that it was trained on."
+        )
+    # PEFT records a relative path as it was given, which may have been from the adapter's side.
+    places = (Path(base).expanduser(), folder / base, folder.absolute().parent / base)
+    return next((str(place) for place in places if place.is_dir()), base)
+
+
+def _may_be_adapter(model: str, part: Part) -> bool:
+    """No server is asked about a whole model that has been downloaded."""
+    if ernie.is_name(model) or _twin(model):
+        return False
+    config = find_own_file(model, "config.json", part)
+    if config is None or part == "tokenizer":
+        return config is None
+    return not any((config.parent / name).exists() for name in (*WHOLE_WEIGHTS, "model_state.pdparams"))
+
+
+def find_own_file(model: str, filename: str, part: Part = "weights") -> Path | None:
+    """As `find_model_file`, but never a base model's."""
     folder = Path(model).expanduser()
     if folder.is_dir():
         return folder / filename if (folder / filename).is_file() else None

@@ -15,14 +15,15 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Network, Param, Weights
 from wenxin_x.networks.layers import Adapter
 from wenxin_x.networks.params import constant
+from wenxin_x.networks.vectors import SCOPE
 
 FORMAT_VERSION = 1
 ADAPTER_FILE = "adapter.safetensors"
 
 
 def in_body(name: str) -> bool:
-    """LoRA freezes these parameters, and the head trains in full."""
-    return not name.startswith("head.")
+    """LoRA freezes these parameters, while a head and a sentence model's last layers train in full."""
+    return not name.startswith(("head.", f"{SCOPE}."))
 
 
 def factor_names(layer: str) -> tuple[str, str]:

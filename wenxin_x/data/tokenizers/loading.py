@@ -7,7 +7,14 @@ from pathlib import Path
 
 from datasets_cache import Store
 from datasets_cache.publishing import published
-from wenxin_x._support.hub import TOKENIZER_SUFFIXES, tokenizer_folder, with_stand_in
+from wenxin_x._support.hub import (
+    TOKENIZER_SUFFIXES,
+    adapter_base,
+    find_model_file,
+    find_own_file,
+    tokenizer_folder,
+    with_stand_in,
+)
 from wenxin_x._support.sentence_files import encoder_of
 from wenxin_x.data.tokenizers.base import (
     FORMAT_VERSION,
@@ -41,7 +48,11 @@ def load_saved(folder: Path) -> Tokenizer:
 
 def load_pretrained(name_or_folder: str | Path) -> Tokenizer:
     """Return the tokenizer of a named model, a model folder, or a run."""
-    return with_stand_in(encoder_of(str(name_or_folder)), "tokenizer", _load)
+    name = encoder_of(str(name_or_folder))
+    if (base := adapter_base(name, "tokenizer")) and not find_own_file(name, "tokenizer_config.json"):
+        find_model_file(name, "config.json")  # which says so if the base model is not to be found
+        name = base
+    return with_stand_in(name, "tokenizer", _load)
 
 
 def _load(name: str) -> Tokenizer:

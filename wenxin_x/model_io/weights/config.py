@@ -9,6 +9,7 @@ from wenxin_x._support.files import read_json_object
 from wenxin_x._support.hub import find_model_file
 from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.model_io.weights._wenxin import find_params_folder
+from wenxin_x.model_io.weights.adapters import PeftAdapter
 
 _FILES = ("config.json", "model_config.json", "ernie_config.json", "bert_config.json")
 _BERT_LIKE = ("bert", "ernie", "roberta", "xlm-roberta")
@@ -54,6 +55,8 @@ def read_model_config(model: str) -> dict[str, Any]:
         # Google's original BERT configs, and early conversions of them, name no type.
         _require(config, ("model_type",) if "type_vocab_size" not in config else _SIZES, path)
         config["model_type"] = "bert"
+    if adapter := PeftAdapter.open(model):
+        config = adapter.described(config)
     if config["model_type"] not in _BERT_LIKE:
         return config
     _require(config, ("vocab_size",), path)

@@ -17,6 +17,7 @@ from wenxin_x.model_io.weights._pytorch import open_pytorch
 from wenxin_x.model_io.weights._safetensors import open_safetensors
 from wenxin_x.model_io.weights._storage import Loader, damaged, refuse_lfs_pointer, widen
 from wenxin_x.model_io.weights._wenxin import has_wenxin_names, rename_wenxin
+from wenxin_x.model_io.weights.adapters import PeftAdapter
 from wenxin_x.model_io.weights.config import find_config, read_model_config
 from wenxin_x.model_io.weights.paddle_saves import is_paddle_save, open_paddle_save
 
@@ -34,6 +35,7 @@ def read_weights(model: str) -> Mapping[str, np.ndarray]:
 
     A tensor is read each time it is asked for; floats come as float32 and linear weights as [out, in].
     A prefix such as "bert." stays as found, and so does a tensor with no Hugging Face counterpart.
+    A PEFT adapter gives its base model's weights, with its own merged into them.
     """
     loaders = _open(model)
     if has_paddlenlp_names(loaders):
@@ -42,6 +44,8 @@ def read_weights(model: str) -> Mapping[str, np.ndarray]:
     elif has_wenxin_names(loaders):
         loaders = rename_wenxin(loaders)
     loaders = {_modern_name(name): load for name, load in loaders.items()}
+    if adapter := PeftAdapter.open(model):
+        loaders = adapter.merged_into(loaders, read_model_config(model))
     return LazyTensors(loaders, lambda name: widen(loaders[name]()))
 
 
