@@ -1,6 +1,7 @@
 """A row's entities and relations as files spell them, before any is placed in the text."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -23,7 +24,8 @@ _ENDS = (
 _PREDICATES = "predicate relation relationtype rel type label labels r p 关系 关系类型 谓语"
 # What follows an end's name in a field that describes it, as in subject_type.
 _SUFFIXES = {
-    "value": ("span", "", "id", "idx", "text", "entity", "name"),
+    "value": ("span", "", "idx", "text", "entity", "name"),
+    "id": ("id",),
     "type": ("type", "label", "类型"),
     "start": ("start", "startidx"),
     "end": ("end", "endidx"),
@@ -32,6 +34,10 @@ _SUFFIXES = {
 _NO_RELATION = ("no_relation", "NA")
 _ENTITY_FIX = 'write them as [{"start": 0, "end": 2, "label": "LOC"}] or [{"text": "Oslo", "label": "LOC"}].'
 _RELATION_FIX = 'write them as [["Ann", "lives in", "Oslo"]]; docs/layouts.md has the other ways.'
+
+
+class _Id(str):
+    """An end that can only be the id of one of the row's entities."""
 
 
 class Link(NamedTuple):
@@ -62,7 +68,7 @@ def relation_fields(names: tuple[Any, ...]) -> RelationFields | None:
         return {part: name for part, name in found.items() if name is not None}
 
     subject, other = (
-        next((each for each in map(fields, stems.split()) if each.keys() & {"value", "start"}), None)
+        next((each for each in map(fields, stems.split()) if each.keys() & {"value", "id", "start"}), None)
         for stems in _ENDS
     )
     if subject is None or other is None:
@@ -84,46 +90,52 @@ def holds_relations(cell: Any) -> bool:
 
 def read_marks(entities: Any, relations: Any, text: str) -> Marks:
     """Either cell may be None."""
-    try:
+    with _reading("entities", entities, _ENTITY_FIX):
         groups = list(_listed(nested(entities) or (), text))
-    except (TypeError, ValueError, LookupError, AttributeError):
-        raise RowFault(f"cannot read the entities {shown(entities)}", _ENTITY_FIX) from None
     mentions: list[Written] = []
-    by_position, by_id = {}, {}
+    by_position: dict[str, int] = {}
+    by_id: dict[str, int] = {}
     for position, (key, group) in enumerate(groups):
         by_position[str(position)] = len(mentions)
         if key is not None:
             by_id.setdefault(str(key), len(mentions))
         mentions += group
     listed = len(mentions)
-    try:
+    with _reading("relations", relations, _RELATION_FIX):
         triples = [triple for item in _by_item(nested(relations) or ()) for triple in _triples(item)]
-        numbers = {str(end) for each in triples for end in each[::2] if isinstance(end, int)}
-        # With no entities to refer to, one number in a triple is a string, such as a year.
-        refers = listed or any(isinstance(one, int) and isinstance(other, int) for one, _, other in triples)
-        # Numbers are ids if the entities have such ids, and otherwise count the entities from 0.
-        counts = not any(map(str.isdecimal, by_id)) or (
-            not numbers <= by_id.keys() and numbers <= by_position.keys() and "0" in numbers
-        )
+    numbers = {str(end) for each in triples for end in each[::2] if isinstance(end, int)}
+    # Numbers count the entities from 0, unless they are among the entities' ids and no 0 belies it.
+    has_ids = not numbers.isdisjoint(by_id) and ("0" in by_id or "0" not in numbers)
+    # With no entities to refer to, one number in a triple is a string, such as a year.
+    refers = listed or any(isinstance(one, int) and isinstance(other, int) for one, _, other in triples)
 
-        def position_of(end: Any) -> int:
-            known = by_position if isinstance(end, int) and counts else by_id
-            if isinstance(end, int | str) and str(end) in known:
-                return known[str(end)]
-            if isinstance(end, int) and refers:
+    def position_of(end: Any) -> int:
+        if isinstance(end, _Id) or (isinstance(end, int) and refers):
+            known = by_id if has_ids or (isinstance(end, _Id) and by_id) else by_position
+            if str(end) not in known:
                 reason = f"a relation names the entity {end}, which is not among the row's {len(groups)}"
                 raise RowFault(
                     reason, "name each end by its entity's id, or by its place in the list from 0."
                 )
+            return known[str(end)]
+        if isinstance(end, str) and end in by_id:
+            return by_id[end]
+        with _reading("relations", relations, _RELATION_FIX):
             mentions.append(_mentions(end, text)[0])
-            return len(mentions) - 1
+        return len(mentions) - 1
 
-        links = [Link(position_of(one), _name(label), position_of(other)) for one, label, other in triples]
-    except (TypeError, ValueError, LookupError, AttributeError):
-        raise RowFault(f"cannot read the relations {shown(relations)}", _RELATION_FIX) from None
+    links = [Link(position_of(one), _name(label), position_of(other)) for one, label, other in triples]
     if not all(link.label for link in links):
         raise RowFault("a relation has no type", 'name it, as "predicate", "relation" or "type".')
     return Marks(mentions, listed, [link for link in links if link.label not in _NO_RELATION])
+
+
+@contextmanager
+def _reading(what: str, cell: Any, fix: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, LookupError, AttributeError):
+        raise RowFault(f"cannot read the {what} {shown(cell)}", fix) from None
 
 
 def _name(value: Any) -> str:
@@ -144,9 +156,7 @@ def _by_item(cell: Any) -> Sequence[Any]:
         raise TypeError(cell)
     if not isinstance(cell, Mapping):
         return list(cell)
-    if len({len(each) if isinstance(each, list) else -1 for each in cell.values()} - {-1}) == 1 and all(
-        isinstance(each, list) for each in cell.values()
-    ):
+    if all(isinstance(each, list) for each in cell.values()):
         return [dict(zip(cell, item, strict=True)) for item in zip(*cell.values(), strict=True)]
     return [cell]
 
@@ -187,7 +197,7 @@ def _mentions(item: Any, text: str) -> list[Written]:
 
 
 def _each(value: Any) -> list[Any]:
-    return (value or [None]) if isinstance(value, list) else [value]
+    return [*(value or [None])] if isinstance(value, list | tuple) else [value]
 
 
 def _string_in(fields: Record) -> str | None:
@@ -243,8 +253,12 @@ def _slots(end: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _end(parts: dict[str, Any]) -> Any:
+    if "id" in parts and not parts.keys() & {"value", "start"}:
+        return _Id(parts["id"])
     value = parts.get("value")
-    more = {part: each for part, each in parts.items() if part != "value" and each not in (None, "")}
+    more = {
+        part: each for part, each in parts.items() if part not in ("value", "id") and each not in (None, "")
+    }
     if not more:
         return value
     return {**more, **_as_fields(value, "")}
