@@ -1,7 +1,7 @@
 """What a model is: its config, its network, and its names in other libraries."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -51,6 +51,7 @@ class NetworkConfig:
     crf: bool = False
     class_weights: tuple[float, ...] = ()
     vectors: VectorConfig | None = None  # set, the head reads a sentence model's vector and no pooler's
+    head_options: Mapping[str, Any] = field(default_factory=dict)  # JSON, from `Family.head_options`
 
     @property
     def architecture(self) -> "Architecture":
@@ -60,7 +61,8 @@ class NetworkConfig:
         return replace(self, body=self.architecture.with_dropout(self.body, rate), head_dropout=rate)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value or name != "vectors"}
+        optional = ("vectors", "head_options")
+        return {name: value for name, value in asdict(self).items() if value or name not in optional}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "NetworkConfig":

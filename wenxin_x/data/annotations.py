@@ -63,6 +63,27 @@ def inner_places(places: Iterable[tuple[int, int]]) -> set[tuple[int, int]]:
     return inner
 
 
+def is_annotated(target: Any) -> bool:
+    """Whether a target, of any family, has entities."""
+    return isinstance(target, Annotation) or (isinstance(target, tuple) and Entity in map(type, target[:1]))
+
+
+def types_of(target: Any) -> list[str]:
+    """The label of each entity that has one, and of each relation."""
+    entities, relations = annotation_of(target)
+    return [each.label for each in entities if each.label] + [each.label for each in relations]
+
+
+def renamed(target: Any, names: Mapping[str, str]) -> Entities | Annotation:
+    def entity(old: Entity) -> Entity:
+        return old._replace(label=names.get(old.label, old.label))
+
+    entities, relations = annotation_of(target)
+    links = (Relation(entity(one), names.get(label, label), entity(other)) for one, label, other in relations)
+    annotation = Annotation.of(map(entity, entities), links)
+    return annotation if isinstance(target, Annotation) else annotation.entities
+
+
 def restore_entities(stored: Iterable[Any]) -> Entities:
     """Undo what JSON did, which writes each of these classes as a list."""
     return tuple(Entity(*entity) for entity in stored)

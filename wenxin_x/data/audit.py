@@ -27,6 +27,7 @@ FINDINGS = {
     "conflicting_labels": "inputs with more than one target",
     "overlap_with_train": "examples that are also in train",
     "unwritable_targets": "targets that the tokenizer cannot write",
+    "unknown_labels": "annotations of a type that train lacks",
 }
 SHARES_OF_EXAMPLES = ("truncated", "duplicates", "overlap_with_train", "unwritable_targets")
 
@@ -124,6 +125,9 @@ class _Tally:
         examples = encoded.examples
         if self._labels:
             self._labels.update(chain.from_iterable(map(labels_of, examples)))
+        for example in examples if self._rules.labels_parts else ():
+            if unknown := sum(label not in self._preprocessor.label_ids for label in labels_of(example)):
+                self._note("unknown_labels", [example], unknown)
         for kind, concerned, count in self._rules.audit(encoded):
             self._note(kind, concerned, count)
 

@@ -41,7 +41,7 @@ def watch_labels(chunks: Iterable["Chunk"], spec: "DataSpec") -> Iterator["Chunk
         return
     found: set[str] = set()
     opening: list[Example] = []
-    rows, all_own = 0, not spec.rules.has_words
+    rows, all_own = 0, not (spec.rules.has_words or spec.rules.labels_parts)
     for chunk in chunks:
         examples = chunk.examples
         opening, rows = opening or examples[:3], rows + len(examples)
@@ -86,7 +86,8 @@ def _own_labels_error(opening: list[Example], rows: str) -> DataError:
 def misread_signs(data: PreparedData) -> list[dict[str, Any]]:
     """Return each sign's kind and message. It reads only the label ids of the first labelled split."""
     split = next((split for split in data.splits.values() if split.labelled), None)
-    if split is None or not FAMILIES[data.task.family].has_labels:
+    rules = FAMILIES[data.task.family]
+    if split is None or not rules.has_labels or rules.labels_parts:
         return []
     if not data.labels:
         message = f"No row of {split.name} has a label. Check that --label names the right column."

@@ -34,6 +34,9 @@ class DataRules:
     reads: tuple[str, ...] = ("labels",)
     has_labels = False  # the names in the targets are gathered from train, and numbered
     many_labels = False  # a target is a tuple of them
+    # The labels are those of a target's parts, such as entities. A part with a label that train lacks is no
+    # error: it is reported, and scored as missed.
+    labels_parts = False
     has_words = False
     numeric_target = False  # so a decimal comma may stand in it
     target_noun = "label"
@@ -46,7 +49,7 @@ class DataRules:
 
     @property
     def one_label(self) -> bool:
-        return self.has_labels and not self.many_labels
+        return self.has_labels and not (self.many_labels or self.labels_parts)
 
     @property
     def windowed(self) -> bool:

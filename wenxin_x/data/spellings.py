@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
+from wenxin_x.data.annotations import is_annotated, renamed
+from wenxin_x.data.encoders.labels import labels_in
 from wenxin_x.data.examples import Example
 
 _WHOLE_NUMBER = re.compile(r"([-+]?\d+)(\.0+|(\.0+)?[eE]\+00)")  # as pandas and spreadsheets write one
@@ -54,7 +56,7 @@ class Spellings:
 def count_labels(examples: Iterable[Example]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for target, times in Counter(map(attrgetter("target"), examples)).items():
-        for label in (target,) if isinstance(target, str) else target or ():
+        for label in labels_in(target):
             counts[label] += times
     return counts
 
@@ -65,5 +67,7 @@ def respelled(example: Example, others: Mapping[str, str]) -> Example:
         return example._replace(target=others.get(target, target))
     if not target:
         return example
+    if is_annotated(target):
+        return example._replace(target=renamed(target, others))
     labels = [others.get(label, label) for label in target]
     return example._replace(target=tuple(labels if example.words else dict.fromkeys(labels)))

@@ -26,7 +26,7 @@ def check_options(name: str, options: ReadOptions, *, given: Collection[str], cl
         raise unknown_name("format", options.format, (*FORMATS, *rules.formats))
     if options.delimiter is not None and (options.delimiter in '"' or {*options.delimiter} & {*"\r\n"}):
         raise refuse(f"{options.delimiter!r} cannot be a delimiter", "pass one such as ';' or '_!_'")
-    if options.label_columns and (not rules.has_labels or rules.has_words):
+    if options.label_columns and (not rules.has_labels or rules.has_words or rules.labels_parts):
         raise refuse(f"{family} reads its {rules.target_noun} from one column", "give --label once")
     if not options.label_separator:
         raise refuse("label_separator is empty", "pass one such as '|'")

@@ -12,6 +12,7 @@ _PACKAGES = (
     "pair_classification",
     "regression",
     "tagging",
+    "extraction",
     "reading_comprehension",
     "generation",
 )

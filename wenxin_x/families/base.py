@@ -46,6 +46,7 @@ class Family(DataRules):
     metrics: tuple[str, ...] = ("accuracy",)  # the first picks the best model
     defaults = Defaults()
     needs: Service = "sentences"
+    fits = False  # its predictions are drafts, for `fit` and `decide`
     head_name = ""  # stored with a model. Families that share one can score each other's data.
     # Its counterpart in Transformers: what follows `AutoModelFor`, and the config's `problem_type`.
     transformers_class: str | None = None
@@ -70,6 +71,10 @@ class Family(DataRules):
     def outputs(self, preprocessor: Preprocessor) -> int:
         """Return the width of the logits."""
         return len(preprocessor.labels) if self.has_labels else 1
+
+    def head_options(self, data: TaskData, learning_rate: float) -> dict[str, Any]:
+        """Return JSON that the head needs of the training data. It becomes `config.head_options`."""
+        return {}
 
     def class_weights(self, data: TaskData, wanted: str | Mapping[str, float]) -> tuple[float, ...]:
         raise ConfigError(
@@ -112,6 +117,16 @@ class Family(DataRules):
     def predict(self, example: Example, outputs: Outputs, labels: Sequence[str]) -> Prediction:
         """Return JSON for the user, from the outputs of the example's rows."""
         raise self._lacks("predict")
+
+    def fit(
+        self, task: TaskInfo, labels: Sequence[str], drafts: Sequence[tuple[Example, Prediction]]
+    ) -> dict[str, Any]:
+        """Return JSON, such as a threshold, that suits the dev split. It is stored with the weights."""
+        raise self._lacks("fit")
+
+    def decide(self, draft: Prediction, fitted: Mapping[str, Any]) -> Prediction:
+        """Return the prediction, and leave the draft as it is. With no dev split, `fitted` is empty."""
+        raise self._lacks("decide")
 
     def cells(self, prediction: Prediction, ranks: int) -> dict[str, Any]:
         """Return the columns that a table of predictions adds, for the best `ranks` answers."""

@@ -1,7 +1,7 @@
 """Scores a predictor on labelled examples."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import DataError
 from wenxin_x.families.base import Prediction
 from wenxin_x.families.scoring import make_scorer
-from wenxin_x.inference.predictor import Predictor
+from wenxin_x.inference.predictor import ChunkResult, Predictor
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,15 +29,28 @@ class Evaluation:
     thresholds: list[dict[str, float]] = field(default_factory=list)  # multilabel: the scores at each
     # Where `classes` are relations: the same figures for each entity type.
     entity_classes: dict[str, dict[str, float]] = field(default_factory=dict)
+    fitted: dict[str, Any] = field(default_factory=dict)  # what the model chose on dev, such as thresholds
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value or name != "entity_classes"}
+        optional = ("entity_classes", "fitted")
+        return {name: value for name, value in asdict(self).items() if value or name not in optional}
 
 
 def describe_split(task: TaskInfo, split: str) -> str:
     return (
         f"the {split} split of {'a generated sample (not real data)' if task.generated_sample else task.name}"
     )
+
+
+def _drafted(predictor: Predictor, data: str, chunk: Encoded) -> tuple[Encoded, ChunkResult]:
+    needs_target = partial(predictor.family.needs_target, predictor.network)
+    unscorable = (each for each in chunk.examples if each.target is None and needs_target(each))
+    if unlabelled := next(unscorable, None):
+        raise DataError(
+            f"{unlabelled.file}:{unlabelled.line}: this example has no label, so {data} cannot be "
+            "scored.\nFix: choose a labelled split, or use `wenxin-x predict`."
+        )
+    return chunk, predictor.drafts(chunk, with_loss=True)
 
 
 def evaluate_chunks(
@@ -48,19 +61,21 @@ def evaluate_chunks(
     data: str,
     dropped: int = 0,
     watch: Callable[[Example, Prediction], None] | None = None,
+    fit: bool = False,
 ) -> Evaluation:
+    """With `fit`, a family that fits something does so on these examples, which then stay in memory."""
+    drafted: Iterable[tuple[Encoded, ChunkResult]] = map(partial(_drafted, predictor, data), chunks)
+    if fit and predictor.family.fits:
+        drafted = list(drafted)
+        pairs = [pair for chunk, own in drafted for pair in zip(chunk.examples, own.predictions, strict=True)]
+        predictor = replace(
+            predictor, fitted=predictor.family.fit(task, predictor.preprocessor.labels, pairs)
+        )
     scorer = make_scorer(task, predictor.preprocessor.labels)
     examples = cut = 0
     loss = weight = 0.0
-    for chunk in chunks:
-        needs_target = partial(predictor.family.needs_target, predictor.network)
-        unscorable = (each for each in chunk.examples if each.target is None and needs_target(each))
-        if unlabelled := next(unscorable, None):
-            raise DataError(
-                f"{unlabelled.file}:{unlabelled.line}: this example has no label, so {data} cannot be "
-                "scored.\nFix: choose a labelled split, or use `wenxin-x predict`."
-            )
-        result = predictor.run(chunk, with_loss=True)
+    for chunk, drafts in drafted:
+        result = predictor.decided(drafts)
         for example, prediction in zip(chunk.examples, result.predictions, strict=True):
             if watch:
                 watch(example, prediction)
@@ -78,6 +93,15 @@ def evaluate_chunks(
     notes = scorer.notes() + (
         [f"{cut:,} of {examples:,} examples were cut to the length limit."] if cut else []
     )
+    fitted = dict(predictor.fitted)
+    if numbers := [f"{name} {value:g}" for name, value in fitted.items() if isinstance(value, int | float)]:
+        notes.append(f"Chosen on the run's dev split: {', '.join(numbers)}.")
     return Evaluation(
-        examples=examples, metrics=metrics, data=data, notes=notes, dropped=dropped, **scorer.tables()
+        examples=examples,
+        metrics=metrics,
+        data=data,
+        notes=notes,
+        dropped=dropped,
+        fitted=fitted,
+        **scorer.tables(),
     )

@@ -14,10 +14,12 @@ def rename_labels(
     *,
     meanings: Mapping[str, str],
     label_map: Mapping[str, str],
+    partly: bool = False,
 ) -> tuple[str, ...]:
     """Return the data's name for each of the model's labels; `used` says where each data label first occurs.
 
-    Labels match by name or by declared meaning, in any case, and never by position.
+    Labels match by name or by declared meaning, in any case, and never by position. With `partly`, the data
+    may have others, as long as one of its labels matches.
     """
     for label in label_map:
         if label not in model_labels:
@@ -31,6 +33,8 @@ def rename_labels(
             f"Two of the model's labels would stand for one of the data's: {pairs}.\n"
             "Fix: give each its own with --label-map."
         )
+    if partly and not known.isdisjoint(used):
+        return names
     for label, place in used.items():
         if label not in known:
             spare = [ours for ours, theirs in zip(model_labels, names, strict=True) if theirs not in used]

@@ -88,5 +88,6 @@ def load(
         decoding=decoding,
         team=team,
         split=split_model,
+        fitted=saved.fitted,
     )
     return Model(described, predictor)

@@ -239,7 +239,10 @@ class Model:
         for example in split.read() if self._saved.family.has_labels else ():
             for label in labels_of(example):
                 used.setdefault(label, f"{example.file}:{example.line}")
-        return rename_labels(self.labels, used, meanings=split.task.label_meanings, label_map=label_map)
+        meanings, partly = split.task.label_meanings, self._saved.family.labels_parts
+        if partly and not self.labels:  # it learnt entities without types
+            used.clear()
+        return rename_labels(self.labels, used, meanings=meanings, label_map=label_map, partly=partly)
 
     def _checked(self, example: Example) -> Example:
         needs_pair = self._saved.paired

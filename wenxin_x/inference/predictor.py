@@ -1,7 +1,7 @@
 """Runs a network over encoded examples, a bounded batch at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -56,12 +56,22 @@ class Predictor:
     decoding: Decoding
     team: Team = ALONE
     split: bool = False  # the team shares the weights, so each worker takes part in every row
+    fitted: Mapping[str, Any] = field(default_factory=dict)  # what `Family.fit` chose on dev
 
     @property
     def family(self) -> Family:
         return family_named(self.preprocessor.family)
 
     def run(self, encoded: Encoded, *, with_loss: bool = False) -> ChunkResult:
+        return self.decided(self.drafts(encoded, with_loss=with_loss))
+
+    def decided(self, drafts: ChunkResult) -> ChunkResult:
+        family = self.family
+        if not family.fits:
+            return drafts
+        return drafts._replace(predictions=[family.decide(each, self.fitted) for each in drafts.predictions])
+
+    def drafts(self, encoded: Encoded, *, with_loss: bool = False) -> ChunkResult:
         """In a team, every worker gives the same chunk, computes its share, and gets the whole result."""
         if self.team.size == 1 or self.split:
             return self._run(encoded, with_loss)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ class SavedModel:
     paired: bool | None = None  # whether it reads two texts; a foreign checkpoint does not say
     no_answer: bool = False  # reading: it was trained on unanswerable questions
     data_key: str | None = None  # the cache entry that it was trained from
+    fitted: Mapping[str, Any] = field(default_factory=dict)  # what its family chose on dev for these weights
     headless: str | None = None  # the name of a plain pretrained encoder, which gives only vectors
     # A Paddle or ONNX export keeps its weights in graphs; this opens them on a device.
     open_graphs: Callable[[str], Network] | None = None
@@ -117,13 +118,15 @@ def describe_model(model: SavedModel) -> dict[str, Any]:
         "paired": model.paired,
         "no_answer": model.no_answer,
         "data_key": model.data_key,
-    }
+    } | ({"fitted": model.fitted} if model.fitted else {})
 
 
 def read_model_folder(folder: Path) -> SavedModel:
     description = read_json(folder / _DESCRIPTION, newest_version=FORMAT_VERSION)
     verify_checksums(folder)
-    return restore_model(folder, description, TensorFile(folder / _WEIGHTS))
+    weights = TensorFile(folder / _WEIGHTS)
+    model, evaluation = restore_model(folder, description, weights), weights.metadata.get("evaluation", "{}")
+    return replace(model, fitted=json.loads(evaluation).get("fitted", model.fitted))
 
 
 def restore_model(folder: Path, description: Mapping[str, Any], weights: Mapping[str, Weights]) -> SavedModel:
@@ -136,6 +139,7 @@ def restore_model(folder: Path, description: Mapping[str, Any], weights: Mapping
             paired=description["paired"],
             no_answer=description["no_answer"],
             data_key=description["data_key"],
+            fitted=description.get("fitted", {}),
         )
     except (KeyError, TypeError) as error:
         raise ConfigError(

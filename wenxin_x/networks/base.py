@@ -33,6 +33,7 @@ class Network(ABC):
     by_token = False  # its logits are [cells, width] and not [rows, width]
     can_smooth = False  # its loss heeds `smoothing`
     smoothing = 0.0
+    tokens_per_pass: int | None = None  # on a CPU, a larger batch is taken in parts, to bound the memory
 
     def __init__(self, scope: Scope) -> None:
         self.params: Sequence[Param] = scope.params
@@ -44,6 +45,10 @@ class Network(ABC):
     @abstractmethod
     def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
         """Return the sum over the batch, so that parts of a batch add up exactly."""
+
+    def with_loss(self, loss: Callable[[Ops, Tensor, Batch], Tensor]) -> Self:
+        """Return a copy that trains on a user's loss."""
+        return self.but(loss=loss)
 
     def with_noise(self, rows: Rows, seed: Sequence[int]) -> Rows:
         """Return training rows as one step reads them. `seed` stands for the run and the step."""

@@ -61,9 +61,14 @@ class Scope:
     params: list[Param] = field(default_factory=list)
     _part: Part | None = None
     linears: list["Linear"] = field(default_factory=list)
+    _rate_scale: float = 1.0
 
     def __truediv__(self, name: str | int) -> "Scope":
         return replace(self, prefix=f"{self.prefix}{name}.", _part=None)
+
+    def faster(self, times: float) -> "Scope":
+        """Return a scope whose parameters learn at this many times the rate."""
+        return replace(self, _rate_scale=self._rate_scale * times)
 
     def side_by_side(self, *names: str) -> list["Scope"]:
         """Return a scope for each name. Their parameters of like names are the parts of one joint."""
@@ -76,5 +81,5 @@ class Scope:
 
     def param(self, name: str, shape: tuple[int, ...], init: Init, *, rate_scale: float = 1.0) -> Param:
         part = self._part and Part(self._part.joint + name, self._part.place)
-        self.params.append(Param(self.prefix + name, shape, init, rate_scale, part))
+        self.params.append(Param(self.prefix + name, shape, init, rate_scale * self._rate_scale, part))
         return self.params[-1]

@@ -23,15 +23,25 @@ class Work(NamedTuple):
 
 
 def share_of_batch(
-    source: RowSource, rows: Indices, network: Network, team: Team, accumulate: int, noise: Sequence[int]
+    source: RowSource,
+    rows: Indices,
+    network: Network,
+    team: Team,
+    accumulate: int,
+    noise: Sequence[int],
+    most_tokens: int | None = None,
 ) -> Work:
-    """`noise` seeds whatever the network does to its training rows in this step."""
+    """`noise` seeds whatever the network does to its training rows in this step.
+
+    Rows that have more than `most_tokens` in all are cut into more parts than `accumulate` asks for.
+    """
 
     def batch(own: Indices) -> Batch:
         return Batch(network.with_noise(source.take(own), noise))
 
     def cut(own: Indices) -> list[Batch]:
-        return [batch(part) for part in np.array_split(own, min(accumulate, len(own)))]
+        needed = -(-len(source.take(own)["input_ids"].values) // most_tokens) if most_tokens else 1
+        return [batch(part) for part in np.array_split(own, min(max(accumulate, needed), len(own)))]
 
     if team.size == 1:
         parts = cut(rows)

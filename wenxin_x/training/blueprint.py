@@ -37,7 +37,7 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
     family, preset = family_named(data.task.family), preset_named(settings.model)
     if settings.crf and "crf" not in family.options:
         raise ConfigError(f"A CRF is for tagging, and this is {family.name}.\nFix: leave out --crf.")
-    if family.has_labels and not data.labels:
+    if family.has_labels and not (data.labels or family.labels_parts):
         raise DataError(
             f"There is nothing to learn in {data.task.name}: no row has a label.\n"
             "Fix: name the column of labels with --label, and check that it is filled in."
@@ -59,6 +59,7 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
         outputs=family.outputs(data.preprocessor),
         head_dropout=head_dropout,
         towers=data.preprocessor.separate_pair,
+        head_options=family.head_options(data, settings.learning_rate),
         crf=settings.crf or bool(preset and preset.crf and "crf" in family.options),
         class_weights=()
         if settings.class_weights is None

@@ -42,6 +42,8 @@ class Evaluator(LoopCallback):
             results = [self._score(loop, split) for split in self.splits]
             # This is stored with the model, which has no use for the long tables.
             loop.evaluation |= {name: getattr(results[0], name) for name in _RECORDED}
+            if results[0].fitted:
+                loop.evaluation["fitted"] = results[0].fitted
             loop.position.evaluations.append(self.record(loop, results))
         loop.emit("on_evaluation")
 
@@ -63,7 +65,7 @@ class Evaluator(LoopCallback):
         )
         name = describe_split(job.data.task, split.name)
         chunks = split.chunks(chunk_size(job.data.labels))
-        result = evaluate_chunks(predictor, job.data.task, chunks, data=name, watch=watch)
+        result = evaluate_chunks(predictor, job.data.task, chunks, data=name, watch=watch, fit=True)
         if own_metrics:
             result.metrics.update(by_leader(loop.team, lambda: job.additions.measure(kept)))
         return result

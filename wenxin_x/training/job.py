@@ -110,7 +110,7 @@ class TrainingJob:
     def training_network(self) -> Network:
         """Evaluation keeps the family's own loss, so that dev losses can be compared between runs."""
         network = self.blueprint.network.but(smoothing=self.settings.label_smoothing)
-        return network.but(loss=self.additions.summed_loss) if self.additions.loss else network
+        return network.with_loss(self.additions.summed_loss) if self.additions.loss else network
 
     def stepper(self, session: Session, team: Team = ALONE, kind: type[Stepper] = Stepper) -> Stepper:
         train = self.data.splits["train"]

@@ -53,4 +53,4 @@ class Selection(LoopCallback):
                 "data": best["data"],
                 "notes": best["notes"],
                 "evaluations": position.evaluations,
-            }
+            } | ({"fitted": best["fitted"]} if "fitted" in best else {})

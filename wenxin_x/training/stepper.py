@@ -74,7 +74,8 @@ class Stepper:
 
     def _work(self, step: int) -> Work:
         rows, noise = self.schedule.rows(step), (self._seed, NOISE_STREAM, step)
-        return share_of_batch(self._source, rows, self.network, self.team, self._accumulate, noise)
+        most = None if self.session.asynchronous else self.network.tokens_per_pass
+        return share_of_batch(self._source, rows, self.network, self.team, self._accumulate, noise, most)
 
     def _ways_to_save_memory(self) -> str:
         return (

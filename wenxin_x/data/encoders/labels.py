@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from datasets_cache import Ragged
+from wenxin_x.data.annotations import is_annotated, types_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.rows import Column
 from wenxin_x.errors import DataError
@@ -16,7 +17,13 @@ LABELS_SHOWN = 12
 
 
 def labels_of(example: Example) -> Sequence[str]:
-    return (example.target,) if isinstance(example.target, str) else cast(Sequence[str], example.target or ())
+    return labels_in(example.target)
+
+
+def labels_in(target: Any) -> Sequence[str]:
+    if isinstance(target, str):
+        return (target,)
+    return types_of(target) if is_annotated(target) else target or ()
 
 
 def in_natural_order(labels: Iterable[str]) -> tuple[str, ...]:
