@@ -9,9 +9,9 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from wenxin_x.networks import Function, Indices, Layout
-from wenxin_x.networks.ops import LstmState, Rotation
+from wenxin_x.networks.ops import LstmState, Rotation, Stored
 from wenxin_x.runtime.backend import AdamW
-from wenxin_x.runtime.kernels import activations, adamw, norms, rotary
+from wenxin_x.runtime.kernels import activations, adamw, cached, norms, rotary
 from wenxin_x.runtime.kernels.compiler import Differentiable, Floats
 from wenxin_x_mindspore import kernels
 from wenxin_x_mindspore.device import DeviceOps
@@ -96,6 +96,18 @@ class CpuOps(PlainCpuOps):
     ) -> Tensor:
         kernel = partial(norms.layer_norm, epsilon=epsilon, mask=self.dropout_mask(branch.shape, dropout))
         return _Kernel.apply(kernel, x, scale, bias, branch)
+
+    def put(self, x: Tensor, places: Indices, rows: Tensor) -> Tensor:
+        _view(x)[places] = _view(rows)
+        return x
+
+    def cached_attention(
+        self, queries: Tensor, layout: Layout, stored: Stored, *, scale: float, reach: int | None
+    ) -> Tensor:
+        if layout.longest > cached.MOST_QUERIES:
+            return super().cached_attention(queries, layout, stored, scale=scale, reach=reach)
+        kernel = partial(cached.cached_attention, layout=layout, stored=stored, scale=scale, reach=reach)
+        return _Kernel.apply(kernel, queries, stored.keys, stored.values)
 
     def squared_norm(self, tensors: Sequence[Tensor]) -> float:
         return adamw.squared_norm(map(_view, tensors))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from paddle.nn import functional
 
 from wenxin_x.networks import Function, Indices, Ops, Param, Weights
+from wenxin_x_paddle.in_turn import sum_in_turn
 
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "abs": paddle.abs,
@@ -56,6 +57,14 @@ class PaddleOps(Ops):
     def take(self, x: paddle.Tensor, indices: Indices) -> paddle.Tensor:
         # The embedding kernel is Paddle's fastest row gather, forwards and backwards.
         return functional.embedding(self._tensor(indices, np.int64), x)
+
+    def put(self, x: paddle.Tensor, places: Indices, rows: paddle.Tensor) -> paddle.Tensor:
+        return paddle.scatter_(x, self._tensor(places, np.int64), rows)
+
+    def sum_in_turn(self, terms: Sequence[Callable[..., Any]], *inputs: paddle.Tensor) -> paddle.Tensor:
+        if terms[1:] and paddle.is_grad_enabled():
+            return sum_in_turn(terms, inputs)
+        return super().sum_in_turn(terms, *inputs)
 
     def matmul(
         self, left: paddle.Tensor, right: paddle.Tensor, *, transpose_right: bool = False

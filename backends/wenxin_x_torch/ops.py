@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from wenxin_x.networks import Function, Indices, Ops, Param, Weights
+from wenxin_x_torch.in_turn import SumInTurn
 
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "abs": torch.abs,
@@ -58,6 +59,14 @@ class TorchOps(Ops):
     def take(self, x: Tensor, indices: Indices) -> Tensor:
         rows = torch.index_select(x, 0, self._tensor(indices.ravel(), np.int64))
         return rows.reshape(*indices.shape, x.shape[1])
+
+    def put(self, x: Tensor, places: Indices, rows: Tensor) -> Tensor:
+        return x.index_copy_(0, self._tensor(places, np.int64), rows)
+
+    def sum_in_turn(self, terms: Sequence[Callable[..., Any]], *inputs: Tensor) -> Tensor:
+        if terms[1:] and torch.is_grad_enabled():
+            return SumInTurn.apply(terms, *inputs)
+        return super().sum_in_turn(terms, *inputs)
 
     def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
         if transpose_right or left.ndim > 2 or not torch.is_autocast_enabled(self._device):

@@ -194,6 +194,13 @@ class LoadOptions(BackendOptions):
     prefix: Prefix = None
     beams: Annotated[int | None, _decoding("Beam width; 1 is greedy.")] = None
     max_new_tokens: Annotated[int | None, _decoding("The most tokens to generate.")] = None
+    temperature: Annotated[
+        float | None, _decoding("Sample texts; higher is more varied, and 0 is greedy.")
+    ] = None
+    top_p: Annotated[float | None, _decoding("Sample among the likeliest tokens that have this share.")] = (
+        None
+    )
+    seed: Annotated[int | None, _decoding("Decides what is sampled; 42 unless given.")] = None
     max_answer_tokens: Annotated[
         int | None, _decoding("The most tokens in an answer; 30, or 200 for dureader.")
     ] = None

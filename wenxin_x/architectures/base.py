@@ -84,6 +84,7 @@ class Architecture:
     preset: Preset | None = None  # set, it trains from scratch as `--model NAME`
     model_types: tuple[str, ...] = ()  # of the Hugging Face checkpoints that it loads
     embeddings = ("encoder.embeddings.", "encoder.words.")  # how those parameters' names start
+    body_prefixes: tuple[str, ...] = ()  # under which a checkpoint keeps the body, beside `model_types`
     continues = False  # it writes by continuing its prompt, so its rows go through a chat template
     word_table = ""  # the parameter that word vectors can start; its config has `embedding_width`
     usual_vectors = VectorConfig()  # how a model that does not say is made to give sentence vectors
@@ -132,6 +133,10 @@ class Architecture:
     def trained_class(self, foreign: Mapping[str, Any]) -> str:
         """Return the `task_class` that a checkpoint was saved from."""
         return str(next(iter(foreign.get("architectures") or []), "")).rpartition("For")[2]
+
+    def auto_class(self, task_class: str) -> str:
+        """Return what follows `AutoModelFor` in its class for a family's `task_class`, if that differs."""
+        return task_class
 
     def write_config(
         self, network: NetworkConfig, preprocessor: Preprocessor, task_class: str, tokenizer_class: str

@@ -43,6 +43,8 @@ def is_laid_out(rows: Any, task: TaskInfo) -> bool:
     first = rows[0] if isinstance(rows, list | tuple) and rows else None
     if not isinstance(first, Mapping) or first.keys() & {"text", "source", "question"}:
         return False
+    if not all(isinstance(row, Mapping) for row in rows):  # such as chats among plain texts
+        return False
     return not ObjectPart(rows).open(_reader(task, {})[1]).is_plain
 
 

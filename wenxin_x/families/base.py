@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from random import Random
 from typing import Any, TypeAlias, cast
 
 from numpy.typing import NDArray
 
-from wenxin_x._support.checks import check_whole_numbers
+from wenxin_x._support.checks import check_range, check_whole_numbers
 from wenxin_x.architectures.base import NetworkConfig, Service
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import Preprocessor
@@ -34,9 +35,25 @@ class Decoding:
     max_answer_tokens: int = 30
     no_answer: bool = False
     top_k: int | None = None  # the most scores that a prediction needs; None: all
+    temperature: float | None = None  # None: 1 with `top_p`, and otherwise 0, which is greedy
+    top_p: float | None = None
+    seed: int = 42
 
     def __post_init__(self) -> None:
         check_whole_numbers(self, "batch_size", "beams", "max_new_tokens", "max_answer_tokens", "top_k")
+        check_whole_numbers(self, "seed", least=0)
+        check_range("temperature", self.temperature)
+        if self.top_p is not None and not (isinstance(self.top_p, Real) and 0 < self.top_p <= 1):
+            raise ConfigError(f"top_p is {self.top_p!r}.\nFix: use a number above 0, up to 1.")
+        if self.samples and self.beams > 1:
+            raise ConfigError(
+                "Beams look for the likeliest text, and sampling draws one at random.\n"
+                "Fix: leave out --beams, or --temperature and --top-p."
+            )
+
+    @property
+    def samples(self) -> bool:
+        return self.top_p is not None if self.temperature is None else self.temperature > 0
 
 
 class Family(DataRules):

@@ -14,7 +14,8 @@ class SentenceNetwork(Network):
             Linear(scope / "head" / "compare", 4 * encoder.width, _TOWER_WIDTH) if config.towers else None
         )
         width = _TOWER_WIDTH if config.towers else encoder.width
-        self.output = Linear(scope / "head" / "output", width, config.outputs, encoder.head_init)
+        bias = getattr(encoder, "head_bias", True)  # a plug-in's encoder need not say
+        self.output = Linear(scope / "head" / "output", width, config.outputs, encoder.head_init, bias=bias)
 
     def logits(self, ops: Ops, batch: Batch) -> Tensor:
         """Return [rows, outputs]."""

@@ -8,6 +8,7 @@ from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.objects import is_instance
 from wenxin_x.data.formats.options import usual_names
 from wenxin_x.data.formats.values import RowFault
+from wenxin_x.data.layouts.prompts import asked_in
 from wenxin_x.errors import DataError
 from wenxin_x.families.base import Family
 
@@ -43,6 +44,9 @@ def _keys(family: Family, role: str) -> list[str]:
 def _example(item: Any, number: int, family: Family) -> Example:
     text, pair, identifier = item, None, None
     try:
+        if "texts" in family.reads and (asked := asked_in(item)) is not None:
+            identifier = item.get("id") if isinstance(item, Mapping) else None
+            return Example(str(asked), file="<inputs>", line=number, id=identifier, turns=asked.turns or None)
         if isinstance(item, Mapping):
             item = family.read_input(item)
             text, pair = (

@@ -45,12 +45,16 @@ def load(
     top_k: int | None = None,
     precision: PredictionPrecision = "fp32",
     split_model: bool = False,
+    temperature: float | None = None,
+    top_p: float | None = None,
+    seed: int = 42,
 ) -> Model:
     """Load a run folder, its model folder, an export, or a Hugging Face folder or id.
 
     Options left as None keep the values that the model was trained with. With `workers`, each call
     starts that many processes; under a launcher, it joins those that the launcher started. With `split_model`
     they share the weights, and not the inputs. `top_k` keeps only the highest `scores` of each prediction.
+    With `temperature` or `top_p`, a generator samples its texts, and `seed` decides the draws.
     """
     if precision not in get_args(PredictionPrecision):
         raise unknown_name("precision", str(precision), get_args(PredictionPrecision))

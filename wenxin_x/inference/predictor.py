@@ -1,5 +1,7 @@
 """Runs a network over encoded examples, a bounded batch at a time."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from datasets_cache import Ragged
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Encoded, take_rows
 from wenxin_x.data.splits import CHUNK_EXAMPLES
 from wenxin_x.families.base import Decoding, Family, Prediction, family_named
-from wenxin_x.networks import Batch, Generator, Indices, Network, Ops
+from wenxin_x.networks import Batch, Indices, Network, Ops, Writer
 from wenxin_x.runtime.backend import Session
 from wenxin_x.runtime.memory import memory_advice
 from wenxin_x.runtime.team import ALONE, Team, deal
@@ -56,6 +59,7 @@ class Predictor:
     decoding: Decoding
     team: Team = ALONE
     split: bool = False  # the team shares the weights, so each worker takes part in every row
+    _asked: Counter[bytes] = field(init=False, default_factory=Counter)  # how often each prompt has come
     fitted: Mapping[str, Any] = field(default_factory=dict)  # what `Family.fit` chose on dev
 
     @property
@@ -73,6 +77,8 @@ class Predictor:
 
     def drafts(self, encoded: Encoded, *, with_loss: bool = False) -> ChunkResult:
         """In a team, every worker gives the same chunk, computes its share, and gets the whole result."""
+        if self.decoding.samples and isinstance(self.network, Writer):
+            encoded = encoded._replace(rows={**encoded.rows, "draw": self._draws(encoded.rows["input_ids"])})
         if self.team.size == 1 or self.split:
             return self._run(encoded, with_loss)
         owners = encoded.rows["example"]
@@ -88,10 +94,26 @@ class Predictor:
         dealt = [prediction for share in shares for prediction in share]
         return ChunkResult([dealt[at] for at in np.argsort(np.concatenate(hands))], sum(losses), sum(weights))
 
+    def _draws(self, prompts: Ragged) -> NDArray[np.int64]:
+        """Return [rows, 2]: what seeds each row's sampling, whatever its batch or worker.
+
+        That is its prompt, and how often the same one came before, so that repeats get other answers.
+        """
+        draws = []
+        for row in range(len(prompts)):
+            digest = hashlib.blake2b(prompts.row(row).astype("<i8").tobytes(), digest_size=7).digest()
+            draws.append((int.from_bytes(digest), self._asked[digest]))
+            self._asked[digest] += 1
+        return np.array(draws, np.int64)
+
     def _run(self, encoded: Encoded, with_loss: bool) -> ChunkResult:
         outputs: list[Any] = [None] * len(encoded.rows["example"])
         loss = weight = 0.0
-        for rows in self._batches(encoded.rows["input_ids"].lengths):
+        lengths = encoded.rows["input_ids"].lengths
+        refills = (
+            isinstance(self.network, Writer) and self.network.continues
+        )  # so its search makes the batches
+        for rows in [np.arange(len(lengths))] if refills else self._batches(lengths):
             batch = Batch(take_rows(encoded.rows, rows))
             scored = with_loss and self.network.has_loss(batch)
             with memory_advice(
@@ -117,11 +139,15 @@ class Predictor:
     def _forward(self, batch: Batch, scored: bool, ops: Ops) -> tuple[Sequence[NDArray[Any]], float]:
         network = self.network
         ops.expect(batch)
-        if isinstance(network, Generator):
+        if isinstance(network, Writer):
             outputs = self.family.generate(ops, network, batch, self.preprocessor, self.decoding)
             if not scored:
                 return outputs, 0.0
-            return outputs, ops.to_numpy(network.loss(ops, network.logits(ops, batch), batch)).item()
+            parts = [batch]
+            if network.continues:
+                lengths = batch.rows["input_ids"].lengths + batch.rows["target_ids"].lengths
+                parts = [Batch(take_rows(batch.rows, rows)) for rows in self._batches(lengths)]
+            return outputs, sum(ops.to_numpy(network.batch_loss(ops, part)).item() for part in parts)
         logits = network.logits(ops, batch)
         loss = ops.to_numpy(network.loss(ops, logits, batch)).item() if scored else 0.0
         return network.row_outputs(ops, logits, batch), loss

@@ -11,6 +11,7 @@ from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.data.tokenizers.loading import load_pretrained
+from wenxin_x.dataset.chat import chat_format, generation_config
 from wenxin_x.doctor.start import fastest_precision, start_session
 from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.host import HostOps
@@ -28,6 +29,8 @@ from wenxin_x.runtime.split import split_session
 from wenxin_x.runtime.team import ALONE, Team
 
 logger = logging.getLogger("wenxin_x")
+
+_REPLY_TOKENS = 512
 
 
 def open_trained(model: str) -> SavedModel:
@@ -85,6 +88,15 @@ def _check_complete(model: str, saved: SavedModel) -> None:
         )
 
 
+def _for_chat(model: str, preprocessor: Preprocessor, positions: int) -> Preprocessor:
+    """A published chat model reads prompts as long as it can, less some room for the reply."""
+    if (chat := chat_format(model, preprocessor.tokenizer)) is None:
+        return preprocessor
+    room = min(_REPLY_TOKENS, positions // 4)
+    limit = generation_config(model).get("max_new_tokens") or room
+    return replace(preprocessor, chat=chat, max_length=positions - room, max_target_length=limit)
+
+
 def _open_foreign(model: str) -> SavedModel:
     checkpoint = StoredModel.open(model)
     family = trained_family(checkpoint.foreign) if checkpoint.foreign else None
@@ -100,6 +112,8 @@ def _open_foreign(model: str) -> SavedModel:
         labels=checkpoint.labels,
         max_length=min(length, family.foreign_max_length),
     )
+    if family.writes_text:
+        preprocessor = _for_chat(model, preprocessor, length)
     config = NetworkConfig(body=checkpoint.body, head=checkpoint.head, outputs=family.outputs(preprocessor))
     params = family.network(config).params
     return SavedModel(

@@ -119,7 +119,8 @@ class StoredModel:
     ) -> StartingWeights:
         """Match `params` to the stored tensors. Only the head may be missing; it then starts from `seed`."""
         # A checkpoint with a head keeps its encoder under its model type's name.
-        types = ARCHITECTURES[self.body.kind].model_types if self.foreign else ()
+        architecture = ARCHITECTURES[self.body.kind]
+        types = (*architecture.model_types, *architecture.body_prefixes) if self.foreign else ()
         unclaimed = {
             name.partition(".")[2] if name.partition(".")[0] in types else name: name for name in self.stored
         }

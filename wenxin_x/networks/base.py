@@ -50,6 +50,10 @@ class Network(ABC):
         """Return a copy that trains on a user's loss."""
         return self.but(loss=loss)
 
+    def batch_loss(self, ops: Ops, batch: Batch) -> Tensor:
+        """Return `loss` of the batch's logits. Where those are large, a network may take them in pieces."""
+        return self.loss(ops, ops.observe("logits", self.logits(ops, batch)), batch)
+
     def with_noise(self, rows: Rows, seed: Sequence[int]) -> Rows:
         """Return training rows as one step reads them. `seed` stands for the run and the step."""
         return rows

@@ -123,6 +123,11 @@ class Attention:
             x = ops.reshape(norm(ops, ops.reshape(x, (-1, self.head_width))), (-1, x.shape[1]))
         return x if rotation is None else ops.rotate(x, rotation)
 
+    def project(self, ops: Ops, x: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the queries, keys and values, for a caller that keeps the keys itself."""
+        queries = self._placed(ops, self.query(ops, x), self.query_norm, rotation)
+        return queries, self._placed(ops, self.key(ops, x), self.key_norm, rotation), self.value(ops, x)
+
     def remember(self, ops: Ops, x: Tensor, layout: Layout, rotation: Rotation | None = None) -> Memory:
         keys = self._placed(ops, self.key(ops, x), self.key_norm, rotation)
         return ops.memory(keys, self.value(ops, x), layout, self.key_heads)

@@ -25,6 +25,16 @@ class Memory(NamedTuple):
     starts: Indices | None = None  # each row's first key, where keys are kept packed
 
 
+class Stored(NamedTuple):
+    """Keys and values in a cache, each [places, heads * width], and which of them each row has."""
+
+    keys: Tensor
+    values: Tensor
+    places: Indices  # [cells]: row after row, in the order of their tokens
+    layout: Layout  # of `places`
+    heads: int
+
+
 class Projections(NamedTuple):
     """For queries, keys and values, in that order: three tensors, or one that has them side by side."""
 
@@ -85,6 +95,14 @@ class Ops(Primitives):
         Apart from parameters, the layer may use no tensor that has a gradient but `inputs`.
         """
         return layer(*inputs) if self.recomputer is None else self.recomputer(layer, *inputs)
+
+    def sum_in_turn(self, terms: Sequence[Callable[..., Tensor]], *inputs: Tensor) -> Tensor:
+        """Return the sum of the scalars `term(*inputs)`, which may use no other tensor that has a gradient.
+
+        A back end differentiates each term at once, so that it never holds the activations of two.
+        """
+        first, *others = (term(*inputs) for term in terms)
+        return sum(others, first)
 
     def observe(self, name: str, x: Tensor) -> Tensor:
         """Show a layer's output to the watcher, if there is one, and return it unchanged."""
@@ -197,6 +215,20 @@ class Ops(Primitives):
         """Append keys to each row. Those of `past` are all equally long."""
         keys, values = self.concat([past.keys, new.keys], 2), self.concat([past.values, new.values], 2)
         return Memory(keys, values, Layout(past.layout.lengths + new.layout.lengths), past.heads)
+
+    def put(self, x: Tensor, places: Indices, rows: Tensor) -> Tensor:
+        """Return `x` with `rows` at these places, with no gradient. A back end overwrites `x` itself."""
+        sources = np.arange(x.shape[0])
+        sources[places] = x.shape[0] + np.arange(len(places))
+        return self.take(self.concat([x, rows], 0), sources)
+
+    def cached_attention(
+        self, queries: Tensor, layout: Layout, stored: Stored, *, scale: float, reach: int | None
+    ) -> Tensor:
+        """As causal `attention`, with no gradient. A kernel reads the keys where they lie."""
+        keys, values = (self.take(part, stored.places) for part in stored[:2])
+        memory = self.memory(keys, values, stored.layout, stored.heads)
+        return self.attention(queries, layout, memory, scale=scale, causal=True, reach=reach)
 
     def select_memory(self, memory: Memory, rows: Indices) -> Memory:
         """Keep, repeat or reorder rows."""

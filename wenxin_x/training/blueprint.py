@@ -138,6 +138,12 @@ def _open_stored(model: str, family: Family, data: TaskData) -> StoredModel:
             f"{model}, so its ids would mean other words.\nFix: prepare the data with the model's tokenizer "
             "(on the command line, leave out --tokenizer), or choose the model that matches."
         )
+    if family.writes_text and architecture.continues != bool(data.preprocessor.chat):
+        raise ConfigError(
+            f"The data was prepared {'without' if architecture.continues else 'with'} a chat template, which "
+            f"does not suit the model {model}.\nFix: give the model itself as the data's tokenizer (on the "
+            "command line, leave out --tokenizer)."
+        )
     longest = data.preprocessor.max_length or max(
         each.info.longest["input_ids"] for each in data.splits.values()
     )

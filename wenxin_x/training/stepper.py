@@ -29,8 +29,7 @@ class Stepped(NamedTuple):
 def share_of_loss(network: Network, batch: Batch, weight: float, ops: Ops) -> Tensor:
     """Dividing by the whole step's weight makes the parts of a step add up to its true mean."""
     ops.expect(batch)
-    logits = ops.observe("logits", network.logits(ops, batch))
-    return network.loss(ops, logits, batch) * (1 / (weight or 1))
+    return network.batch_loss(ops, batch) * (1 / (weight or 1))
 
 
 class Stepper:

@@ -8,9 +8,9 @@ import paddle
 
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Function, Indices, Layout, Memory
-from wenxin_x.networks.ops import Rotation
+from wenxin_x.networks.ops import Rotation, Stored
 from wenxin_x.networks.tiles import LONGEST_WHOLE, Sight, Tiles
-from wenxin_x.runtime.kernels import activations, norms, rotary
+from wenxin_x.runtime.kernels import activations, cached, norms, rotary
 from wenxin_x.runtime.kernels.compiler import Differentiable
 from wenxin_x_paddle.cpu import libraries, products
 from wenxin_x_paddle.cpu.attention import Plan, attention, extended
@@ -153,6 +153,18 @@ class CpuOps(PaddleOps):
             self.take(self.concat(pair, 0), cells) for pair in zip(past[:2], new[:2], strict=True)
         )
         return self.memory(keys, values, layout, past.heads)
+
+    def put(self, x: paddle.Tensor, places: Indices, rows: paddle.Tensor) -> paddle.Tensor:
+        view(x)[places] = view(rows)
+        return x
+
+    def cached_attention(
+        self, queries: paddle.Tensor, layout: Layout, stored: Stored, *, scale: float, reach: int | None
+    ) -> paddle.Tensor:
+        if layout.longest > cached.MOST_QUERIES:
+            return super().cached_attention(queries, layout, stored, scale=scale, reach=reach)
+        kernel = partial(cached.cached_attention, layout=layout, stored=stored, scale=scale, reach=reach)
+        return apply_kernel(kernel, queries, stored.keys, stored.values)
 
     def select_memory(self, memory: Memory, rows: Indices) -> Memory:
         if memory.starts is None:

@@ -67,6 +67,16 @@ def read_turn(turn: Any) -> Turn:
     return Turn(_ROLES.get(str(role).lower(), "user"), as_text(content))
 
 
+def asked_in(item: Any) -> Conversation | None:
+    """Read a list of messages, or a mapping that has one. As in a file, a closing reply is asked for anew."""
+    named = item if isinstance(item, Mapping) else {"messages": item}
+    given = named.get("messages")
+    if not isinstance(given, list | tuple) or not any(isinstance(turn, Mapping) for turn in given):
+        return None
+    turns = [turn for turn in map(read_turn, given) if turn.text]
+    return conversation(turns[:-1] if turns and turns[-1].role == "assistant" else turns, named.get("system"))
+
+
 def _chat_rows(table: Table, options: ReadOptions, notes: Notes) -> Rows:
     mark_corrected()
     column = _turns_column(table, options)

@@ -5,6 +5,7 @@ from random import Random
 from typing import Any, cast
 
 from wenxin_x.architectures.base import NetworkConfig
+from wenxin_x.data.encoders.chats import ChatEncoder
 from wenxin_x.data.encoders.texts import encode_single, target_template
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.options import TEXT_NAMES, ReadOptions
@@ -26,6 +27,17 @@ _COLOURS = {"red": "rote", "green": "grüne", "black": "schwarze", "white": "wei
 _ANIMALS = {"dogs": "Hunde", "cats": "Katzen", "birds": "Vögel", "horses": "Pferde", "goats": "Ziegen"}
 _ACTIONS = {"sleep": "schlafen", "play": "spielen", "eat": "fressen", "wait": "warten"}
 _TIMES = {"here": "hier", "today": "heute", "outside": "draußen"}
+_CUTS = {
+    "input": "prompts over --max-length, which lost their oldest turns or the end of a long one",
+    "target": "replies over --max-target-length, which are learnt without their end",
+}
+
+
+def _end_ids(preprocessor: Preprocessor) -> tuple[int, ...]:
+    if preprocessor.chat:
+        return preprocessor.chat.end_ids
+    assert preprocessor.target_tokenizer.eos_id is not None, "the targets end with it"
+    return (preprocessor.target_tokenizer.eos_id,)
 
 
 class WrongOutputs(TextFindings):
@@ -68,6 +80,26 @@ class Generation(Family):
         )
         return tuple(text for text in texts if text.strip()) or None
 
+    def encode(self, preprocessor: Preprocessor, examples: list[Example], targets: bool) -> Encoded:
+        if preprocessor.chat is None:
+            return super().encode(preprocessor, examples, targets)
+        limit, prefix = preprocessor.max_length, preprocessor.prefix
+        encoder = ChatEncoder(preprocessor.chat, preprocessor.tokenizer, examples, prefix=prefix, limit=limit)
+        rows = encoder.inputs()
+        if targets:
+            rows |= encoder.targets(
+                list(map(first_reference, examples)), preprocessor.max_target_length or limit
+            )
+        return Encoded(examples, rows)
+
+    def build_notes(self, encoded: Encoded) -> Mapping[str, int]:
+        if "earlier_replies" not in (rows := encoded.rows):
+            return {}
+        counts = {
+            note: int((rows[f"{n}_length"] > rows[f"{n}_ids"].lengths).sum()) for n, note in _CUTS.items()
+        }
+        return {note: count for note, count in counts.items() if count}
+
     def encode_targets(self, preprocessor: Preprocessor, examples: list[Example]) -> dict[str, Any]:
         tokenizer, limit = (
             preprocessor.target_tokenizer,
@@ -94,17 +126,25 @@ class Generation(Family):
         self, ops: Ops, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
     ) -> Outputs:
         limit = decoding.max_new_tokens or preprocessor.max_target_length or preprocessor.max_length or 128
-        end_id = preprocessor.target_tokenizer.eos_id
-        assert end_id is not None, "the targets end with it"
-        return search(ops, network, batch.inputs, Rules(end_ids=(end_id,), beams=decoding.beams), limit=limit)
+        rules = Rules(
+            end_ids=_end_ids(preprocessor),
+            beams=decoding.beams,
+            repetition_penalty=preprocessor.chat.repetition_penalty if preprocessor.chat else 1.0,
+            temperature=(decoding.temperature or 1.0) if decoding.samples else 0.0,
+            top_p=decoding.top_p or 1.0,
+        )
+        seeds = [(decoding.seed, *draw) for draw in batch.rows["draw"].tolist()] if decoding.samples else None
+        return search(
+            ops, network, batch.inputs, rules, limit=limit, seeds=seeds, batch_size=decoding.batch_size
+        )
 
     def read_out(
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
     ) -> list[Prediction]:
-        tokenizer = preprocessor.target_tokenizer
+        tokenizer, end_ids = preprocessor.target_tokenizer, _end_ids(preprocessor)
         return [
             {"output": tokenizer.decode(ids[:-1].tolist())}
-            if ids[-1] == tokenizer.eos_id
+            if ids[-1] in end_ids
             else {"output": tokenizer.decode(ids.tolist()), "unfinished": True}
             for ids in outputs
         ]

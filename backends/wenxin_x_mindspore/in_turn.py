@@ -1,0 +1,31 @@
+"""Differentiates the terms of a sum one after another, so that only one's activations exist at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mindspore
+from mindspore import Tensor, ops
+
+
+class SumInTurn(mindspore._Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, terms: Sequence[Callable[..., Tensor]], *inputs: Tensor) -> Tensor:
+        # Only a parameter can be frozen.
+        wanted = tuple(at for at, each in enumerate(inputs) if not _is_frozen(each))
+        copies, total, sums = [ops.stop_gradient(each) for each in inputs], 0.0, {}
+        for term in terms:
+            with mindspore._enable_grad():
+                value, gradients = mindspore.value_and_grad(term, wanted)(*copies)
+            total = value + total
+            for at, gradient in zip(wanted, gradients if len(wanted) > 1 else [gradients], strict=True):
+                sums[at] = sums[at] + gradient if at in sums else gradient
+        context.gradients = [sums.get(at) for at in range(len(inputs))]
+        return total
+
+    @staticmethod
+    def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *(None if each is None else each * above for each in context.gradients)
+
+
+def _is_frozen(x: Tensor) -> bool:
+    return isinstance(x, mindspore.Parameter) and not x.requires_grad
