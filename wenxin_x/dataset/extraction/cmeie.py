@@ -22,7 +22,7 @@ class CMeIEDataset(RelationsBaseDataset):
             "https://paddlenlp.bj.bcebos.com/datasets/cblue/CMeIE.zip", "444569dfc31580c8cfa18843d0a1bd59"
         ),
     )
-    defaults = Defaults(model=CHINESE_MODEL, max_length=320, batch_size=16, learning_rate=5e-5)
+    defaults = Defaults(model=CHINESE_MODEL, max_length=320, batch_size=8, learning_rate=5e-5, epochs=4)
     default_tokenizer = "cn-char"
 
     def _task_info(self) -> TaskInfo:
