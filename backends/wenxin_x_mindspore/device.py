@@ -73,9 +73,6 @@ class DeviceOps(SequenceOps, MindSporeOps):
     def _filled(self, shape: Sequence[int], value: float) -> Tensor:
         return ops.full(tuple(map(int, shape)), float(value), dtype=mindspore.float32)
 
-    def _transposed(self, x: Tensor) -> Tensor:
-        return ops.transpose(x, (1, 0))
-
     def _normalised(self, x: Tensor) -> tuple[Tensor, Tensor]:
         sums = ops.stop_gradient(x).sum(1, keepdims=True)
         return x / sums, sums

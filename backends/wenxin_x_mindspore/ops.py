@@ -61,6 +61,9 @@ class MindSporeOps(Ops):
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         return ops.reshape(x, tuple(map(int, shape)))
 
+    def transposed(self, x: Tensor) -> Tensor:
+        return ops.transpose(x, (1, 0))
+
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return ops.cat(list(parts), axis)
 

@@ -37,9 +37,6 @@ class DeviceOps(SequenceOps, PaddleOps):
     def _filled(self, shape: Sequence[int], value: float) -> paddle.Tensor:
         return paddle.full(list(shape), value, paddle.float32)
 
-    def _transposed(self, x: paddle.Tensor) -> paddle.Tensor:
-        return paddle.transpose(x, [1, 0])
-
     def _normalised(self, x: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
         sums = paddle.sum(x.detach(), 1, keepdim=True)
         return x / sums, sums

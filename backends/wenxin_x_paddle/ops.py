@@ -48,6 +48,9 @@ class PaddleOps(Ops):
     def reshape(self, x: paddle.Tensor, shape: Sequence[int]) -> paddle.Tensor:
         return paddle.reshape(x, list(shape))
 
+    def transposed(self, x: paddle.Tensor) -> paddle.Tensor:
+        return paddle.transpose(x, [1, 0])
+
     def concat(self, parts: Sequence[paddle.Tensor], axis: int) -> paddle.Tensor:
         return paddle.concat(list(parts), axis)
 

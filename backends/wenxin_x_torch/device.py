@@ -36,9 +36,6 @@ class DeviceOps(SequenceOps, TorchOps):
     def _filled(self, shape: Sequence[int], value: float) -> Tensor:
         return torch.full(tuple(shape), value, dtype=torch.float32, device=self._device)
 
-    def _transposed(self, x: Tensor) -> Tensor:
-        return x.T
-
     def _normalised(self, x: Tensor) -> tuple[Tensor, Tensor]:
         sums = x.detach().sum(1, keepdim=True)
         return x / sums, sums

@@ -50,6 +50,9 @@ class TorchOps(Ops):
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         return x.reshape(*shape)
 
+    def transposed(self, x: Tensor) -> Tensor:
+        return x.T
+
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return torch.cat(list(parts), axis)
 

@@ -1,10 +1,13 @@
 """The commands that need no framework: tasks, prepare and check."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wenxin_x_cli.options import DataOptions
 from wenxin_x_cli.output import Outcome, command, table
 from wenxin_x_cli.score_tables import label_table
+
+if TYPE_CHECKING:
+    from wenxin_x.data.prepared import PreparedData
 
 BAR_WIDTH = 30
 LABELS_SHOWN = 20
@@ -33,12 +36,18 @@ def _data_of(task: dict[str, Any]) -> str:
     return "downloads (hub)" if task["sources"][0].startswith("hf:") else "downloads"
 
 
+def _prepared(options: dict[str, Any]) -> "PreparedData":
+    from wenxin_x.dataset.options import open_dataset
+    from wenxin_x.model_io.preview import refuse_unsupported
+
+    refuse_unsupported(options.get("model"), options["task"])
+    return open_dataset(**options)._prepare()
+
+
 @command
 def prepare(data: DataOptions) -> Outcome:
     """Tokenise a data set into the cache, unless it is there already."""
-    from wenxin_x.dataset.options import open_dataset
-
-    prepared = open_dataset(**data.given())._prepare()
+    prepared = _prepared(data.given())
     summary = prepared.summary()
     rows = [
         [name, *(f"{count:,}" for count in (*counts.values(), summary["truncated"][name]))]
@@ -60,11 +69,10 @@ def prepare(data: DataOptions) -> Outcome:
 def check(data: DataOptions) -> Outcome:
     """Audit a data set before training: labels, lengths, duplicates, overlap and what gets lost."""
     from wenxin_x.data.audit import audit
-    from wenxin_x.dataset.options import open_dataset
 
     options = data.given()
     options["allow_unknown_targets"] = True  # they are a finding here
-    report = audit(open_dataset(**options)._prepare())
+    report = audit(_prepared(options))
     splits = report["splits"]
     sections = [_counts(splits), _layouts(splits), _labels(splits), _histogram(splits), _findings(report)]
     return Outcome(report, "\n\n".join(filter(None, sections)))

@@ -23,6 +23,10 @@ pytestmark = pytest.mark.reference
 LENGTHS = np.array([7, 3, 12, 5])
 SIZES = {"vocab_size": 60, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 SIZES |= {"intermediate_size": 48, "initializer_range": 0.2}
+MODERNBERT = SIZES | {"num_hidden_layers": 3, "global_attn_every_n_layers": 2, "local_attention": 4}
+MODERNBERT |= {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")}
+DEBERTA = SIZES | {"relative_attention": True, "position_biased_input": False, "pos_att_type": "p2c|c2p"}
+DEBERTA_V3 = DEBERTA | {"share_att_key": True, "norm_rel_ebd": "layer_norm", "position_buckets": 6}
 ARCHITECTURES = {
     "bert": ("bert", SIZES),
     "ernie-1": ("ernie", SIZES | {"hidden_act": "relu", "layer_norm_eps": 1e-5}),
@@ -30,6 +34,9 @@ ARCHITECTURES = {
     "roberta": ("roberta", SIZES | {"type_vocab_size": 1}),
     "xlm-roberta": ("xlm-roberta", SIZES | {"type_vocab_size": 1}),
     "mpnet": ("mpnet", SIZES),
+    "modernbert": ("modernbert", MODERNBERT | {"classifier_pooling": "mean"}),
+    "electra": ("electra", SIZES | {"embedding_size": 16}),
+    "deberta-v3": ("deberta-v2", DEBERTA_V3 | {"max_relative_positions": 8}),
     "distilbert": (
         "distilbert",
         {"vocab_size": 60, "dim": 32, "n_layers": 2, "n_heads": 4, "hidden_dim": 48},
@@ -151,12 +158,15 @@ def test_every_encoder_and_head(torch, transformers, backend_name, tmp_path, arc
     model_type, sizes = ARCHITECTURES[architecture]
     task = {"tags": "TokenClassification", "span": "QuestionAnswering"}.get(head, "SequenceClassification")
     outputs = {"score": 1, "span": 2}.get(head, 3)
+    sizes = sizes | {
+        "problem_type": {"labels": "multi_label_classification", "score": "regression"}.get(head)
+    }
     model = random_model(torch, transformers, f"AutoModelFor{task}", model_type, num_labels=outputs, **sizes)
     model.save_pretrained(tmp_path)
     # Transformers lets padding compete for an answer's ends, so that loss is compared without any.
     lengths = np.full(4, 6) if head == "span" else LENGTHS
     rows = {"input_ids": random_ids(lengths)}
-    if model_type in ("bert", "ernie"):
+    if model_type in ("bert", "ernie", "electra"):
         rows["token_type_ids"] = random_ids(lengths, 1, 0, 2)
     inputs = their_inputs(torch, rows, model.config.pad_token_id)
     if head == "tags":
@@ -178,10 +188,32 @@ def test_every_encoder_and_head(torch, transformers, backend_name, tmp_path, arc
     Ours(backend_name, tmp_path, head, outputs).assert_matches(rows, model, theirs.loss, logits)
 
 
-def test_mpnet_reaches_its_last_position_bucket(torch, transformers, backend_name, tmp_path):
-    model = random_model(torch, transformers, "AutoModelForSequenceClassification", "mpnet", **SIZES)
+_BIASES = {f"{name}_bias": True for name in ("norm", "attention", "mlp", "classifier")}
+_ROTARY = {
+    "full_attention": {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0},
+    "sliding_attention": {"rope_type": "linear", "rope_theta": 100.0, "factor": 2.0},
+}
+LONG_AND_RARE = {
+    "mpnet's last bucket": ("mpnet", SIZES, 150),
+    "modernbert in tiles": ("modernbert", MODERNBERT | {"local_attention": 128}, 600),
+    "modernbert's options": (
+        "modernbert",
+        MODERNBERT | _BIASES | {"rope_parameters": _ROTARY, "hidden_activation": "silu"},
+        20,
+    ),
+    "electra at full width": ("electra", SIZES | {"embedding_size": 32}, 9),
+    "deberta-v3's own buckets": ("deberta-v2", DEBERTA_V3 | {"position_buckets": 256}, 530),
+    "deberta unshared": ("deberta-v2", DEBERTA | {"max_relative_positions": 5, "type_vocab_size": 2}, 9),
+    "deberta with one term": ("deberta-v2", DEBERTA_V3 | {"pos_att_type": ["p2c"]}, 9),
+    "deberta's bare defaults": ("deberta-v2", SIZES, 9),
+}
+
+
+@pytest.mark.parametrize(("model_type", "sizes", "length"), LONG_AND_RARE.values(), ids=LONG_AND_RARE)
+def test_long_rows_and_rarer_configs(torch, transformers, backend_name, tmp_path, model_type, sizes, length):
+    model = random_model(torch, transformers, "AutoModelForSequenceClassification", model_type, **sizes)
     model.save_pretrained(tmp_path)
-    rows = {"input_ids": random_ids(np.array([150, 3])), "label": np.array([0, 1])}
+    rows = {"input_ids": random_ids(np.array([length, 3])), "label": np.array([0, 1])}
     theirs = model(**their_inputs(torch, rows, 1), labels=torch.tensor(rows["label"]))
     Ours(backend_name, tmp_path, "label", 2).assert_matches(rows, model, theirs.loss, theirs.logits)
 

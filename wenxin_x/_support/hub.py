@@ -183,6 +183,11 @@ def _naming_damage(load: Callable[[str], T], part: Part, model: str) -> T:
         raise ConfigError(f"{cause}\nFix: delete {file}, and the next run downloads it afresh.") from error
 
 
+def is_baidus(model: str) -> bool:
+    """Whether it is one of PaddleNLP's ERNIEs, by that name or by the hub's."""
+    return not Path(model).is_dir() and (ernie.is_name(model) or _twin(model) is not None)
+
+
 def _twin(model: str) -> str | None:
     name = model.removeprefix(_ERNIE_CONVERTER)
     return name if name != model and name in ernie.MODELS and not Path(model).is_dir() else None

@@ -86,6 +86,7 @@ class Architecture:
     embeddings = ("encoder.embeddings.", "encoder.words.")  # how those parameters' names start
     body_prefixes: tuple[str, ...] = ()  # under which a checkpoint keeps the body, beside `model_types`
     continues = False  # it writes by continuing its prompt, so its rows go through a chat template
+    reads_long_rows = False  # a published one predicts on rows up to `longest_row`, not a family's usual
     word_table = ""  # the parameter that word vectors can start; its config has `embedding_width`
     usual_vectors = VectorConfig()  # how a model that does not say is made to give sentence vectors
 
@@ -96,6 +97,10 @@ class Architecture:
     def encoder(self, root: Scope, config: Any, *, pooled: bool) -> Encoder:
         """Declare parameters under `root / "encoder"`. With `pooled`, a pooler may go under `head.pooler`."""
         raise NotImplementedError
+
+    def token_encoder(self, root: Scope, config: Any) -> Encoder:
+        """For a head that reads each token. Layers that precede every such head go under `head.pooler`."""
+        return self.encoder(root, config, pooled=False)
 
     def generator(self, root: Scope, config: Any, target_vocab_size: int) -> Writer:
         raise NotImplementedError
@@ -110,6 +115,10 @@ class Architecture:
         return replace(
             config, **{each.name: rate for each in fields(config) if each.name.endswith("dropout")}
         )
+
+    def learning_rate(self, config: Any, usual: float) -> float:
+        """Return the default rate for a pretrained model, given that of the task's recipe."""
+        return usual
 
     def longest_row(self, config: Any) -> int | None:
         """Return the most tokens that it has positions for, if it has a limit."""
@@ -147,6 +156,13 @@ class Architecture:
     def foreign_tensors(self, config: Any, model_type: str, tensors: dict[str, Any]) -> dict[str, Any]:
         """Complete tensors that `layer_names` has named, for a file that Transformers loads."""
         return tensors
+
+    def with_prefix(self, tensors: dict[str, Any], outside: tuple[str, ...]) -> dict[str, Any]:
+        """Put all under the first of `body_prefixes`, but those whose names start as `outside`."""
+        prefix = self.body_prefixes[0]
+        return {
+            name if name.startswith(outside) else f"{prefix}.{name}": each for name, each in tensors.items()
+        }
 
     def foreign_inputs(self, config: Any, real: NDArray[np.bool_]) -> dict[str, Any]:
         """Return what Transformers needs beside ids and a mask, to compute what we do."""

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from wenxin_x.architectures.base import NetworkConfig, require_supported, their_activation
+from wenxin_x.architectures.base import NetworkConfig, require_supported
 from wenxin_x.architectures.bert import Bert
-from wenxin_x.architectures.bert.foreign import ROBERTA, read_bert
+from wenxin_x.architectures.bert.foreign import BERT_DEFAULTS, ROBERTA, read_bert, write_bert
 from wenxin_x.architectures.bert.network import TransformerConfig, TransformerEncoder
 from wenxin_x.architectures.position_bias import PositionBias
 from wenxin_x.data.preprocessor import Preprocessor
@@ -16,18 +16,6 @@ from wenxin_x.networks import Encoder, Ops, Scope, Tensor, Tokens
 # Transformers' code fixes these, whatever the config says.
 _PAD_ID, _BUCKETS, _MAX_DISTANCE = 1, 32, 128
 
-_DEFAULTS = {
-    "hidden_size": 768,
-    "num_hidden_layers": 12,
-    "num_attention_heads": 12,
-    "intermediate_size": 3072,
-    "hidden_act": "gelu",
-    "hidden_dropout_prob": 0.1,
-    "attention_probs_dropout_prob": 0.1,
-    "max_position_embeddings": 512,
-    "initializer_range": 0.02,
-    "layer_norm_eps": 1e-12,
-}
 _LAYER_NAMES = ROBERTA | {
     "encoder.position_bias": "encoder.relative_attention_bias",
     "encoder.blocks.#.attention.query": "encoder.layer.#.attention.attn.q",
@@ -75,7 +63,7 @@ class MPNet(Bert):
     def read_config(self, foreign: Mapping[str, Any], weight_names: Collection[str]) -> MPNetConfig:
         buckets = foreign.get("relative_attention_num_buckets", _BUCKETS)
         require_supported("relative_attention_num_buckets", str(buckets), (str(_BUCKETS),))
-        as_bert = read_bert({**_DEFAULTS, **foreign, "type_vocab_size": 0})
+        as_bert = read_bert({**BERT_DEFAULTS, **foreign, "type_vocab_size": 0})
         return MPNetConfig(**asdict(as_bert) | {"first_position": _PAD_ID + 1})
 
     def layer_names(self, config: Any, model_type: str, task_class: str | None) -> Mapping[str, str]:
@@ -84,21 +72,9 @@ class MPNet(Bert):
     def write_config(
         self, network: NetworkConfig, preprocessor: Preprocessor, task_class: str, tokenizer_class: str
     ) -> dict[str, Any]:
-        body: MPNetConfig = network.body
-        return {
+        return write_bert(network.body) | {
             "model_type": "mpnet",
             "architectures": [f"MPNetFor{task_class}"],
-            "vocab_size": body.vocab_size,
-            "hidden_size": body.width,
-            "num_hidden_layers": body.layers,
-            "num_attention_heads": body.heads,
-            "intermediate_size": body.inner_width,
-            "hidden_act": their_activation(body.activation),
-            "hidden_dropout_prob": body.dropout,
-            "attention_probs_dropout_prob": body.attention_dropout,
-            "max_position_embeddings": body.positions,
-            "initializer_range": body.init_deviation,
-            "layer_norm_eps": body.epsilon,
             "relative_attention_num_buckets": _BUCKETS,
             "pad_token_id": _PAD_ID,
         }

@@ -21,6 +21,7 @@ from wenxin_x.comparison.trial import Trial
 from wenxin_x.data.arguments import check_count
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
+from wenxin_x.model_io.preview import refuse_unsupported
 from wenxin_x.training.blueprint import draw_up
 from wenxin_x.training.job import TrainingJob
 from wenxin_x.training.run_folder import new_numbered_folder
@@ -75,6 +76,7 @@ def compare(
         require_free_folder(path)
     model = None if model is None else os.fspath(model)
     recipe = {each.name: options.pop(each.name, None) for each in fields(TrainSettings)}
+    refuse_unsupported(model, task, data)
     prepared = as_dataset(data, task, model, options)._prepare()
     prepared.entry.verify()
     settings = resolve_settings(prepared, recipe | {"model": model, "dropout": dropout or 0.0})

@@ -101,8 +101,10 @@ class Family(DataRules):
 
     def network(self, config: NetworkConfig) -> Network:
         root = Scope()
-        pooled = self.needs == "sentences" and config.vectors is None
-        encoder = config.architecture.encoder(root, config.body, pooled=pooled)
+        if self.needs != "sentences" and config.vectors is None:
+            encoder = config.architecture.token_encoder(root, config.body)
+        else:
+            encoder = config.architecture.encoder(root, config.body, pooled=config.vectors is None)
         return self.head(root, encoder, config)
 
     def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:

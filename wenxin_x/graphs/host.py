@@ -49,6 +49,9 @@ class HostOps(Ops):
     def reshape(self, x: Any, shape: Sequence[int]) -> Any:
         return x.reshape(shape)
 
+    def transposed(self, x: Any) -> Any:
+        return x.T
+
     def concat(self, parts: Sequence[Any], axis: int) -> Any:
         return np.concatenate(parts, axis)
 

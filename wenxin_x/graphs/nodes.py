@@ -53,6 +53,9 @@ class Node:
         dims = [max(pair) if 1 not in pair else pair[0] * pair[1] for pair in pairs]
         return self.then(op, dims[::-1], other)
 
+    def clip(self, least: int, most: int) -> "Node":
+        return self.combine("maximum", least).combine("minimum", most)
+
     def __add__(self, other: Any) -> "Node":
         return self.combine("add", other)
 
@@ -108,6 +111,9 @@ class Recorder(Ops):
         if not measured and ANY not in x.dims:
             dims = np.broadcast_to(0, x.dims).reshape(dims).shape
         return Node("reshape", (x, *measured), dims, x.integer, {"shape": sizes})
+
+    def transposed(self, x: Any) -> Node:
+        return Node("transpose", (x,), x.dims[::-1], x.integer, {"axes": (1, 0)})
 
     def concat(self, parts: Sequence[Any], axis: int) -> Node:
         sizes = [part.dims[axis] for part in parts]

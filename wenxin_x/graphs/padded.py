@@ -61,6 +61,9 @@ class PaddedLayout:
     def positions_after(self, past: "PaddedLayout") -> Node:
         return _plain.reshape(self.places + _plain.reshape(past.tokens, (-1, 1)), (-1,))
 
+    def farthest(self, limit: int) -> int:
+        return limit
+
     def places_in_runs(self, segments: Node) -> Node:
         """Each place's distance from the last one before it that has another segment."""
         counted, rows, longest = _count(self.longest), self.rows, self.longest
@@ -157,7 +160,7 @@ class PaddedOps(Recorder):
     def by_offset(self, table: Any, queries: Any, keys: Any) -> Node:
         reach = table.dims[0] // 2
         ahead = _count(keys) - self.reshape(_count(queries) + keys - queries, (-1, 1))
-        rows = (ahead + reach).combine("maximum", 0).combine("minimum", 2 * reach)
+        rows = (ahead + reach).clip(0, 2 * reach)
         return _transpose(self.take(table, rows), 2, 0, 1)
 
     def _by_head(self, x: Any, layout: Any, heads: int) -> Node:
@@ -189,9 +192,11 @@ class PaddedOps(Recorder):
         heads = queries.dims[1] // memory.keys.dims[3]
         if reach is not None and keys is layout and bias is None and isinstance(keys.longest, Node):
             return self._attend_nearby(queries * scale, memory, sight)
-        scores: Any = self._by_groups(
-            self._by_head(queries * scale, layout, heads), memory.keys, transpose_right=True
-        )
+        return self._attend(self._by_head(queries * scale, layout, heads), layout, memory, sight, bias, 0)
+
+    def _attend(self, queries: Any, layout: Any, memory: Any, sight: Sight, bias: Any, rate: float) -> Node:
+        keys = memory.layout
+        scores: Any = self._by_groups(queries, memory.keys, transpose_right=True)
         if bias is not None:
             scores += bias
         if not keys.full:
@@ -200,7 +205,14 @@ class PaddedOps(Recorder):
             places = self.reshape(layout.places + keys.ends - layout.ends, (keys.rows, 1, layout.longest, 1))
             scores += _unseen(_count(keys.longest) - places, sight)
         mixed: Any = self._by_groups(self.softmax(scores), memory.values)
-        return self.reshape(_transpose(mixed, 0, 2, 1, 3), (-1, queries.dims[1]))
+        return self.reshape(_transpose(mixed, 0, 2, 1, 3), (-1, queries.dims[1] * queries.dims[3]))
+
+    def _pairs_of_places(self, layout: Any) -> tuple[Any, Any]:
+        places = _count(layout.longest)
+        return self.reshape(places, (-1, 1)), places
+
+    def _in_each_row(self, x: Any, layout: Any) -> Any:
+        return x  # a graph's products broadcast
 
     def _attend_nearby(self, queries: Node, memory: Any, sight: Sight) -> Node:
         """Self-attention within a reach, in tiles of one size that each take the keys around them."""

@@ -142,6 +142,8 @@ def _perform(ops: Ops, op: str, inputs: list[Any], options: dict[str, Any]) -> A
             return options["value"]
         case "concat":
             return ops.concat(inputs, **options)
+        case "transpose":
+            return ops.transposed(*inputs)
         case "apply":
             return ops.apply(options["function"], *inputs)
         case "slice":

@@ -47,7 +47,10 @@ def body_config(model: str, foreign: Mapping[str, Any], weight_names: Collection
 
 
 def head_dropout(config: Mapping[str, Any]) -> float:
-    rates = (config.get(key) for key in ("classifier_dropout", "seq_classif_dropout", "hidden_dropout_prob"))
+    rates = (
+        config.get(key)
+        for key in ("classifier_dropout", "seq_classif_dropout", "cls_dropout", "hidden_dropout_prob")
+    )
     return next((float(rate) for rate in rates if rate is not None), 0.1)
 
 

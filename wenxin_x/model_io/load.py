@@ -105,12 +105,14 @@ def _open_foreign(model: str) -> SavedModel:
     files = SentenceFiles.find(model) if may_embed else None
     if files or family is None or checkpoint.head is None:
         return open_for_vectors(replace(checkpoint, name=model), files)
-    length = ARCHITECTURES[checkpoint.body.kind].longest_row(checkpoint.body) or family.foreign_max_length
+    architecture = ARCHITECTURES[checkpoint.body.kind]
+    length = architecture.longest_row(checkpoint.body) or family.foreign_max_length
+    whole = architecture.reads_long_rows and not family.windowed
     preprocessor = Preprocessor(
         family=family.name,
         tokenizer=load_pretrained(model),
         labels=checkpoint.labels,
-        max_length=min(length, family.foreign_max_length),
+        max_length=length if whole else min(length, family.foreign_max_length),
     )
     if family.writes_text:
         preprocessor = _for_chat(model, preprocessor, length)

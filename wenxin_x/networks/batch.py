@@ -100,6 +100,10 @@ class Layout:
         """[cells]: each cell's place, where its row goes on from the same row of `past`."""
         return self.positions + past.tokens[self.cell_rows]
 
+    def farthest(self, limit: int) -> int:
+        """Return how far apart two tokens of a row may be, up to `limit`."""
+        return min(self.longest - 1, limit)
+
     def places_in_runs(self, segments: Indices) -> Indices:
         """[cells]: positions that restart at 1 wherever the segment changes. A row's first cell has 0."""
         cells = np.arange(len(segments))

@@ -56,9 +56,6 @@ class DeviceForms(Ops):
         """Return a float32 constant that is made on the device."""
 
     @abstractmethod
-    def _transposed(self, x: Tensor) -> Tensor: ...
-
-    @abstractmethod
     def _range(self, stop: int) -> Integers:
         """Return 0, 1, ... `stop` - 1. This may wait for the device."""
 
@@ -135,4 +132,4 @@ class DeviceForms(Ops):
         reach = table.shape[0] // 2
         rows = (self._count(keys) - (self._column(queries) + (keys - queries - reach))).clip(0, 2 * reach)
         bias = self.reshape(self._gather(table, rows), (queries * keys, -1))
-        return self.reshape(self._transposed(bias), (-1, queries, keys))
+        return self.reshape(self.transposed(bias), (-1, queries, keys))

@@ -7,22 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.networks import loops
+from wenxin_x.networks import loops, relative
 from wenxin_x.networks.batch import Batch, Indices, Layout
 from wenxin_x.networks.loops import LstmState as LstmState
+from wenxin_x.networks.memory import Memory as Memory
 from wenxin_x.networks.primitives import Function, Primitives, Tensor
 from wenxin_x.networks.tiles import LONGEST_WHOLE, Sight, Tiles
 from wenxin_x.networks.tiles import MASKED as MASKED
-
-
-class Memory(NamedTuple):
-    """Keys and values, arranged for attention. Only the back end that made them looks inside."""
-
-    keys: Tensor
-    values: Tensor
-    layout: Layout
-    heads: int  # of the keys; each serves an equal run of the queries' heads
-    starts: Indices | None = None  # each row's first key, where keys are kept packed
 
 
 class Stored(NamedTuple):
@@ -362,6 +353,15 @@ class Ops(Primitives):
         mask[...] = np.where(seen, np.float32(0), np.float32(MASKED))
         return self.from_numpy(mask)
 
+    def _pairs_of_places(self, layout: Layout) -> tuple[Indices, Indices]:
+        """Return a row's places, as a column and as a line."""
+        return np.arange(layout.longest)[:, None], np.arange(layout.longest)
+
+    def _in_each_row(self, x: Tensor, layout: Layout) -> Tensor:
+        """[1, heads, n, width] to [rows, heads, n, width]."""
+        return x + self.from_numpy(np.zeros((layout.rows, 1, 1, 1)))
+
+    relative_attention = relative.relative_attention
     recurrent = loops.recurrent
     gated_recurrent = loops.gated_recurrent
     chain_loss = loops.chain_loss

@@ -59,6 +59,10 @@ class Primitives(ABC):
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor: ...
 
     @abstractmethod
+    def transposed(self, x: Tensor) -> Tensor:
+        """[n, m] to [m, n]."""
+
+    @abstractmethod
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor: ...
 
     @abstractmethod

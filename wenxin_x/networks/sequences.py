@@ -50,7 +50,7 @@ class SequenceOps(DeviceForms):
     def _scan(
         self, cell: Cell, steps: Tensor, states: Sequence[Tensor], weights: Sequence[Tensor]
     ) -> tuple[Tensor, Sequence[Tensor]]:
-        parts = [*map(self._transposed, weights[:2]), *weights[2:]]
+        parts = [*map(self.transposed, weights[:2]), *weights[2:]]
         flat = self.concat([self.reshape(part, (-1,)) for part in parts], 0)
         states = [self.reshape(state, (1, *state.shape)) for state in states]
         outputs, last = self._run_cell(cell, steps, states, flat, [tuple(part.shape) for part in parts])
@@ -72,7 +72,7 @@ class SequenceOps(DeviceForms):
         with self._without_autocast():
             # One more input marks padding. It shuts the input gate and opens the forget gate, which carries
             # each row's last cell state to the last step.
-            padding = self._transposed(self._float32(1 - self._real(layout)))
+            padding = self.transposed(self._float32(1 - self._real(layout)))
             steps = self.take(x, self.derive(layout, _read_at_steps, reverse))
             holding = self.from_numpy(np.repeat([[-_SATURATING, _SATURATING, 0, 0]], width, 1))
             outputs, (_, cell) = self._scan(

@@ -13,6 +13,7 @@ from wenxin_x.dataset.base import refuse_unknown
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.scoring import available_metrics
+from wenxin_x.model_io.preview import refuse_unsupported
 from wenxin_x.reports.language import check_language
 from wenxin_x.reports.tensorboard import require_tensorboard
 from wenxin_x.running.run import run_job
@@ -95,6 +96,7 @@ def train(
     if tensorboard:
         require_tensorboard()
     refuse_unknown({name: value for name, value in data_options.items() if value is not None}, train)
+    refuse_unsupported(model, task, data)
     dataset = as_dataset(data, task, model, data_options)
     framework = open_backend(backend, device)  # these two refuse what they must before slow work
     sharing = workers_to_launch(workers, framework) or launched_workers()

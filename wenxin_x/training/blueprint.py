@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-from wenxin_x.architectures.base import ARCHITECTURES, Architecture, NetworkConfig, preset_named
+from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig, preset_named
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.tokenizers.loading import load_pretrained
 from wenxin_x.data.tokenizers.plain import JOINER, PlainTokenizer
@@ -13,6 +13,7 @@ from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Family, family_named
 from wenxin_x.model_io.fit import check_fit
 from wenxin_x.model_io.lora import Lora, in_body
+from wenxin_x.model_io.preview import require_service
 from wenxin_x.model_io.stored import StartingWeights, StoredModel
 from wenxin_x.networks import Network
 from wenxin_x.training.lora import choose_lora, with_factors
@@ -46,7 +47,7 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
     if settings.vectors and not vectors:
         vectors = _read_vectors(settings.vectors, settings.model, data)
     if preset:
-        _require_service(settings.model, ARCHITECTURES[settings.model], family)
+        require_service(settings.model, ARCHITECTURES[settings.model], family)
         body, head_dropout = ARCHITECTURES[settings.model].new_config(data.preprocessor), preset.head_dropout
         if vectors:
             body = replace(cast(Any, body), embedding_width=vectors.width)
@@ -114,14 +115,6 @@ def _read_vectors(file: str, model: str, data: TaskData) -> VectorStart:
     return VectorStart.read(file, dict(enumerate(words)))
 
 
-def _require_service(model: str, architecture: Architecture, family: Family) -> None:
-    if family.needs not in architecture.serves:
-        able = [each for each in ARCHITECTURES if family.needs in each.serves]
-        types = ", ".join(name for each in able for name in each.model_types)
-        choices = [f"a pretrained model ({types})", *(each.name for each in able if each.preset)]
-        raise ConfigError(f"The model {model} cannot do {family.name}.\nFix: use {' or '.join(choices)}.")
-
-
 def _open_stored(model: str, family: Family, data: TaskData) -> StoredModel:
     stored = StoredModel.open(model)
     architecture = ARCHITECTURES[stored.body.kind]
@@ -130,7 +123,7 @@ def _open_stored(model: str, family: Family, data: TaskData) -> StoredModel:
             f"{model} was trained from scratch, so its weights suit only its own vocabulary.\n"
             f"Fix: use --model {architecture.name}, or continue that run with --resume."
         )
-    _require_service(model, architecture, family)
+    require_service(model, architecture, family)
     tokenizer = data.preprocessor.tokenizer
     if not tokenizer.pretrained or not tokenizer.same_as(load_pretrained(model)):
         raise ConfigError(

@@ -9,11 +9,12 @@ import numpy as np
 
 from wenxin_x._support.checks import check_range, check_whole_numbers
 from wenxin_x._support.suggest import unknown_name
-from wenxin_x.architectures.base import preset_named
+from wenxin_x.architectures.base import ARCHITECTURES, preset_named
 from wenxin_x.data.splits import TaskData
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import family_named
 from wenxin_x.families.scoring import available_metrics
+from wenxin_x.model_io.preview import described_body
 from wenxin_x.runtime.backend import Execution
 from wenxin_x.runtime.precision import LossScaling, TrainingPrecision
 from wenxin_x.runtime.team import Team
@@ -143,6 +144,8 @@ def resolve_settings(
         "batch_size": defaults.batch_size,
         "metric": family.usual_metric(data),
     }
+    if given.get("learning_rate") is None and (body := described_body(given.get("model") or defaults.model)):
+        values["learning_rate"] = ARCHITECTURES[body.kind].learning_rate(body, values["learning_rate"])
     if given.get("lora"):
         values |= {"learning_rate": _lora_rate(values["learning_rate"]), "lora_alpha": LORA_ALPHA}
     for name in (each.name for each in fields(TrainSettings)):

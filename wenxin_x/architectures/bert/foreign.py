@@ -6,6 +6,22 @@ from typing import Any
 from wenxin_x.architectures.base import NetworkConfig, our_activation, their_activation
 from wenxin_x.architectures.bert.network import TransformerConfig
 
+# What Transformers takes where a config leaves a key out.
+BERT_DEFAULTS: dict[str, Any] = {
+    "hidden_size": 768,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "intermediate_size": 3072,
+    "hidden_act": "gelu",
+    "hidden_dropout_prob": 0.1,
+    "attention_probs_dropout_prob": 0.1,
+    "max_position_embeddings": 512,
+    "type_vocab_size": 2,
+    "initializer_range": 0.02,
+    "layer_norm_eps": 1e-12,
+    "pad_token_id": 0,
+}
+
 # Our layer's path to theirs; # stands for the block's number.
 _BERT = {
     "encoder.embeddings.words": "embeddings.word_embeddings",
@@ -72,6 +88,23 @@ def read_bert(config: Mapping[str, Any]) -> TransformerConfig:
     )
 
 
+def write_bert(body: TransformerConfig) -> dict[str, Any]:
+    return {
+        "vocab_size": body.vocab_size,
+        "hidden_size": body.width,
+        "num_hidden_layers": body.layers,
+        "num_attention_heads": body.heads,
+        "intermediate_size": body.inner_width,
+        "max_position_embeddings": body.positions,
+        "type_vocab_size": body.segments,
+        "hidden_act": their_activation(body.activation),
+        "layer_norm_eps": body.epsilon,
+        "initializer_range": body.init_deviation,
+        "hidden_dropout_prob": body.dropout,
+        "attention_probs_dropout_prob": body.attention_dropout,
+    }
+
+
 def read_distilbert(config: Mapping[str, Any]) -> TransformerConfig:
     return TransformerConfig(
         vocab_size=config["vocab_size"],
@@ -101,18 +134,7 @@ def write_config(
         "pad_token_id": pad_id,
     }
     if body.segments:
-        config |= {
-            "hidden_size": body.width,
-            "num_hidden_layers": body.layers,
-            "num_attention_heads": body.heads,
-            "intermediate_size": body.inner_width,
-            "type_vocab_size": body.segments,
-            "hidden_act": their_activation(body.activation),
-            "layer_norm_eps": body.epsilon,
-            "hidden_dropout_prob": body.dropout,
-            "attention_probs_dropout_prob": body.attention_dropout,
-            "classifier_dropout": network.head_dropout,
-        }
+        config |= write_bert(body) | {"classifier_dropout": network.head_dropout}
     else:
         config |= {
             "model_type": "distilbert",

@@ -40,22 +40,22 @@ class TransformerConfig(ArchitectureConfig):
     attention_dropout: float = 0.1
 
 
-class _Embeddings:
-    def __init__(self, scope: Scope, config: TransformerConfig) -> None:
+class Embeddings:
+    def __init__(self, scope: Scope, config: TransformerConfig, *, positions: bool = True) -> None:
         def table(name: str, size: int) -> Embedding:
             return Embedding(scope / name, size, config.width, normal(config.init_deviation))
 
         self.words = table("words", config.vocab_size)
-        self.positions = table("positions", config.positions)
+        self.positions = table("positions", config.positions) if positions else None
         self.segments = table("segments", config.segments) if config.segments else None
         self.tasks = table("tasks", config.tasks) if config.tasks else None
         self.norm = LayerNorm(scope / "norm", config.width, config.epsilon)
         self.config = config
 
     def __call__(self, ops: Ops, tokens: Tokens) -> Tensor:
-        x = self.words(ops, tokens.ids) + self.positions(
-            ops, tokens.layout.positions + self.config.first_position
-        )
+        x = self.words(ops, tokens.ids)
+        if self.positions:
+            x = x + self.positions(ops, tokens.layout.positions + self.config.first_position)
         if self.segments:
             x = x + self.segments(ops, tokens.segments)
         if self.tasks:
@@ -107,10 +107,10 @@ class Block:
 class TransformerEncoder:
     def __init__(self, root: Scope, config: TransformerConfig, *, pooled: bool) -> None:
         self.width, self.head_init = config.width, normal(config.init_deviation)
-        self.embeddings = _Embeddings(root / "encoder" / "embeddings", config)
+        self.embeddings = self._embeddings(root / "encoder" / "embeddings", config)
         self.blocks = [
             # The last may need the queries of first tokens alone.
-            Block(root / "encoder" / "blocks" / number, config, joined=number < config.layers - 1)
+            self._block(root / "encoder" / "blocks" / number, config, joined=number < config.layers - 1)
             for number in range(config.layers)
         ]
         # The pooler belongs to the head: many checkpoints have none, and token heads use none.
@@ -118,6 +118,12 @@ class TransformerEncoder:
             Linear(root / "head" / "pooler", self.width, self.width, self.head_init) if pooled else None
         )
         self.config = config
+
+    def _embeddings(self, scope: Scope, config: TransformerConfig) -> Embeddings:
+        return Embeddings(scope, config)
+
+    def _block(self, scope: Scope, config: TransformerConfig, *, joined: bool) -> Block:
+        return Block(scope, config, joined=joined)
 
     def tokens(self, ops: Ops, tokens: Tokens) -> Tensor:
         return self._run(ops, tokens, first_only=False)

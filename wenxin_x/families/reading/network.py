@@ -81,6 +81,9 @@ def read_answer(
     )
     if best == -np.inf or (decoding.no_answer and outputs[doubter][0].sum() > best):
         return {"answer": "", "start": None, "end": None, "score": chance(doubter, 0, 0), **verdict}
+    # Byte-level and SentencePiece tokens take in the space before a word.
+    start += len(example.text[start:end]) - len(example.text[start:end].lstrip())
+    end = start + len(example.text[start:end].rstrip())
     return {
         "answer": example.text[start:end],
         "start": start,

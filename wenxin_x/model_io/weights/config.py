@@ -7,6 +7,7 @@ from typing import Any
 
 from wenxin_x._support.files import read_json_object
 from wenxin_x._support.hub import find_model_file
+from wenxin_x.architectures.bert.foreign import BERT_DEFAULTS
 from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.model_io.weights._wenxin import find_params_folder
 from wenxin_x.model_io.weights.adapters import PeftAdapter
@@ -14,20 +15,6 @@ from wenxin_x.model_io.weights.adapters import PeftAdapter
 _FILES = ("config.json", "model_config.json", "ernie_config.json", "bert_config.json")
 _BERT_LIKE = ("bert", "ernie", "roberta", "xlm-roberta")
 _SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads")
-_BERT_DEFAULTS = {
-    "hidden_size": 768,
-    "num_hidden_layers": 12,
-    "num_attention_heads": 12,
-    "intermediate_size": 3072,
-    "hidden_act": "gelu",
-    "hidden_dropout_prob": 0.1,
-    "attention_probs_dropout_prob": 0.1,
-    "max_position_embeddings": 512,
-    "type_vocab_size": 2,
-    "initializer_range": 0.02,
-    "layer_norm_eps": 1e-12,
-    "pad_token_id": 0,
-}
 _OWN_DEFAULTS: dict[str, dict[str, Any]] = {
     "ernie": {"use_task_id": False, "task_type_vocab_size": 3},
     "roberta": {"pad_token_id": 1},
@@ -60,7 +47,7 @@ def read_model_config(model: str) -> dict[str, Any]:
     if config["model_type"] not in _BERT_LIKE:
         return config
     _require(config, ("vocab_size",), path)
-    return _BERT_DEFAULTS | _OWN_DEFAULTS.get(config["model_type"], {}) | config
+    return BERT_DEFAULTS | _OWN_DEFAULTS.get(config["model_type"], {}) | config
 
 
 def find_config(model: str) -> Path | None:
