@@ -11,6 +11,7 @@ from wenxin_x._support.registry import Registry
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Encoder, Function, Scope, Writer
+from wenxin_x.networks.habits import Habits
 from wenxin_x.networks.vectors import VectorConfig
 
 # What a network can give a family: a vector for a text or for each token; token vectors in which each of two
@@ -52,6 +53,7 @@ class NetworkConfig:
     class_weights: tuple[float, ...] = ()
     vectors: VectorConfig | None = None  # set, the head reads a sentence model's vector and no pooler's
     head_options: Mapping[str, Any] = field(default_factory=dict)  # JSON, from `Family.head_options`
+    habits: Habits | None = None  # of a published generator
 
     @property
     def architecture(self) -> "Architecture":
@@ -61,14 +63,15 @@ class NetworkConfig:
         return replace(self, body=self.architecture.with_dropout(self.body, rate), head_dropout=rate)
 
     def to_json(self) -> dict[str, Any]:
-        optional = ("vectors", "head_options")
+        optional = ("vectors", "head_options", "habits")
         return {name: value for name, value in asdict(self).items() if value or name not in optional}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "NetworkConfig":
         body = ARCHITECTURES[stored["body"]["kind"]].config(**_with_tuples(stored["body"]))
         vectors = VectorConfig.from_json(stored["vectors"]) if stored.get("vectors") else None
-        return cls(**{**_with_tuples(stored), "body": body, "vectors": vectors})
+        habits = Habits(**stored["habits"]) if stored.get("habits") else None
+        return cls(**{**_with_tuples(stored), "body": body, "vectors": vectors, "habits": habits})
 
 
 def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,6 +88,8 @@ class Architecture:
     model_types: tuple[str, ...] = ()  # of the Hugging Face checkpoints that it loads
     embeddings = ("encoder.embeddings.", "encoder.words.")  # how those parameters' names start
     body_prefixes: tuple[str, ...] = ()  # under which a checkpoint keeps the body, beside `model_types`
+    tied_names: tuple[str, ...] = ()  # a checkpoint may keep the first of these tensors as any of the others
+    has_habits = False  # a checkpoint's settings for Transformers' `generate` are followed
     continues = False  # it writes by continuing its prompt, so its rows go through a chat template
     reads_long_rows = False  # a published one predicts on rows up to `longest_row`, not a family's usual
     word_table = ""  # the parameter that word vectors can start; its config has `embedding_width`

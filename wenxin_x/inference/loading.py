@@ -12,7 +12,7 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import Decoding
 from wenxin_x.inference.model import Model
 from wenxin_x.inference.predictor import Predictor
-from wenxin_x.model_io.fit import check_fit
+from wenxin_x.model_io.fit import check_fit, check_target_fit
 from wenxin_x.model_io.load import open_trained, start_trained
 from wenxin_x.runtime.backend import open_backend
 from wenxin_x.runtime.precision import PredictionPrecision
@@ -25,7 +25,7 @@ class _Unset(int):
     """A released default, which can be told from the same number given on purpose."""
 
 
-_USUAL_ANSWER_TOKENS = _Unset(30)
+_USUAL_ANSWER_TOKENS, _USUAL_BEAMS = _Unset(30), _Unset(1)
 
 
 def load(
@@ -37,7 +37,7 @@ def load(
     max_length: int | None = None,
     doc_stride: int | None = None,
     prefix: str | None = None,
-    beams: int = 1,
+    beams: int = _USUAL_BEAMS,
     max_new_tokens: int | None = None,
     max_answer_tokens: int = _USUAL_ANSWER_TOKENS,
     no_answer: bool | None = None,
@@ -70,6 +70,10 @@ def load(
     if max_answer_tokens is _USUAL_ANSWER_TOKENS:
         max_answer_tokens = saved.task.answer_tokens
     decoding = from_keywords(Decoding, locals())
+    if beams is _USUAL_BEAMS and saved.network.habits and not decoding.samples:
+        decoding = replace(decoding, beams=saved.network.habits.beams)
+    if saved.family.writes_text:
+        check_target_fit(name, saved.network.body, max_new_tokens, "--max-new-tokens")
     shared = workers not in (None, 1)
     check_split(split_model, workers)
     if shared and saved.open_graphs:

@@ -26,6 +26,16 @@ def check_fit(
         )
 
 
+def check_target_fit(model: str, body: Any, length: int | None, option: str) -> None:
+    """A decoder that has an encoder beside it may have positions of its own to run out of."""
+    architecture = ARCHITECTURES[body.kind]
+    if not architecture.continues and (limit := architecture.longest_row(body)) and (length or 0) > limit:
+        raise ConfigError(
+            f"{model} writes at most {limit} tokens, but {length} are asked for.\n"
+            f"Fix: use {option} {limit} or less."
+        )
+
+
 def _check_segments(model: str, body: Any, preprocessor: Preprocessor, *, paired: bool) -> None:
     tokenizer, segments = preprocessor.tokenizer, ARCHITECTURES[body.kind].segments(body)
     if not (segments and tokenizer.gives_type_ids):

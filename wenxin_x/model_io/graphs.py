@@ -53,7 +53,9 @@ def network_on_graphs(model: SavedModel, open_graph: Callable[[str], Runner]) ->
     """Return a network for `HostOps` whose logits come from the saved graphs."""
     network, feed = model.build_network(), _feed(model)
     if isinstance(network, Generator):
-        return GraphGenerator(network.start_id, feed, open_graph("encoder"), open_graph("decoder"))
+        return GraphGenerator(network.start_id, feed, open_graph("encoder"), open_graph("decoder")).but(
+            habits=network.habits
+        )
     run = open_graph("model")
 
     return network.but(

@@ -53,7 +53,8 @@ def write_hugging_face(folder: Path, model: SavedModel) -> None:
     if model.family.writes_text:
         ids = {key: value for key, value in config.items() if key.endswith("_token_id")}
         limit = preprocessor.max_target_length or preprocessor.max_length or 128
-        write_json(folder / "generation_config.json", ids | {"max_new_tokens": limit})
+        habits = model.network.habits.to_transformers() if model.network.habits else {}
+        write_json(folder / "generation_config.json", ids | habits | {"max_new_tokens": limit})
     layers, tensors = (
         architecture.layer_names(body, config["model_type"], model.family.transformers_class),
         {},

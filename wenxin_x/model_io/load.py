@@ -116,7 +116,14 @@ def _open_foreign(model: str) -> SavedModel:
     )
     if family.writes_text:
         preprocessor = _for_chat(model, preprocessor, length)
-    config = NetworkConfig(body=checkpoint.body, head=checkpoint.head, outputs=family.outputs(preprocessor))
+    if checkpoint.habits and checkpoint.habits.limit:
+        preprocessor = replace(preprocessor, max_target_length=min(checkpoint.habits.limit, length))
+    config = NetworkConfig(
+        body=checkpoint.body,
+        head=checkpoint.head,
+        outputs=family.outputs(preprocessor),
+        habits=checkpoint.habits,
+    )
     params = family.network(config).params
     return SavedModel(
         network=config,

@@ -11,13 +11,14 @@ from typing import Any, cast
 import numpy as np
 
 from wenxin_x._support.hub import with_stand_in
-from wenxin_x._support.sentence_files import SentenceFiles, encoder_of
+from wenxin_x._support.sentence_files import SentenceFiles, encoder_of, optional_json
 from wenxin_x._support.tensor_files import LazyTensors
 from wenxin_x.architectures.base import ARCHITECTURES
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.folder import find_model_folder, read_model_folder
 from wenxin_x.model_io.foreign import (
     ForeignName,
+    architecture_of,
     body_config,
     foreign_name,
     head_dropout,
@@ -28,10 +29,11 @@ from wenxin_x.model_io.sentence_modules import read_modules
 from wenxin_x.model_io.weights.config import read_model_config
 from wenxin_x.model_io.weights.files import read_weights
 from wenxin_x.networks import Param, Weights
+from wenxin_x.networks.habits import Habits
 from wenxin_x.networks.vectors import SCOPE, VectorConfig
 
-# Index buffers, and second names for a table that is read under its first.
-_NOT_WEIGHTS = re.compile(r"(position_ids|token_type_ids|embed_tokens\.weight)$")
+# Buffers, and second names for a table that is read under its first.
+_NOT_WEIGHTS = re.compile(r"(position_ids|token_type_ids|embed_tokens\.weight|final_logits_bias)$")
 
 
 class StartingWeights(LazyTensors):
@@ -71,6 +73,7 @@ class StoredModel:
     foreign: Mapping[str, Any] | None  # the Hugging Face config; None for our own folders
     towers: bool = False
     vectors: VectorConfig | None = None  # of one of our folders, or once `with_modules` has read them
+    habits: Habits | None = None
     # Layers of a head that pretraining also has, by Transformers' names. They load if they are there.
     pretrained_head: Mapping[str, str] = field(default_factory=dict)
 
@@ -88,6 +91,7 @@ class StoredModel:
                 foreign=None,
                 towers=saved.network.towers,
                 vectors=saved.network.vectors,
+                habits=saved.network.habits,
             )
         return with_stand_in(encoder_of(model), "weights", cls._open_foreign)
 
@@ -105,6 +109,7 @@ class StoredModel:
             labels=trained_labels(config) if family and family.has_labels else (),
             stored=stored,
             foreign=config,
+            habits=_published_habits(model, config) if architecture_of(config).has_habits else None,
         )
 
     def with_modules(self, files: SentenceFiles | None) -> "StoredModel":
@@ -124,6 +129,8 @@ class StoredModel:
         unclaimed = {
             name.partition(".")[2] if name.partition(".")[0] in types else name: name for name in self.stored
         }
+        if copies := [unclaimed.pop(name) for name in architecture.tied_names if name in unclaimed]:
+            unclaimed[architecture.tied_names[0]] = copies[0]
         loaders: dict[str, Callable[[], Weights]] = {}
         new, missing = [], []
         pretrained = tuple(f"{layer}." for layer in ("head.pooler", *self.pretrained_head))
@@ -173,6 +180,18 @@ class StoredModel:
                 f"{expected}.\nFix: use the configuration that was saved with these weights."
             )
         return np.ascontiguousarray(value, np.float32)
+
+
+def _published_habits(model: str, config: Mapping[str, Any]) -> Habits:
+    """Older checkpoints have these settings in config.json alone."""
+    try:
+        return Habits.from_transformers(optional_json(model, "generation_config.json") or config)
+    except (ConfigError, TypeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ConfigError(
+            f"{model}: its settings for generation cannot be used: {cause}\n"
+            "Fix: correct them in its generation_config.json, or in config.json if it has none."
+        ) from error
 
 
 def summarise(names: Sequence[str], most: int = 6) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wenxin_x.networks.batch import Indices
+from wenxin_x.networks.habits import Habits
 
 Scores: TypeAlias = NDArray[np.float32]
 
@@ -22,12 +23,14 @@ class Rules:
     repetition_penalty: float = 1.0
     temperature: float = 0.0  # 0 takes the likeliest token
     top_p: float = 1.0
+    habits: Habits = field(default_factory=Habits)
 
-    def adjust(self, scores: Scores, read: Indices, written: Sequence[int]) -> None:
-        """Change one row's scores in place. `read` is the prompt, if the text continues one."""
+    def adjust(self, scores: Scores, read: Indices, written: Sequence[int], limit: int) -> None:
+        """Change one row's scores in place. `read` comes before what has been `written`."""
         if self.repetition_penalty != 1:
             seen, penalty = np.append(read, np.array(written, int)), self.repetition_penalty
             scores[seen] = np.where(scores[seen] < 0, scores[seen] * penalty, scores[seen] / penalty)
+        self.habits.impose(scores, read, written, limit, self.end_ids)
 
 
 class Beam(NamedTuple):
@@ -35,10 +38,6 @@ class Beam(NamedTuple):
     ids: tuple[int, ...]
     row: int  # which of the text's rows it continues
     ended: bool
-
-    @property
-    def mean(self) -> float:
-        return self.total / len(self.ids)
 
 
 @dataclass(kw_only=True)
@@ -59,7 +58,7 @@ class Text:
             scores -= scores.max(axis=1, keepdims=True)
             scores -= np.log(np.exp(scores).sum(axis=1, keepdims=True))
         for row, beam in zip(scores, self.running, strict=True):
-            rules.adjust(row, self.read, beam.ids)
+            rules.adjust(row, self.read, beam.ids, self.limit)
         if rules.beams > 1:
             self._extend_beams(scores)
             return
@@ -96,12 +95,29 @@ class Text:
         # So many that enough go on even if every beam ends here.
         best = _best(scores, (1 + len(rules.end_ids)) * rules.beams)
         found = [self._followed(row, token, scores[row, token]) for row, token in best]
-        keep = _keep_apart if rules.length_penalty is None else _keep_together
-        self.ended, self.running = keep(self.ended, found, rules.beams)
+        found = [beam for beam in found if beam.total > -np.inf] or found[:1]  # a rule forbids the others
+        if rules.length_penalty is None:
+            self._keep_apart(found)
+        else:
+            self.ended, self.running = _keep_together(self.ended, found, rules.beams)
+
+    def _keep_apart(self, found: list[Beam]) -> None:
+        """Keep up to `beams` ended texts, and as many running ones. `found` has the best first."""
+        beams = self.rules.beams
+        ended = [*self.ended, *(beam for beam in found[:beams] if beam.ended)]
+        self.ended = sorted(ended, key=self._merit, reverse=True)[:beams]
+        running = [beam for beam in found if not beam.ended][:beams]
+        self.running = running if running and (len(self.ended) < beams or self._hopeful(running[0])) else []
+
+    def _hopeful(self, beam: Beam) -> bool:
+        """Whether a running beam may yet beat one of the ended texts."""
+        stopping, power = self.rules.habits.early_stopping, self.rules.habits.length_power
+        length = self.limit if stopping == "never" and power > 0 else len(beam.ids)
+        return stopping is not True and bool(beam.total / length**power > self._merit(self.ended[-1]))
 
     def _merit(self, beam: Beam) -> float:
         if self.rules.length_penalty is None:
-            return beam.mean
+            return float(beam.total / len(beam.ids) ** self.rules.habits.length_power)
         length = sum(token not in self.rules.end_ids for token in beam.ids)
         return float(beam.total / ((5 + length) / 6) ** self.rules.length_penalty)
 
@@ -114,16 +130,8 @@ def _least_in_nucleus(odds: Scores, share: float) -> float:
     return float(ranked[ranked[:-1].cumsum(dtype=np.float64).searchsorted(share * total)])
 
 
-def _keep_apart(ended: list[Beam], found: list[Beam], beams: int) -> tuple[list[Beam], list[Beam]]:
-    """Return the ended texts and the running ones, up to `beams` of each. `found` has the best first."""
-    ended = sorted([*ended, *(beam for beam in found[:beams] if beam.ended)], key=lambda beam: -beam.mean)
-    running = [beam for beam in found if not beam.ended][:beams]
-    hopeful = running and (len(ended) < beams or running[0].mean > ended[beams - 1].mean)
-    return ended[:beams], running if hopeful else []
-
-
 def _keep_together(ended: list[Beam], found: list[Beam], beams: int) -> tuple[list[Beam], list[Beam]]:
-    """The same, with `beams` in all."""
+    """Return the ended texts and the running ones, up to `beams` in all."""
     kept = sorted([*ended, *found], key=lambda beam: -beam.total)[:beams]
     return [beam for beam in kept if beam.ended], [beam for beam in kept if not beam.ended]
 

@@ -9,6 +9,7 @@ import numpy as np
 from datasets_cache import Ragged
 from wenxin_x.networks.base import Network
 from wenxin_x.networks.batch import Batch, Indices, Layout, Tokens
+from wenxin_x.networks.habits import Habits
 from wenxin_x.networks.ops import Memory, Ops
 from wenxin_x.networks.params import Weights
 from wenxin_x.networks.primitives import Tensor
@@ -34,9 +35,14 @@ class Writer(Network):
 
     can_smooth = True
     continues = False  # its text follows the prompt in one row, and new rows may join a search at any step
+    habits = Habits()
 
     @abstractmethod
     def live_rows(self) -> LiveRows: ...
+
+    def lead(self, prompt: Indices) -> Indices:
+        """Return the ids that come before its text in the same row."""
+        return prompt
 
     def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
         return self.cross_entropy(ops, logits, batch.rows["target_ids"].values)
@@ -73,6 +79,9 @@ class Generator(Writer, Generic[Past]):
 
     def live_rows(self) -> LiveRows:
         return _Decoded(self)
+
+    def lead(self, prompt: Indices) -> Indices:
+        return np.array([self.start_id])
 
 
 class _Decoded(LiveRows, Generic[Past]):

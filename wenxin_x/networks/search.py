@@ -72,7 +72,7 @@ class Search:
         return [Progress(request.key, text.settled, not text.running) for request, text in texts]
 
     def _begun(self, request: Request) -> Text:
-        read = request.ids if self._network.continues else request.ids[:0]
+        read = self._network.lead(request.ids)
         return Text(rules=request.rules, limit=request.limit, read=read, seed=request.seed)
 
     def _admitted(self) -> list[Request]:

@@ -11,7 +11,7 @@ from wenxin_x.data.tokenizers.loading import load_pretrained
 from wenxin_x.data.tokenizers.plain import JOINER, PlainTokenizer
 from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Family, family_named
-from wenxin_x.model_io.fit import check_fit
+from wenxin_x.model_io.fit import check_fit, check_target_fit
 from wenxin_x.model_io.lora import Lora, in_body
 from wenxin_x.model_io.preview import require_service
 from wenxin_x.model_io.stored import StartingWeights, StoredModel
@@ -60,6 +60,7 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
         outputs=family.outputs(data.preprocessor),
         head_dropout=head_dropout,
         towers=data.preprocessor.separate_pair,
+        habits=stored.habits.for_a_new_task() if stored and stored.habits else None,
         head_options=family.head_options(data, settings.learning_rate),
         crf=settings.crf or bool(preset and preset.crf and "crf" in family.options),
         class_weights=()
@@ -140,6 +141,7 @@ def _open_stored(model: str, family: Family, data: TaskData) -> StoredModel:
     longest = data.preprocessor.max_length or max(
         each.info.longest["input_ids"] for each in data.splits.values()
     )
+    check_target_fit(model, stored.body, data.preprocessor.max_target_length, "--max-target-length")
     check_fit(model, stored.body, data.preprocessor, longest, paired=data.splits["train"].info.has_segments)
     return stored
 

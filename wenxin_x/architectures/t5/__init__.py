@@ -1,10 +1,10 @@
-"""T5 and Flan-T5."""
+"""T5, Flan-T5 and mT5."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from wenxin_x.architectures.base import Architecture, NetworkConfig
-from wenxin_x.architectures.t5.foreign import read_t5, t5_layers, write_t5
+from wenxin_x.architectures.t5.foreign import read_mt5, read_t5, t5_layers, write_t5
 from wenxin_x.architectures.t5.network import T5Config, T5Network
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.networks import Generator, Scope
@@ -40,3 +40,19 @@ class T5(Architecture):
     def foreign_tensors(self, config: T5Config, model_type: str, tensors: dict[str, Any]) -> dict[str, Any]:
         untied_there = config.tied_output and not config.scaled_output
         return tensors | {"lm_head.weight": tensors["shared.weight"]} if untied_there else tensors
+
+
+class Mt5(T5):
+    """The network of T5 1.1: gated, with an output table of its own that is never scaled."""
+
+    model_types = ("mt5",)
+    has_habits = True
+
+    def read_config(self, foreign: Mapping[str, Any], weight_names: Collection[str]) -> T5Config:
+        return read_mt5(foreign, "lm_head.weight" in weight_names)
+
+    def write_config(
+        self, network: NetworkConfig, preprocessor: Preprocessor, task_class: str, tokenizer_class: str
+    ) -> dict[str, Any]:
+        config = super().write_config(network, preprocessor, task_class, tokenizer_class)
+        return config | {"model_type": "mt5", "architectures": ["MT5ForConditionalGeneration"]}

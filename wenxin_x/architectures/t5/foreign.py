@@ -33,6 +33,13 @@ def read_t5(config: Mapping[str, Any], has_output_table: bool) -> T5Config:
     )
 
 
+def read_mt5(config: Mapping[str, Any], has_output_table: bool) -> T5Config:
+    # Transformers 5 writes tie_word_embeddings as true into every mT5's config, and reads it from none.
+    return read_t5(
+        {"feed_forward_proj": "gated-gelu", **config, "scale_decoder_outputs": False}, has_output_table
+    )
+
+
 def write_t5(body: T5Config) -> dict[str, Any]:
     projection = ("gated-" if body.gated else "") + their_activation(body.activation)
     return {

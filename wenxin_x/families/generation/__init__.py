@@ -120,7 +120,8 @@ class Generation(Family):
         return preprocessor.target_tokenizer.vocab_size
 
     def network(self, config: NetworkConfig) -> Network:
-        return config.architecture.generator(Scope(), config.body, config.outputs)
+        writer = config.architecture.generator(Scope(), config.body, config.outputs)
+        return writer.but(habits=config.habits) if config.habits else writer
 
     def generate(
         self, ops: Ops, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
@@ -129,7 +130,8 @@ class Generation(Family):
         rules = Rules(
             end_ids=_end_ids(preprocessor),
             beams=decoding.beams,
-            repetition_penalty=preprocessor.chat.repetition_penalty if preprocessor.chat else 1.0,
+            repetition_penalty=(preprocessor.chat or network.habits).repetition_penalty,
+            habits=network.habits,
             temperature=(decoding.temperature or 1.0) if decoding.samples else 0.0,
             top_p=decoding.top_p or 1.0,
         )
