@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from wenxin_x.networks import Function, Indices, Ops, Param, Weights
 from wenxin_x.runtime.backend import AdamW
+from wenxin_x_mindspore.in_turn import SumInTurn, is_differentiating
 
 _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "abs": ops.abs,
@@ -72,6 +73,11 @@ class MindSporeOps(Ops):
 
     def take(self, x: Tensor, indices: Indices) -> Tensor:
         return ops.gather(x, self._tensor(indices, np.int32), 0)
+
+    def sum_in_turn(self, terms: Sequence[Callable[..., Any]], *inputs: Tensor) -> Tensor:
+        if terms[1:] and is_differentiating():
+            return SumInTurn.apply(terms, *inputs)
+        return super().sum_in_turn(terms, *inputs)
 
     def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
         return _PRODUCTS[left.ndim > 2, transpose_right](left, right)

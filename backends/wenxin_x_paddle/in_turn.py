@@ -9,8 +9,8 @@ from paddle.autograd import PyLayer
 
 class _WithKnownGradients(PyLayer):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, known: list[Any], *inputs: paddle.Tensor) -> Any:
-        value, *context.gradients = known
+    def forward(context: Any, known: Callable[[], list[Any]], *inputs: paddle.Tensor) -> Any:
+        value, *context.gradients = known()  # Paddle would take the tensors of a list for inputs
         return value.clone()
 
     @staticmethod
@@ -27,4 +27,4 @@ def sum_in_turn(terms: Sequence[Callable[..., paddle.Tensor]], inputs: Sequence[
         value = term(*copies)
         value.backward()
         total = value.detach() + total
-    return _WithKnownGradients.apply([total, *(each.grad for each in copies)], *inputs)
+    return _WithKnownGradients.apply(lambda: [total, *(each.grad for each in copies)], *inputs)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.dataset.registry import dataset_class
@@ -112,3 +112,36 @@ def _with_tokenizer(folder, tokenizer, **config):
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
     return folder
+
+
+CHATML = (
+    "{% for message in messages %}"
+    "{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}"
+    "{% endfor %}{{ '<|im_start|>assistant\\n' if add_generation_prompt }}"
+)
+
+
+def tiny_decoder(folder, *, template=CHATML, labels=(), **config):
+    """A two-layer Llama with a byte-level tokenizer. `config` overrides: `model_type="qwen3"`, say."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=420,
+        special_tokens=["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    words = "two three red green dogs cats sleep play zwei drei rote grüne Hunde Katzen schlafen spielen"
+    tokenizer.train_from_iterator(["user", "assistant", "system", words, *words.split()], trainer)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
+    usual = {
+        "model_type": "llama",
+        "vocab_size": tokenizer.get_vocab_size(),
+        "initializer_range": 0.2,
+        **sizes,
+    }
+    usual |= {"num_key_value_heads": 2, "head_dim": 8, "max_position_embeddings": 256, "eos_token_id": 2}
+    folder = _write(folder, usual | config, labels)
+    specials = {"pad_token": "<|endoftext|>", "eos_token": "<|im_end|>", "chat_template": template}
+    return _with_tokenizer(folder, tokenizer, tokenizer_class="PreTrainedTokenizerFast", **specials)
