@@ -12,7 +12,7 @@ from wenxin_x_cli.wenxin_commands import Plugins, load_classes
 @command
 def export(
     run: Annotated[str, typer.Argument(help="A run folder, or a fine-tuned Hugging Face folder or id.")],
-    format: Annotated[str, typer.Option(help="paddle, onnx or hf.")],
+    format: Annotated[str, typer.Option(help="paddle, onnx, hf, or peft for a LoRA run's adapter.")],
     output: Annotated[Path, typer.Option(help="A new folder.")],
     backend: Annotated[
         str | None,
@@ -40,10 +40,10 @@ def export(
             else "every answer is the same."
         ),
     ]
-    if format == "hf":
-        difference = check["transformers_difference"]
+    if "transformers_difference" in check:
+        difference, needed = check["transformers_difference"], "PEFT" if format == "peft" else "PyTorch"
         lines.append(
-            "Transformers did not run it, because PyTorch is not installed."
+            f"Transformers did not run it, because {needed} is not installed."
             if difference is None
             else f"In Transformers, logits differ by at most {difference:.1e}."
         )

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -20,16 +20,17 @@ from wenxin_x.exporting.verification import observe_run, verify, verify_in_trans
 from wenxin_x.graphs import onnx_files
 from wenxin_x.graphs.paddle_files import paddle_graphs, paddle_installed, save_static
 from wenxin_x.graphs.tracing import Graph
-from wenxin_x.model_io.exported import write_export_description
+from wenxin_x.model_io.exported import THEIR_FORMATS, write_export_description
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.graphs import describe_graphs, trace_model
 from wenxin_x.model_io.hugging_face import transformers_config, write_hugging_face
 from wenxin_x.model_io.load import open_trained
+from wenxin_x.model_io.peft import PeftWriter
 from wenxin_x.training import run_folder
 
 logger = logging.getLogger("wenxin_x")
 
-_FORMATS = ("paddle", "onnx", "hf")
+_FORMATS = ("paddle", "onnx", *THEIR_FORMATS)
 _BACKENDS = ("paddle", "torch", "mindspore")
 
 
@@ -49,7 +50,7 @@ def export(
     output: str | os.PathLike[str],
     backend: str | None = None,
 ) -> Export:
-    """Write a self-contained model folder in the format "paddle", "onnx" or "hf".
+    """Write a self-contained model folder in the format "paddle", "onnx" or "hf", or a "peft" adapter.
 
     `output` appears only once the export has given the run's own logits and answers. `backend` computes
     those; by default it is the one that trained the run or, if that is not installed, any other.
@@ -62,7 +63,7 @@ def export(
     model = open_trained(name).with_length_limit()
     if model.open_graphs:
         raise ConfigError(f"{name} is already an exported graph.\nFix: export the run that it was made from.")
-    graphs = _preflight(model, format)
+    write = _preflight(name, model, format)
     backend = backend or _own_backend(Path(name).expanduser())
 
     with _room_for(target), new_output(target) as partial:
@@ -70,14 +71,15 @@ def export(
         probes = choose_probes(model)
         logger.info("Predicting %d texts with %s on %s.", len(probes.inputs), name, backend)
         expected = observe_run(name, backend, probes)
-        details = _write(partial, model, format, graphs)
+        model.preprocessor.save(partial)
+        details = write(partial) or {}
         write_export_description(partial, model, format, details)
         logger.info("Checking the export against those predictions.")
         check = {
             "backend": backend,
-            **verify(partial, backend if format == "hf" else format, probes, expected),
+            **verify(partial, backend if format in THEIR_FORMATS else format, probes, expected),
         }
-        if format == "hf":
+        if format in THEIR_FORMATS:
             check["transformers_difference"] = verify_in_transformers(partial, model, probes.inputs, expected)
         write_export_description(partial, model, format, {"check": check, **details})
         record_checksums(partial, with_tensors=True)
@@ -96,17 +98,23 @@ def _room_for(target: Path) -> Iterator[None]:
         raise OSError(number, os.strerror(number), str(target)) from error
 
 
-def _preflight(model: SavedModel, format: str) -> dict[str, Graph]:
-    """Find whatever stands in the way before a weight is read, and return the graphs to be written."""
+def _preflight(run: str, model: SavedModel, format: str) -> Callable[[Path], dict[str, Any] | None]:
+    """Find whatever stands in the way before any slow work.
+
+    Return a function that writes the format's files, and gives what export.json says of them.
+    """
+    if format == "peft":
+        return PeftWriter.of(run, model).write
     if format == "hf":
         transformers_config(model)
-        return {}
+        return lambda folder: write_hugging_face(folder, model)
     if format == "onnx":
         onnx_files.library("onnx")
         onnx_files.library("onnxruntime")
     elif "mindspore" not in sys.modules or not paddle_installed():
         paddle_graphs()
-    return trace_model(model)
+    graphs = trace_model(model)
+    return lambda folder: _write_graphs(folder, model, format, graphs)
 
 
 def _own_backend(run: Path) -> str:
@@ -116,12 +124,9 @@ def _own_backend(run: Path) -> str:
     return installed[0] if installed else _BACKENDS[0]
 
 
-def _write(folder: Path, model: SavedModel, format: str, graphs: Mapping[str, Graph]) -> dict[str, Any]:
-    """Return what export.json says of the format's files."""
-    model.preprocessor.save(folder)
-    if format == "hf":
-        write_hugging_face(folder, model)
-        return {}
+def _write_graphs(
+    folder: Path, model: SavedModel, format: str, graphs: Mapping[str, Graph]
+) -> dict[str, Any]:
     save = onnx_files.save_onnx if format == "onnx" else save_static
     for stem, graph in graphs.items():
         save(graph, model.weights, folder / stem)

@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wenxin_x._support.files import read_json_object
+from wenxin_x._support.hub import ADAPTER_CONFIG
 from wenxin_x.errors import ConfigError, WenxinXError
 from wenxin_x.exporting.observation import Inputs, Observation, flattened, observe, probe_batches
 from wenxin_x.exporting.probes import Probes
+from wenxin_x.model_io.exported import DESCRIPTION
 from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.model_io.weights.adapters import HEAD_CONFIG
 from wenxin_x.networks import Layout
 
 BATCH_SIZES = (1, 7, 128)
@@ -88,11 +93,19 @@ def _alike(found: Any, expected: Any, allowed: float) -> bool:
     return bool(abs(found - expected) <= allowed if isinstance(expected, float) else found == expected)
 
 
+def _in_peft(folder: Path, auto_class: Any) -> Any:
+    described = read_json_object(folder / DESCRIPTION)
+    head = described[HEAD_CONFIG] | {"ignore_mismatched_sizes": True}  # the base may have a head of its own
+    base = auto_class.from_pretrained(described["base"], dtype="float32", **head)
+    return import_module("peft").PeftModel.from_pretrained(base, str(folder))
+
+
 def verify_in_transformers(
     folder: Path, model: SavedModel, inputs: Inputs, expected: Observation
 ) -> float | None:
-    """Return how far Transformers' logits are from the run's, or None if it has no PyTorch to run on."""
-    if find_spec("torch") is None:
+    """Return how far Transformers' logits are from the run's, or None if what runs them is not installed."""
+    is_adapter = (folder / ADAPTER_CONFIG).is_file()
+    if find_spec("torch") is None or (is_adapter and find_spec("peft") is None):
         return None
     import transformers
 
@@ -106,7 +119,8 @@ def verify_in_transformers(
             raise ExportMismatchError(f"AutoTokenizer gives other ids for {text!r:.60}")
 
     auto_class = getattr(transformers, f"AutoModelFor{model.family.transformers_class}")
-    network, logits = auto_class.from_pretrained(folder).requires_grad_(False), []
+    network = _in_peft(folder, auto_class) if is_adapter else auto_class.from_pretrained(folder)
+    network, logits = network.requires_grad_(False), []
     body, architecture, by_token = (
         model.network.body,
         model.network.architecture,

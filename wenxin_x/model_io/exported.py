@@ -21,14 +21,19 @@ from wenxin_x.networks import Network
 
 FORMAT_VERSION = 1
 DESCRIPTION = "export.json"
-_OPENERS: dict[str, Callable[..., Runner] | None] = {"onnx": open_onnx, "paddle": open_static, "hf": None}
+THEIR_FORMATS = ("hf", "peft")  # Transformers loads these, and here they run on a back end
+_OPENERS: dict[str, Callable[..., Runner] | None] = {
+    "onnx": open_onnx,
+    "paddle": open_static,
+    **dict.fromkeys(THEIR_FORMATS),
+}
 
 
 def open_export(folder: Path) -> SavedModel:
     description = read_json(folder / DESCRIPTION, newest_version=FORMAT_VERSION)
     verify_checksums(folder)
     try:
-        stored = {} if description["format"] == "hf" else description["weights"]
+        stored = {} if description["format"] in THEIR_FORMATS else description["weights"]
         model = restore_model(
             folder, description, {name: np.array(stored[name], np.float32) for name in stored}
         )

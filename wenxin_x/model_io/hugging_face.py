@@ -15,7 +15,7 @@ from wenxin_x.model_io.foreign import foreign_name
 from wenxin_x.model_io.stored import StoredModel
 
 
-def transformers_config(model: SavedModel, tokenizer_class: str = "") -> dict[str, Any]:
+def transformers_config(model: SavedModel, tokenizer_class: str = "", format: str = "hf") -> dict[str, Any]:
     """Return the content of config.json, or refuse a network that Transformers does not have."""
     network, family = model.network, model.family
     lacking, config = f"the {network.body.kind} network", None
@@ -29,7 +29,7 @@ def transformers_config(model: SavedModel, tokenizer_class: str = "") -> dict[st
         lacking = f"a model of the {family.name} family"
     if config is None:
         raise ConfigError(
-            f"The hf format cannot hold {lacking}: Transformers has no such model.\n"
+            f"The {format} format cannot hold {lacking}: Transformers has no such model.\n"
             "Fix: use --format onnx or --format paddle."
         )
     if family.problem_type:
@@ -42,7 +42,7 @@ def transformers_config(model: SavedModel, tokenizer_class: str = "") -> dict[st
 
 def write_hugging_face(folder: Path, model: SavedModel) -> None:
     """The tokenizer's files are already in `folder`."""
-    body, architecture, preprocessor = model.network.body, model.network.architecture, model.preprocessor
+    preprocessor = model.preprocessor
     tokenizer_config = json.loads((folder / "tokenizer_config.json").read_bytes())
     if preprocessor.max_length:  # so that `truncation=True` cuts where training did
         write_json(
@@ -55,16 +55,20 @@ def write_hugging_face(folder: Path, model: SavedModel) -> None:
         limit = preprocessor.max_target_length or preprocessor.max_length or 128
         habits = model.network.habits.to_transformers() if model.network.habits else {}
         write_json(folder / "generation_config.json", ids | habits | {"max_new_tokens": limit})
-    layers, tensors = (
-        architecture.layer_names(body, config["model_type"], model.family.transformers_class),
-        {},
+    write_tensors(
+        folder / "model.safetensors", foreign_weights(model, config["model_type"]), {"format": "pt"}
     )
+
+
+def foreign_weights(model: SavedModel, model_type: str) -> dict[str, Any]:
+    """Return the weights under Transformers' names, and in its layout."""
+    body, architecture, tensors = model.network.body, model.network.architecture, {}
+    layers = architecture.layer_names(body, model_type, model.family.transformers_class)
     for param in model.build_network().params:
         theirs, value = foreign_name(param.name, layers), model.weights[param.name]
         assert theirs, "networks with other parameters were refused"
         tensors[theirs.name] = np.ascontiguousarray(value.T if theirs.transposed else value)
-    tensors = architecture.foreign_tensors(body, config["model_type"], tensors)
-    write_tensors(folder / "model.safetensors", tensors, {"format": "pt"})
+    return architecture.foreign_tensors(body, model_type, tensors)
 
 
 def read_hugging_face(folder: Path, model: SavedModel) -> SavedModel:
