@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from wenxin_x.inference.evaluation import Evaluation
     from wenxin_x.inference.loading import load
     from wenxin_x.inference.model import Model
+    from wenxin_x.inference.search.corpus import Corpus
     from wenxin_x.running.api import train
     from wenxin_x.training.additions import Callback, Event
     from wenxin_x.training.run_folder import Run
@@ -28,6 +29,7 @@ __all__ = [
     "Callback",
     "Comparison",
     "ConfigError",
+    "Corpus",
     "DataError",
     "Dataset",
     "Evaluation",
@@ -49,6 +51,7 @@ _HOMES = {
     "Callback": "training.additions",
     "Event": "training.additions",
     "Comparison": "comparison.result",
+    "Corpus": "inference.search.corpus",
     "Dataset": "dataset.base",
     "Evaluation": "inference.evaluation",
     "Model": "inference.model",

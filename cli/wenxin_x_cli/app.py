@@ -13,6 +13,7 @@ from wenxin_x_cli import (
     doctor_command,
     export_command,
     model_commands,
+    search_command,
     wenxin_commands,
 )
 from wenxin_x_cli.repeats import RepeatingCommand
@@ -59,6 +60,7 @@ for _command in (
     model_commands.train,
     model_commands.evaluate,
     model_commands.predict,
+    search_command.search,
     compare_command.compare,
     export_command.export,
     wenxin_commands.convert,

@@ -1,8 +1,11 @@
-"""The commands that need no framework: tasks, prepare and check."""
+"""tasks, prepare and check. They need no framework, unless `check` is to compare vectors."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any
 
-from wenxin_x_cli.options import DataOptions
+import typer
+
+from wenxin_x_cli.options import BackendOptions, DataOptions
 from wenxin_x_cli.output import Outcome, command, table
 from wenxin_x_cli.score_tables import label_table
 
@@ -65,14 +68,35 @@ def prepare(data: DataOptions) -> Outcome:
     return Outcome(summary, "\n".join(lines))
 
 
+def _near(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Near-duplicates", show_default=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _NearOptions(BackendOptions):
+    near_duplicates: Annotated[
+        bool | None,
+        _near("Also list the dev examples that are nearly the same as one in train.", "--near-duplicates"),
+    ] = None
+    sentence_model: Annotated[str | None, _near("Whose vectors are compared; else one for the language.")] = (
+        None
+    )
+    similarity: Annotated[float | None, _near("The least cosine of two near-duplicates; 0.95.")] = None
+
+
 @command
-def check(data: DataOptions) -> Outcome:
+def check(data: DataOptions, near: _NearOptions) -> Outcome:
     """Audit a data set before training: labels, lengths, duplicates, overlap and what gets lost."""
     from wenxin_x.data.audit import audit
 
     options = data.given()
     options["allow_unknown_targets"] = True  # they are a finding here
-    report = audit(_prepared(options))
+    prepared = _prepared(options)
+    report = audit(prepared)
+    if near.near_duplicates or near.sentence_model or near.similarity is not None:
+        from wenxin_x.inference.search.near_duplicates import add_near_duplicates
+
+        add_near_duplicates(report, prepared, **replace(near, near_duplicates=None).given())
     splits = report["splits"]
     sections = [_counts(splits), _layouts(splits), _labels(splits), _histogram(splits), _findings(report)]
     return Outcome(report, "\n\n".join(filter(None, sections)))

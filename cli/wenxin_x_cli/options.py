@@ -43,18 +43,24 @@ class _Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadingOptions(_Options):
+class TableOptions(_Options):
     """How a table is read, for every command that reads one."""
 
     encoding: Annotated[str | None, _data("The files' encoding, if it is not UTF-8; for example gbk.")] = None
     text: Annotated[str | None, _data("The column that holds the text.")] = None
-    text_pair: Annotated[str | None, _data("The column that holds the second text.")] = None
     header: Annotated[
         bool | None,
         _data("Whether the first row names the columns; else it is inferred.", "--header/--no-header"),
     ] = None
     delimiter: Annotated[str | None, _data("What separates the columns: any string, such as _!_.")] = None
     sheet: Annotated[str | None, _data("A workbook's sheet, by name or by number from 1.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions(TableOptions):
+    """The same, where a row may hold more than one text."""
+
+    text_pair: Annotated[str | None, _data("The column that holds the second text.")] = None
     label_separator: Annotated[str | None, _data("Between several labels in one cell; a comma.")] = None
 
 
@@ -182,29 +188,14 @@ class TrainOptions(RecipeOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LoadOptions(BackendOptions):
-    """How a trained model is run: `wenxin_x.load(model, **options.given())`."""
+class RunningOptions(BackendOptions):
+    """How any model is run: `wenxin_x.load(model, **options.given())`."""
 
     batch_size: Annotated[int | None, typer.Option(help="The most rows in one batch.")] = None
     precision: Annotated[
         str | None, typer.Option(help="fp32 (the default), bf16, or auto for the faster of the two here.")
     ] = None
     max_length: MaxLength = None
-    doc_stride: DocStride = None
-    prefix: Prefix = None
-    beams: Annotated[int | None, _decoding("Beam width; 1 is greedy.")] = None
-    max_new_tokens: Annotated[int | None, _decoding("The most tokens to generate.")] = None
-    temperature: Annotated[
-        float | None, _decoding("Sample texts; higher is more varied, and 0 is greedy.")
-    ] = None
-    top_p: Annotated[float | None, _decoding("Sample among the likeliest tokens that have this share.")] = (
-        None
-    )
-    seed: Annotated[int | None, _decoding("Decides what is sampled; 42 unless given.")] = None
-    max_answer_tokens: Annotated[
-        int | None, _decoding("The most tokens in an answer; 30, or 200 for dureader.")
-    ] = None
-    no_answer: Annotated[bool | None, _decoding("Let a question go unanswered.", "--no-answer")] = None
     workers: Annotated[
         int | None, typer.Option(help="Processes that share the inputs, through Paddle Fleet.")
     ] = None
@@ -220,3 +211,24 @@ class LoadOptions(BackendOptions):
         keep_freed_memory()  # this process is ours, unlike a program that calls `load`
         launched = launched_workers()
         return ({"workers": launched} if launched > 1 else {}) | super().given()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions(RunningOptions):
+    """The same, with how its answers are decoded."""
+
+    doc_stride: DocStride = None
+    prefix: Prefix = None
+    beams: Annotated[int | None, _decoding("Beam width; 1 is greedy.")] = None
+    max_new_tokens: Annotated[int | None, _decoding("The most tokens to generate.")] = None
+    temperature: Annotated[
+        float | None, _decoding("Sample texts; higher is more varied, and 0 is greedy.")
+    ] = None
+    top_p: Annotated[float | None, _decoding("Sample among the likeliest tokens that have this share.")] = (
+        None
+    )
+    seed: Annotated[int | None, _decoding("Decides what is sampled; 42 unless given.")] = None
+    max_answer_tokens: Annotated[
+        int | None, _decoding("The most tokens in an answer; 30, or 200 for dureader.")
+    ] = None
+    no_answer: Annotated[bool | None, _decoding("Let a question go unanswered.", "--no-answer")] = None

@@ -2,8 +2,10 @@
 
 import os
 from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from wenxin_x._support.checks import check_whole_numbers
 from wenxin_x._support.suggest import unknown_name
@@ -11,9 +13,10 @@ from wenxin_x.data.arguments import from_keywords
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import Decoding
 from wenxin_x.inference.model import Model
+from wenxin_x.inference.origin import DigestedWeights, Origin, export_digest
 from wenxin_x.inference.predictor import Predictor
 from wenxin_x.model_io.fit import check_fit, check_target_fit
-from wenxin_x.model_io.load import open_trained, start_trained
+from wenxin_x.model_io.load import chosen_precision, open_trained, start_trained
 from wenxin_x.runtime.backend import open_backend
 from wenxin_x.runtime.precision import PredictionPrecision
 from wenxin_x.runtime.split import check_split
@@ -81,14 +84,25 @@ def load(
             f"{name} is an exported graph, which runs in one process.\n"
             "Fix: leave out --workers, or use the run folder."
         )
+    origin = partial(Origin, name=name, backend=backend, device=device)
     if shared and workers_to_launch(workers, open_backend(backend, device)):
         from wenxin_x.inference.launched import LaunchedModel
 
         where = {"model": name, "workers": workers, "backend": backend, "device": device}
         how = {"precision": precision, "split_model": split_model}
-        return LaunchedModel(described, where | how | given | asdict(decoding))
+        launched = LaunchedModel(described, where | how | given | asdict(decoding))
+        launched._origin = origin(precision=precision, weights_digest=partial(_stored_digest, name))
+        return launched
     team = join_team(open_backend(backend, device)) if shared else ALONE
-    network, session = start_trained(saved, backend, device, precision, team if split_model else ALONE)
+    chosen, weights = chosen_precision(saved, backend, device, precision), DigestedWeights(saved.weights)
+    network, session = start_trained(
+        replace(saved, weights=weights),
+        backend,
+        device,
+        cast(PredictionPrecision, chosen),
+        team if split_model else ALONE,
+    )
+    digest = export_digest(Path(name).expanduser()) if saved.open_graphs else weights.digest(network.params)
     predictor = Predictor(
         network=network,
         session=session,
@@ -98,4 +112,11 @@ def load(
         split=split_model,
         fitted=saved.fitted,
     )
-    return Model(described, predictor)
+    loaded = Model(described, predictor)
+    loaded._origin = origin(precision=chosen, weights_digest=lambda: digest)
+    return loaded
+
+
+def _stored_digest(name: str) -> str:
+    saved = open_trained(name)
+    return DigestedWeights(saved.weights).digest(saved.build_network().params)

@@ -35,6 +35,7 @@ from wenxin_x.inference.evaluation import Evaluation, evaluate_chunks
 from wenxin_x.inference.given import column_names, listed_examples
 from wenxin_x.inference.labels import rename_labels
 from wenxin_x.inference.predictor import Predictor, in_chunks
+from wenxin_x.inference.search.api import Searching
 from wenxin_x.inference.splits import LabelledSplit, find_split
 from wenxin_x.inference.table_output import TableOutput
 from wenxin_x.inference.writers import choose_format, write_json_lines
@@ -47,7 +48,7 @@ _MANY_LABELS = 100  # from here on, picking a row's best scores is quicker than 
 _VECTORS_AT_ONCE = 1024
 
 
-class Model:
+class Model(Searching):
     """Made by `wenxin_x.load`. Threads may share one; they take turns."""
 
     def __init__(self, saved: SavedModel, predictor: Predictor) -> None:

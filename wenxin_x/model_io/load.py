@@ -24,7 +24,7 @@ from wenxin_x.model_io.weights.config import find_config
 from wenxin_x.model_io.weights.paddle_saves import ENDINGS, is_paddle_save
 from wenxin_x.networks import Network
 from wenxin_x.runtime.backend import Execution, Session, open_backend
-from wenxin_x.runtime.precision import PredictionPrecision
+from wenxin_x.runtime.precision import Precision, PredictionPrecision
 from wenxin_x.runtime.split import split_session
 from wenxin_x.runtime.team import ALONE, Team
 
@@ -51,6 +51,19 @@ def open_trained(model: str) -> SavedModel:
     return saved
 
 
+def chosen_precision(
+    saved: SavedModel, backend: str, device: str, precision: PredictionPrecision
+) -> Precision:
+    """Return what `auto` stands for, or else `precision` itself."""
+    if precision != "auto":
+        return precision
+    if saved.open_graphs:
+        return "fp32"
+    chosen = fastest_precision(open_backend(backend, device), predicting=True)
+    logger.info("Predicting in %s.", chosen)
+    return chosen
+
+
 def start_trained(
     saved: SavedModel,
     backend: str,
@@ -67,9 +80,7 @@ def start_trained(
             )
         return saved.open_graphs(device), cast(Session, HostOps(saved.weights))
     network, framework = saved.build_network(), open_backend(backend, device)
-    chosen = fastest_precision(framework, predicting=True) if precision == "auto" else precision
-    if precision == "auto":
-        logger.info("Predicting in %s.", chosen)
+    chosen = chosen_precision(saved, backend, device, precision)
     start = partial(start_session, framework, execution=Execution(precision=chosen, predicting=True))
     if split_over.size > 1:
         return network, split_session(start, network.params, saved.weights, split_over)
