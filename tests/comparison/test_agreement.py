@@ -27,6 +27,7 @@ NETWORKS = [
     ("classification", "distilbert", {"class_weights": {"negative": 3}, "accumulate": 2, "dropout": 0.1}),
     ("multilabel", "roberta", {}),
     ("regression", "xlm-roberta", {}),
+    ("classification", "bert", {"lora": 2}),
     ("pair", "ernie", {}),
     ("pair", "bert", {"separate_pair": True}),
     ("pair", "cnn", {}),

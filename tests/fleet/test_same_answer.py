@@ -79,7 +79,10 @@ def results(bert, t5, tmp_path_factory):
         runs["towers"] = training("classification", separate_pair=True, recompute=workers > 1) | towers
         runs["towers"]["gpu_session"] = workers == 2
         runs["not finite"] = training("classification", learning_rate=1e30)
+        runs["lora"] = training("classification", lora=2, save_every=2)
         if workers > 1:
+            stopped_copy(of(workers - 1)["lora"], "lora", workers)
+            runs["lora"] |= {"resume": True, "recompute": True, "shard": True, "gpu_session": workers == 3}
             earlier = of(workers - 1)["classification sharded" if workers == 3 else "classification plain"]
             for name, on_gpu in (("resumed", False), ("resumed on a gpu", True)):
                 stopped_copy(earlier, name, workers)
@@ -188,6 +191,11 @@ def test_a_sharded_checkpoint_holds_the_whole_optimiser(results, workers):
 @pytest.mark.parametrize("workers", [2, 3])
 def test_resuming_recomputing_and_the_gpus_step_change_nothing(results, workers, scenario):
     assert_same_run(results(workers)[scenario], results(1)["classification plain"])
+
+
+@pytest.mark.parametrize("workers", [2, 3])
+def test_lora_resumes_on_other_workers_with_shards_and_recomputation(results, workers):
+    assert_same_run(results(workers)["lora"], results(1)["lora"])
 
 
 @pytest.mark.parametrize("workers", [2, 3])

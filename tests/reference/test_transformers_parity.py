@@ -42,6 +42,18 @@ ARCHITECTURES = {
         {"vocab_size": 60, "dim": 32, "n_layers": 2, "n_heads": 4, "hidden_dim": 48},
     ),
 }
+T5 = {"vocab_size": 60, "d_model": 32, "d_kv": 6, "d_ff": 48, "num_layers": 2, "num_heads": 4}
+T5 |= {"decoder_start_token_id": 0}
+BART = {"vocab_size": 60, "d_model": 32, "max_position_embeddings": 160, "init_std": 0.2}
+BART |= {"encoder_layers": 2, "encoder_attention_heads": 4, "encoder_ffn_dim": 48}
+BART |= {"decoder_layers": 3, "decoder_attention_heads": 2, "decoder_ffn_dim": 24}
+GENERATORS = {
+    "t5": ("t5", T5),
+    "t5-gated": ("t5", T5 | {"feed_forward_proj": "gated-gelu"}),
+    "mt5": ("mt5", T5 | {"initializer_factor": 0.5}),
+    "bart": ("bart", BART),
+    "bart-scaled": ("bart", BART | {"scale_embedding": True, "activation_function": "relu"}),
+}
 
 
 @pytest.fixture(scope="module")
@@ -235,11 +247,14 @@ def test_ernie_in_every_weight_format(torch, transformers, backend_name, tmp_pat
     )
 
 
-@pytest.mark.parametrize("projection", ["relu", "gated-gelu"])
-def test_t5_logits_and_gradients(torch, transformers, backend_name, tmp_path, projection):
-    sizes = {"vocab_size": 60, "d_model": 32, "d_kv": 6, "d_ff": 48, "num_layers": 2, "num_heads": 4}
-    config = sizes | {"feed_forward_proj": projection, "decoder_start_token_id": 0}
-    model = random_model(torch, transformers, "AutoModelForSeq2SeqLM", "t5", **config)
+@pytest.mark.parametrize("name", GENERATORS)
+def test_every_encoder_with_a_decoder(torch, transformers, backend_name, tmp_path, name):
+    model_type, config = GENERATORS[name]
+    model = random_model(torch, transformers, "AutoModelForSeq2SeqLM", model_type, **config)
+    if name == "mt5":  # as it is published; Transformers would tie a new one
+        model.lm_head.weight = torch.nn.Parameter(0.2 * torch.randn_like(model.lm_head.weight))
+    if name == "bart-scaled":
+        model.final_logits_bias.normal_()
     model.save_pretrained(tmp_path)
     # Long enough to reach the last of the position buckets.
     rows = {

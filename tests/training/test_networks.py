@@ -8,6 +8,7 @@ import pytest
 
 from datasets_cache import Ragged
 from tests.training.tiny_models import build_network
+from wenxin_x.architectures.bart.network import BartConfig
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.architectures.bert.network import TransformerConfig
 from wenxin_x.architectures.mpnet import MPNetConfig
@@ -29,6 +30,10 @@ MPNET = MPNetConfig(
     vocab_size=20, width=8, layers=2, heads=2, inner_width=12, positions=18, first_position=2, segments=0
 )
 T5 = T5Config(vocab_size=20, width=8, layers=1, decoder_layers=2, heads=2, head_width=3, inner_width=12)
+BART = BartConfig(
+    **{"vocab_size": 20, "width": 8, "positions": 16, "layers": 1, "heads": 2, "inner_width": 12},
+    **{"decoder_layers": 2, "decoder_heads": 4, "decoder_inner_width": 6, "output_bias": (0.5, -1.0) * 10},
+)
 
 
 def scratch(kind):
@@ -49,6 +54,7 @@ CONFIGS = {
     "bilstm-crf": NetworkConfig(body=scratch("lstm"), head="tags", outputs=3, crf=True),
     "seq2seq": NetworkConfig(body=scratch("seq2seq"), head="text", outputs=20),
     "t5": NetworkConfig(body=T5, head="text", outputs=20),
+    "bart": NetworkConfig(body=BART, head="text", outputs=20),
 }
 
 
