@@ -64,6 +64,11 @@ def train(
         lines.append(
             scores(f"Best model, on {run.metrics['data']}", run.metrics["dev"], run.metrics["notes"])
         )
+    else:
+        lines.append(
+            "Nothing was scored, because there is no labelled dev split. To score the model, run "
+            f"`wenxin-x evaluate {run.path} --data FILE` on rows that it has not seen."
+        )
     return Outcome({"path": str(run.path), **run.metrics}, "\n".join([*lines, f"Run folder: {run.path}"]))
 
 

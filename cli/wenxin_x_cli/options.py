@@ -157,6 +157,9 @@ class RecipeOptions(_Options):
     eval_every: Annotated[int | None, _training("Steps between evaluations; else one epoch.")] = None
     patience: Annotated[int | None, _training("Stop after this many evaluations without a gain.")] = None
     class_weights: Annotated[str | None, _training("`balanced`, or pairs such as spam=3,ham=1.")] = None
+    few_shot: Annotated[
+        bool | None, _training("Classify from a few rows a label, with a sentence model.", "--few-shot")
+    ] = None
     crf: Annotated[bool | None, _training("Put a CRF on a tagger.", "--crf")] = None
     vectors: Annotated[str | None, _training("word2vec or GloVe text that bow, cnn or lstm starts from.")] = (
         None

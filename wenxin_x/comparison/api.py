@@ -19,6 +19,7 @@ from wenxin_x.comparison.result import RESULTS, Comparison, describe, first_diff
 from wenxin_x.comparison.sides import Side, parse_sides
 from wenxin_x.comparison.trial import Trial
 from wenxin_x.data.arguments import check_count
+from wenxin_x.dataset.few_shot import for_few_shot
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.preview import refuse_unsupported
@@ -77,7 +78,10 @@ def compare(
     model = None if model is None else os.fspath(model)
     recipe = {each.name: options.pop(each.name, None) for each in fields(TrainSettings)}
     refuse_unsupported(model, task, data)
-    prepared = as_dataset(data, task, model, options)._prepare()
+    dataset = as_dataset(data, task, model, options)
+    if recipe["few_shot"]:
+        dataset, model = for_few_shot(dataset, model, None if dataset is data else options)
+    prepared = dataset._prepare()
     prepared.entry.verify()
     settings = resolve_settings(prepared, recipe | {"model": model, "dropout": dropout or 0.0})
     if seeds > 1 and not prepared.dev:

@@ -4,6 +4,7 @@ import hashlib
 import sys
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, SupportsFloat, cast
 
@@ -104,7 +105,11 @@ def run_side(stored: Mapping[str, Any], weights: Sequence[str], trace: str | Non
         job = TrainingJob.from_json(stored, ChainMap(*(cast(Any, Trace(Path(each))) for each in weights)))
         backend = open_backend(job.options.backend, job.options.device)
         tell("opened", version=backend.version, device=backend.device)
-        session, position = job.start(backend)
+        # The first side fits it for all. Each one's own would differ by more than a step does.
+        head = Trace(Path(weights[0]).with_name("fitted-head"))
+        if not head:
+            head.add_all(job.fitted_head(backend))
+        session, position = replace(job, head_start=head).start(backend)
     except ConfigError as error:
         tell("refused", cause=str(error))
         return

@@ -15,10 +15,29 @@ _OTHER_WORD = re.compile("[^\\W\\d\u3400-\u9fff]+")
 _BEYOND_T5 = re.compile(r"[^\W\d_a-záàâăäçéèêîóôöșşßțţùûü]", re.IGNORECASE)
 _MOST_SHARE = 0.2  # of targets that T5 cannot write; above it, preparing them for T5 is refused
 
+# They are a quarter or so of English prose, and under a twentieth of other languages in Latin letters.
+_ENGLISH_WORDS = """
+about an and are at be been but by can did do does for from had has have he his how i is it its my not of on
+our she that the their there they this to was we were what when where which why will with would you your
+"""
+_LEAST_ENGLISH, _MOST_FOREIGN = 0.1, 0.05  # shares of the words
+
+
+def _opening_text(source: Source) -> str:
+    return " ".join(row.text[:500] for row in islice(source, ROWS_READ) if isinstance(row, Example))
+
+
+def is_english(source: Source) -> bool:
+    """Tell whether the opening rows are surely English. Bare keywords are not, nor is a mix of languages."""
+    words = re.findall(f"{_HAN.pattern}|{_OTHER_WORD.pattern}", _opening_text(source).lower())
+    usual = set(_ENGLISH_WORDS.split())
+    english, foreign = sum(word in usual for word in words), sum(not word.isascii() for word in words)
+    return english > _LEAST_ENGLISH * len(words) and foreign < _MOST_FOREIGN * len(words)
+
 
 def is_chinese(source: Source) -> bool:
     """Tell whether the opening rows hold more Han characters than words in other scripts."""
-    text = " ".join(row.text[:500] for row in islice(source, ROWS_READ) if isinstance(row, Example))
+    text = _opening_text(source)
     return len(_HAN.findall(text)) > len(_OTHER_WORD.findall(text))
 
 

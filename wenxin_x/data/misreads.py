@@ -41,7 +41,7 @@ def watch_labels(chunks: Iterable["Chunk"], spec: "DataSpec") -> Iterator["Chunk
         return
     found: set[str] = set()
     opening: list[Example] = []
-    rows, all_own = 0, not (spec.rules.has_words or spec.rules.labels_parts)
+    rows, all_own = 0, not (spec.rules.has_words or spec.rules.labels_parts) and not spec.few_shot
     for chunk in chunks:
         examples = chunk.examples
         opening, rows = opening or examples[:3], rows + len(examples)
@@ -79,7 +79,8 @@ def _own_labels_error(opening: list[Example], rows: str) -> DataError:
         f"{opening[0].file}: every row has its own label: no two of {rows} rows share one ({labels}, ...). "
         "The label column seems to hold ids or free text, and not classes.\n"
         "Fix: name the column of classes with --label. For scores use --task regression, and for text "
-        "--task generation. If each class really has one example, list them with --labels."
+        "--task generation. If each class really has one example, list them with --labels, or train with "
+        "--few-shot."
     )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.encoders.arrays import ranges
 from wenxin_x.data.encoders.texts import encode_single
 from wenxin_x.data.rows import Column
-from wenxin_x.data.tokenizers.base import Tokenizer
+from wenxin_x.data.tokenizers.base import Tokenizer, read_versioned
 from wenxin_x.errors import ConfigError
 
 # Every model has these two prompts, under one of their usual names or else as its default.
@@ -41,6 +42,19 @@ class Prompts:
             pooled=all(each.get("include_prompt", True) for each in pooling),
             lower_case=bool(files.encoder_settings.get("do_lower_case")),
         )
+
+    @classmethod
+    def of_model(cls, model: str) -> "Prompts":
+        """Those of a published model, or of one of our model folders or runs."""
+        for folder in (Path(model).expanduser(), Path(model, "model").expanduser()):
+            if (path := folder / "preprocessor.json").is_file():
+                return cls(**read_versioned(path).get("prompts", {}))
+        return cls.published(SentenceFiles.find(model))
+
+    def for_classifying(self) -> "Prompts":
+        """Some models have a prompt for that, which then becomes the default."""
+        own = (name for name in self.named if name.lower() == "classification")
+        return replace(self, default=next(own, self.default))
 
     def text_of(self, prompt: str | None) -> str:
         """`prompt` is a name or the text itself. A bare word is taken for a name, so a slip is noticed."""

@@ -42,6 +42,7 @@ class DataSpec:
     allow_unknown_targets: bool = False
     dev_fraction: float = 0.1
     split_seed: int = 0
+    few_shot: bool = False  # every row may then have its own label
     prompts: Prompts | None = None
     spellings: Spellings | None = None  # of the labels found in train, once they are known
     chat: ChatFormat | None = None
@@ -72,8 +73,8 @@ class DataSpec:
     def recipe(self, fingerprints: Mapping[str, Any]) -> dict[str, Any]:
         """Return the cache key's content. A setting that has no effect here is left out.
 
-        So are `skip_bad_rows`, `may_truncate` and `allow_unknown_targets`: they only decide whether what an
-        entry records is an error.
+        So are `skip_bad_rows`, `may_truncate`, `allow_unknown_targets` and `few_shot`: they only decide
+        whether what an entry records is an error.
         """
         recipe: dict[str, Any] = {f"{name} source": value for name, value in fingerprints.items()}
         tokenizer = self.tokenizer

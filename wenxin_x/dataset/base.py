@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from wenxin_x.data.spec import DataSpec
     from wenxin_x.data.vocabulary import Vocabulary
 
+DEV_FRACTION = 0.1
+
 
 class Dataset(Declaration):
     """A data set, and how to tokenise and batch it. Making one reads nothing; calling it gives the batches.
@@ -61,7 +63,7 @@ class Dataset(Declaration):
         separate_pair: bool = False,
         skip_bad_rows: bool = False,
         allow_unknown_targets: bool = False,
-        dev_fraction: float = 0.1,
+        dev_fraction: float = DEV_FRACTION,
         split_seed: int = 0,
         columns_list: Sequence[str] | None = None,
         test_columns_list: Sequence[str] | None = None,
@@ -82,7 +84,7 @@ class Dataset(Declaration):
         super().__init__(path if paths is None else paths, lang=lang, **reading)
         self._batching = from_keywords(Batching, locals())
         self._settings = from_keywords(
-            TokenizingSettings, {**locals(), "family": self.family, "own_model": True}
+            TokenizingSettings, {**locals(), "family": self.family, "own_model": True, "few_shot": False}
         )
         self._splits: Splits | None = None
         self._lang_given = lang is not None

@@ -42,6 +42,7 @@ class TokenizingSettings:
     split_seed: int
     stream: bool
     own_model: bool = True  # the tokenizer is that of the model to train, and not only borrowed
+    few_shot: bool = False
 
     def __post_init__(self) -> None:
         self._check_values()
@@ -125,6 +126,7 @@ class TokenizingSettings:
                 )
 
     def to_spec(self, task: TaskInfo, labels: tuple[str, ...] | None, default_tokenizer: str) -> "DataSpec":
+        from wenxin_x.data.prompts import Prompts
         from wenxin_x.data.spec import DataSpec, VocabularyRules
 
         def whole(value: int | None) -> int | None:  # NumPy's integers are not JSON
@@ -143,6 +145,8 @@ class TokenizingSettings:
             family=self.family,
             tokenizer=tokenizer,
             chat=chat,
+            prompts=Prompts.of_model(name).for_classifying() if self.few_shot else None,
+            few_shot=self.few_shot,
             vocabulary_rules=VocabularyRules(
                 max_size=whole(self.max_size),
                 min_freq=whole(self.min_freq) or 1,

@@ -64,6 +64,7 @@ class Family(DataRules):
     defaults = Defaults()
     needs: Service = "sentences"
     fits = False  # its predictions are drafts, for `fit` and `decide`
+    few_shot = False  # given `config.vectors`, its network is a `PrototypeNetwork`
     head_name = ""  # stored with a model. Families that share one can score each other's data.
     # Its counterpart in Transformers: what follows `AutoModelFor`, and the config's `problem_type`.
     transformers_class: str | None = None

@@ -21,6 +21,7 @@ from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
 from wenxin_x.families.cells import label_scores
 from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
+from wenxin_x.families.prototypes import PrototypeNetwork, each_against_the_rest
 from wenxin_x.families.sample_words import NAMES
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.sentences import SentenceNetwork
@@ -52,6 +53,10 @@ class MultiLabelClassifier(SentenceNetwork):
 
     def loss_weight(self, batch: Batch) -> float:
         return len(batch) * self.config.outputs
+
+
+class FewShotMultiLabelClassifier(PrototypeNetwork, MultiLabelClassifier):
+    fit = staticmethod(each_against_the_rest)
 
 
 def likely_labels(chances: ArrayLike, labels: Sequence[str], top_k: int | None = None) -> Prediction:
@@ -133,6 +138,7 @@ class MultiLabel(Family):
     columns = {"text": TEXT_NAMES, "label": f"{LABEL_NAMES} tags categories"}
     has_labels = many_labels = True
     metrics = ("macro_f1", "f1")
+    few_shot = True
     head_name = "labels"
     transformers_class, problem_type = "SequenceClassification", "multi_label_classification"
 
@@ -155,7 +161,9 @@ class MultiLabel(Family):
         return [Example(f"{random.choice(NAMES)} {verb} about {words}.", tuple(sorted(labels)))]
 
     def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:
-        return MultiLabelClassifier(root, encoder, config)
+        return (FewShotMultiLabelClassifier if config.vectors else MultiLabelClassifier)(
+            root, encoder, config
+        )
 
     def read_out(
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding

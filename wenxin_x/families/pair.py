@@ -115,6 +115,7 @@ class WrongOrders(Findings):
 class Pair(Classification):
     description = "two texts and a label"
     texts = (2,)
+    few_shot = False
     columns = {
         "text": _FIRST,
         "text_pair": _SECOND,

@@ -51,6 +51,15 @@ def in_chunks(examples: Iterable[Example], labels: Sized = ()) -> Iterator[list[
         yield chunk
 
 
+def batches_by_length(lengths: Indices, most_rows: int) -> Iterator[Indices]:
+    """Yield rows of similar length, longest first."""
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        size = min(most_rows, max(1, _BATCH_TOKENS // int(lengths[order[0]])))
+        yield order[:size]
+        order = order[size:]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Predictor:
     network: Network
@@ -129,12 +138,7 @@ class Predictor:
         )
 
     def _batches(self, lengths: Indices) -> Iterator[Indices]:
-        """Yield rows of similar length, longest first."""
-        order = np.argsort(-lengths, kind="stable")
-        while len(order):
-            size = min(self.decoding.batch_size, max(1, _BATCH_TOKENS // int(lengths[order[0]])))
-            yield order[:size]
-            order = order[size:]
+        return batches_by_length(lengths, self.decoding.batch_size)
 
     def _forward(self, batch: Batch, scored: bool, ops: Ops) -> tuple[Sequence[NDArray[Any]], float]:
         network = self.network

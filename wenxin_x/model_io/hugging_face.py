@@ -21,6 +21,8 @@ def transformers_config(model: SavedModel, tokenizer_class: str = "", format: st
     lacking, config = f"the {network.body.kind} network", None
     if network.architecture.model_types and (network.towers or network.crf):
         lacking = "Siamese towers" if network.towers else "a tagger with a CRF"
+    elif network.vectors and family.few_shot:
+        lacking = "a few-shot classifier, whose head reads a sentence vector"
     elif family.transformers_class:
         config = network.architecture.write_config(
             network, model.preprocessor, family.transformers_class, tokenizer_class

@@ -10,6 +10,7 @@ from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.corrections import resuming_on
 from wenxin_x.data.misreads import warn_of_misreads
 from wenxin_x.dataset.base import refuse_unknown
+from wenxin_x.dataset.few_shot import for_few_shot
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.scoring import available_metrics
@@ -23,6 +24,7 @@ from wenxin_x.runtime.team import launched_rank, launched_workers
 from wenxin_x.runtime.workers.joining import workers_to_launch
 from wenxin_x.training.additions import Additions, Callback, Loss, Metric
 from wenxin_x.training.blueprint import draw_up
+from wenxin_x.training.few_shot import suggest_few_shot
 from wenxin_x.training.job import RunOptions, TrainingJob
 from wenxin_x.training.run_folder import Run, RunFolder, check_available
 from wenxin_x.training.settings import resolve_settings
@@ -71,6 +73,7 @@ def train(
     lora: int | None = None,
     lora_alpha: float | None = None,
     lora_targets: str | Sequence[str] | None = None,
+    few_shot: bool = False,
     callbacks: Sequence[Callback] = (),
     loss: Loss | None = None,
     metrics: Mapping[str, Metric] | None = None,
@@ -98,6 +101,8 @@ def train(
     refuse_unknown({name: value for name, value in data_options.items() if value is not None}, train)
     refuse_unsupported(model, task, data)
     dataset = as_dataset(data, task, model, data_options)
+    if few_shot:
+        dataset, keywords["model"] = for_few_shot(dataset, model, None if dataset is data else data_options)
     framework = open_backend(backend, device)  # these two refuse what they must before slow work
     sharing = workers_to_launch(workers, framework) or launched_workers()
     began = resume and output and Path(output, "run.json").is_file() and RunFolder(Path(output)).description()
@@ -110,6 +115,8 @@ def train(
     if began and vectors is None:
         keywords["vectors"] = began["settings"].get("vectors")
     settings = resolve_settings(prepared, keywords, additions.metrics)
+    if not (few_shot or resume) and launched_rank() == 0:
+        suggest_few_shot(prepared)
     advice = batch_advice(settings, prepared.splits["train"].num_rows, sharing, framework.device)
     if advice and batch_size is None and not resume and launched_rank() == 0:
         logger.info("%s", advice)

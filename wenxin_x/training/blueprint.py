@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
+from wenxin_x._support.sentence_files import SentenceFiles
 from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig, preset_named
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.tokenizers.loading import load_pretrained
@@ -16,6 +17,7 @@ from wenxin_x.model_io.lora import Lora, in_body
 from wenxin_x.model_io.preview import require_service
 from wenxin_x.model_io.stored import StartingWeights, StoredModel
 from wenxin_x.networks import Network
+from wenxin_x.training.few_shot import TOKEN_DROPOUT
 from wenxin_x.training.lora import choose_lora, with_factors
 from wenxin_x.training.settings import TrainSettings
 from wenxin_x.training.word_vectors import VectorStart
@@ -53,7 +55,9 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
             body = replace(cast(Any, body), embedding_width=vectors.width)
     else:
         stored = _open_stored(settings.model, family, data)
-        body, head_dropout = stored.body, stored.head_dropout
+        if settings.few_shot:
+            stored = stored.with_modules(SentenceFiles.find(settings.model))
+        body, head_dropout = stored.body, TOKEN_DROPOUT if settings.few_shot else stored.head_dropout
     config = NetworkConfig(
         body=body,
         head=head,
@@ -61,6 +65,7 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
         head_dropout=head_dropout,
         towers=data.preprocessor.separate_pair,
         habits=stored.habits.for_a_new_task() if stored and stored.habits else None,
+        vectors=stored.vectors if stored and settings.few_shot else None,
         head_options=family.head_options(data, settings.learning_rate),
         crf=settings.crf or bool(preset and preset.crf and "crf" in family.options),
         class_weights=()

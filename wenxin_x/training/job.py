@@ -7,26 +7,31 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from datasets_cache import Entry
 from wenxin_x._support.hub import stand_in
 from wenxin_x._support.tensor_files import TensorFile, overlaid, write_tensors
 from wenxin_x._support.version import VERSION
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.prepared import PreparedData
-from wenxin_x.data.splits import TaskData
+from wenxin_x.data.splits import Split, TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import family_named
+from wenxin_x.families.prototypes import PrototypeNetwork
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.lora import FrozenBase, Lora, changed_base
 from wenxin_x.model_io.stored import StartingWeights
 from wenxin_x.networks import Network, Weights
 from wenxin_x.runtime.backend import AdamW, Backend, Session
 from wenxin_x.runtime.team import ALONE, Team
+from wenxin_x.runtime.workers.joining import by_leader
 from wenxin_x.training.additions import Additions
 from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.checkpoints import Position, TrainingState
 from wenxin_x.training.evaluator import Evaluator
+from wenxin_x.training.few_shot import RowsWithNames, fit_head
 from wenxin_x.training.keeping import BestMergedModel, BestModel, Checkpoints
 from wenxin_x.training.loop import LoopCallback
 from wenxin_x.training.run_folder import RunFolder
@@ -59,10 +64,15 @@ class TrainingJob:
     options: RunOptions = field(default_factory=RunOptions)
     additions: Additions = field(default_factory=Additions)
     start_state: TrainingState | None = None  # continued in place of the blueprint's weights
+    head_start: Mapping[str, Weights] | None = None  # what `fitted_head` gave another process
+
+    @cached_property
+    def _rows(self) -> RowsWithNames | Split:
+        return RowsWithNames(self.data) if self.settings.few_shot else self.data.splits["train"]
 
     @cached_property
     def schedule(self) -> Schedule:
-        return Schedule(self.settings, self.data.splits["train"].num_rows)
+        return Schedule(self.settings, self._rows.num_rows)
 
     @cached_property
     def model(self) -> SavedModel:
@@ -85,11 +95,26 @@ class TrainingJob:
     def optimizer(self) -> AdamW:
         return AdamW(weight_decay=self.settings.weight_decay)
 
+    def fitted_head(self, backend: Backend, team: Team = ALONE) -> Mapping[str, Weights]:
+        """Return the weights that start from the data and not from the seed. The leader computes them."""
+        network, weights, rows = self.blueprint.network, self.blueprint.weights, self._rows
+        if self.head_start is not None or not isinstance(network, PrototypeNetwork):
+            return self.head_start or {}
+        assert isinstance(rows, RowsWithNames), "only a few-shot run has that head"
+        head = {
+            each.name: np.empty(each.shape, np.float32) for each in network.params if each.name in weights.new
+        }
+        if head:  # otherwise it is that of an earlier run
+            by_leader(team, lambda: head.update(fit_head(network, weights, rows, backend)))
+        return {name: team.broadcast(value) for name, value in head.items()}
+
     def start(
         self, backend: Backend, team: Team = ALONE, state: TrainingState | None = None
     ) -> tuple[Session, Position]:
         blueprint, state = self.blueprint, state or self.start_state
         weights = overlaid(blueprint.weights, self.base or {})
+        if self.settings.few_shot and not team.any(state is not None):
+            weights = overlaid(weights, self.fitted_head(backend, team))
         execution = self.settings.execution(team, blueprint.frozen)
         started = open_session(backend, blueprint.network.params, weights, self.optimizer(), execution, state)
         if self.base:
@@ -115,7 +140,7 @@ class TrainingJob:
     def stepper(self, session: Session, team: Team = ALONE, kind: type[Stepper] = Stepper) -> Stepper:
         train = self.data.splits["train"]
         return kind(
-            train,
+            self._rows,
             self.training_network(),
             self.schedule,
             session,

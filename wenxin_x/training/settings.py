@@ -18,6 +18,7 @@ from wenxin_x.model_io.preview import described_body
 from wenxin_x.runtime.backend import Execution
 from wenxin_x.runtime.precision import LossScaling, TrainingPrecision
 from wenxin_x.runtime.team import Team
+from wenxin_x.training import few_shot
 
 # The share of the peak rate that is left, given the share of the steps after the warm-up that are left.
 DECAYS: dict[str, Callable[[float], float]] = {
@@ -60,6 +61,7 @@ class TrainSettings:
     lora: int | None = None  # the rank
     lora_alpha: float | None = None
     lora_targets: Sequence[str] | None = None
+    few_shot: bool = False
 
     def __post_init__(self) -> None:
         check_whole_numbers(
@@ -81,6 +83,10 @@ class TrainSettings:
             )
         if self.precision not in get_args(TrainingPrecision):
             raise unknown_name("precision", str(self.precision), get_args(TrainingPrecision))
+        if not isinstance(self.few_shot, bool):
+            raise ConfigError(
+                f"few_shot is {self.few_shot!r}.\nFix: give True. It trains on all the rows given."
+            )
         LossScaling.given(self.loss_scaling or {})
         self._check_lora()
 
@@ -146,6 +152,8 @@ def resolve_settings(
     }
     if given.get("learning_rate") is None and (body := described_body(given.get("model") or defaults.model)):
         values["learning_rate"] = ARCHITECTURES[body.kind].learning_rate(body, values["learning_rate"])
+    if given.get("few_shot"):
+        values |= few_shot.recipe(data, given["model"])
     if given.get("lora"):
         values |= {"learning_rate": _lora_rate(values["learning_rate"]), "lora_alpha": LORA_ALPHA}
     for name in (each.name for each in fields(TrainSettings)):

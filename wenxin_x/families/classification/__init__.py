@@ -20,6 +20,7 @@ from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
 from wenxin_x.families.cells import label_scores
 from wenxin_x.families.classification.scoring import ClassificationScorer
 from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
+from wenxin_x.families.prototypes import PrototypeNetwork, nearest_mean
 from wenxin_x.families.sample_words import OPINIONS, opinion
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.sentences import SentenceNetwork
@@ -35,6 +36,10 @@ class Classifier(SentenceNetwork):
     def loss_weight(self, batch: Batch) -> float:
         weights = self.config.class_weights
         return float(np.take(weights, batch.rows["label"]).sum()) if weights else len(batch)
+
+
+class FewShotClassifier(PrototypeNetwork, Classifier):
+    fit = staticmethod(nearest_mean)
 
 
 def best_labels(chances: NDArray[Any], labels: Sequence[str], top_k: int | None = None) -> list[Prediction]:
@@ -61,6 +66,7 @@ class Classification(Family):
     description = "a text and a label"
     has_labels = True
     metrics = ("accuracy", "macro_f1")
+    few_shot = True
     head_name = "label"
     transformers_class, problem_type = "SequenceClassification", "single_label_classification"
     with_second_text = "pair"
@@ -91,7 +97,7 @@ class Classification(Family):
         return tuple((counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))).tolist())
 
     def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:
-        return Classifier(root, encoder, config)
+        return (FewShotClassifier if config.vectors else Classifier)(root, encoder, config)
 
     def read_out(
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
