@@ -118,10 +118,12 @@ class Continuer(Writer):
 class _Continued(LiveRows):
     def __init__(self, network: Continuer) -> None:
         self._network, self._cache = network, KeyValueCache()
+        self._ops: Ops | None = None
         token_bytes = sum(8 * layer.key_heads * layer.head_width for layer in network.attention_layers)
         self.most_tokens = _CACHE_BYTES // token_bytes
 
     def step(self, ops: Ops, rows: Indices, ids: Indices, joining: Tokens | None) -> Weights:
+        ops = self._ops = self._ops or ops.for_steps()
         new = self._cache.extend(rows, ids, joining)
         states = self._network.states(ops, new.ids, new.positions, new.attend)
         last = states if new.layout.longest == 1 else ops.last_tokens(states, new.layout)

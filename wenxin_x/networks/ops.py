@@ -73,6 +73,10 @@ class Ops(Primitives):
     def expect(self, batch: Batch) -> None:
         """Called before a pass over `batch`, so that a device can be sent its arrays all at once."""
 
+    def for_steps(self) -> "Ops":
+        """Return those for the steps of a `Continuer`'s search. Their tensors may be of another kind."""
+        return self
+
     def send_ahead(self, *arrays: Indices) -> None:
         """Name indices that the pass will use, so that a device can be sent them together."""
 

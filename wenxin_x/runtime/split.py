@@ -64,6 +64,9 @@ class _SplitOps:
             x = self._ops.concat([x, self._ops.from_numpy(np.zeros((*x.shape[:-1], spare)))], axis)
         return self._ops.split(x, [each] * self._team.size, axis)[self._team.rank]
 
+    def for_steps(self) -> Any:
+        return self
+
     def read(self, param: Param) -> Any:
         own = self._ops.read(param)
         return _Columns(own, param.shape) if _is_split(param) else own

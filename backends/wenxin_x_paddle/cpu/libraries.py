@@ -62,8 +62,11 @@ def openmp_team(work: Callable[[int, int], None]) -> None:
         raise KeyboardInterrupt
 
 
-if _parallel is not None:
+has_openmp = _parallel is not None
+if has_openmp:
     openmp = ctypes.PyDLL(paddle.base.libpaddle.__file__)  # these calls keep the interpreter's lock
     use_team(openmp_team)
+    for _name in ("GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads"):
+        llvmlite.binding.add_symbol(_name, ctypes.cast(getattr(openmp, _name), c_void_p).value)
 if float32_gemm is not None:
     llvmlite.binding.add_symbol("dnnl_sgemm", ctypes.cast(float32_gemm, c_void_p).value)

@@ -7,13 +7,14 @@ import numpy as np
 import paddle
 
 from wenxin_x.errors import ConfigError
-from wenxin_x.networks import Function, Indices, Layout, Memory
+from wenxin_x.networks import Function, Indices, Layout, Memory, Ops
 from wenxin_x.networks.ops import Rotation, Stored
 from wenxin_x.networks.tiles import LONGEST_WHOLE, Sight, Tiles
 from wenxin_x.runtime.kernels import activations, cached, norms, rotary
 from wenxin_x.runtime.kernels.compiler import Differentiable
 from wenxin_x_paddle.cpu import libraries, products
 from wenxin_x_paddle.cpu.attention import Plan, attention, extended
+from wenxin_x_paddle.cpu.stepping import StepOps
 from wenxin_x_paddle.cpu.tensors import apply_kernel, needs_gradient, view
 from wenxin_x_paddle.ops import PaddleOps
 
@@ -34,10 +35,18 @@ class CpuOps(PaddleOps):
                 "This processor or Paddle build cannot multiply in bf16.\nFix: use --precision fp32."
             )
         self._bfloat16, self._fixed = bfloat16, fixed
+        self._steps: StepOps | None = None
         self._rounded = {
             id(tensor): cache(partial(products.as_bfloat16, view(tensor)))
             for tensor in (parameters.values() if bfloat16 and fixed else ())
         }
+
+    def for_steps(self) -> Ops:
+        if libraries.float32_gemm is None:
+            return self
+        if self._steps is None or not self._fixed:  # an optimiser may have moved the weights since
+            self._steps = StepOps(self, self._parameters, self._rounded, fixed=self._fixed)
+        return self._steps
 
     def _multiplier(
         self,

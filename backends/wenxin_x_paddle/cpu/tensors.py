@@ -22,7 +22,7 @@ def view(x: paddle.Tensor) -> Floats:
     return np.asarray(SimpleNamespace(__array_interface__=described, keeps_alive=x))
 
 
-def _tensor(array: Floats) -> paddle.Tensor:
+def as_tensor(array: Floats) -> paddle.Tensor:
     return paddle.Tensor(value=array, place=_PLACE, persistable=False, zero_copy=True, name="kernel")
 
 
@@ -31,14 +31,14 @@ class _Recorded(PyLayer):  # type: ignore[misc]
     def forward(context: Any, kernel: Callable[..., Differentiable], *inputs: paddle.Tensor) -> Any:
         output, context.differentiate = kernel(*map(view, inputs))
         context.wanted = [not each.stop_gradient for each in inputs]
-        return _tensor(output)
+        return as_tensor(output)
 
     @staticmethod
     def backward(context: Any, above: paddle.Tensor) -> tuple[Any, ...]:
         gradients = context.differentiate(view(above))
         del context.differentiate  # frees what the forward pass kept
         pairs = zip(gradients, context.wanted, strict=False)
-        return tuple(_tensor(gradient) if wanted else None for gradient, wanted in pairs)
+        return tuple(as_tensor(gradient) if wanted else None for gradient, wanted in pairs)
 
 
 def needs_gradient(*inputs: paddle.Tensor) -> bool:
@@ -50,4 +50,4 @@ def apply_kernel(kernel: Callable[..., Differentiable], *inputs: paddle.Tensor |
     given = [each for each in inputs if each is not None]
     if needs_gradient(*given):
         return _Recorded.apply(kernel, *given)
-    return _tensor(kernel(*map(view, given))[0])
+    return as_tensor(kernel(*map(view, given))[0])

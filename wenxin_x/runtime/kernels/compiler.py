@@ -44,7 +44,7 @@ def empty(*shape: int) -> Floats:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _float_with_bits(_context: Any, _bits: Any) -> Any:
+def float_with_bits(_context: Any, _bits: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(numba.float32))
 
@@ -65,7 +65,7 @@ def exp_below_zero(x: np.float32) -> np.float32:
     series = f32(1 / 2) + rest * (f32(1 / 6) + rest * (f32(1 / 24) + rest * series))
     series = f32(1) + rest * (f32(1) + rest * series)
     exponent = np.int32(twos if twos > f32(-100) else f32(0))  # NaN has no integer
-    value: np.float32 = series * _float_with_bits(np.int32((exponent + 127) << 23))
+    value: np.float32 = series * float_with_bits(np.int32((exponent + 127) << 23))
     return f32(0) if vanishes else value
 
 

@@ -90,6 +90,22 @@ def _backward(
                 of_branch[row, place] = result[place]
 
 
+@kernel
+def rms_norm(x: Floats, scale: Floats, epsilon: float) -> Floats:
+    """With no gradient, in one call: a step of a search has too few rows to repay more."""
+    if x.shape[1] != len(scale):
+        raise ValueError("the shapes of a norm's inputs differ")
+    out = np.empty(x.shape, np.float32)
+    for row in range(len(x)):
+        squares = f32(0)
+        for place in range(len(scale)):
+            squares += x[row, place] * x[row, place]
+        inverse = f32(1) / np.sqrt(squares / f32(len(scale)) + f32(epsilon))
+        for place in range(len(scale)):
+            out[row, place] = x[row, place] * inverse * scale[place]
+    return out
+
+
 def layer_norm(
     x: Floats,
     scale: Floats,
