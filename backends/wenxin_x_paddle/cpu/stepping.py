@@ -4,7 +4,7 @@ A step makes hundreds of small calls, and wrapping each result in a tensor would
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import paddle
@@ -59,8 +59,8 @@ class StepOps(HostOps):
         return norms.rms_norm(x, scale, epsilon)
 
     def rotate(self, x: Any, rotation: Rotation) -> Floats:
-        cosines, sines, interleaved = rotation
-        return rotary.rotate(x, cosines=cosines, sines=sines, interleaved=interleaved)[0]  # type: ignore[arg-type]
+        cosines, sines, interleaved = cast(Any, rotation)
+        return rotary.rotate(x, cosines=cosines, sines=sines, interleaved=interleaved)[0]
 
     def gated(self, function: Function, gate: Any, values: Any) -> Any:
         if function in activations.GATES:
@@ -78,4 +78,6 @@ class StepOps(HostOps):
             how: dict[str, Any] = {"layout": layout, "stored": stored, "scale": scale, "reach": reach}
             return cached.cached_attention(queries, stored.keys, stored.values, **how)[0]
         tensors = Stored(*(as_tensor(np.ascontiguousarray(part)) for part in stored[:2]), *stored[2:])
-        return view(self._whole.cached_attention(as_tensor(queries), layout, tensors, scale=scale, reach=reach))
+        return view(
+            self._whole.cached_attention(as_tensor(queries), layout, tensors, scale=scale, reach=reach)
+        )

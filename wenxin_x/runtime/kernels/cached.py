@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.networks import Layout
+from wenxin_x.networks import Indices, Layout
 from wenxin_x.networks.ops import Stored
 from wenxin_x.runtime.kernels.compiler import Differentiable, Floats, empty, f32, kernel, softmax_row
 from wenxin_x.runtime.kernels.threads import spread
@@ -68,7 +68,7 @@ def cached_attention(
     """As `Ops.cached_attention`, with the arrays of its tensors."""
     places, heads = stored.places, stored.heads
 
-    def checked() -> NDArray[np.int64]:
+    def checked() -> Indices:
         seen = _seen(layout, stored.layout, reach).astype(np.int64)
         if (
             len(seen) != len(queries)
