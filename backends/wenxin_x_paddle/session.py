@@ -119,6 +119,15 @@ class PaddleSession(Session):
         with paddle.no_grad(), self._autocast() if self._execution.predicting else nullcontext():
             return compute(self._ops)
 
+    def rehearse(self, compute: Callable[[Ops], Result], random: np.random.Generator) -> Result:
+        self._ops.random, self._ops.recomputer = random, None
+        # A CPU's products round to bf16 only where a gradient is wanted.
+        with (
+            paddle.set_grad_enabled(self._execution.precision == "bf16" and not self.asynchronous),
+            self._autocast(),
+        ):
+            return compute(self._ops)
+
     def configure(self, execution: Execution) -> None:
         self._execution = execution
         self._ops = self._make_ops(execution.precision)

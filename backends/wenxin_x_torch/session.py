@@ -73,6 +73,11 @@ class TorchSession(Session):
         with torch.no_grad(), torch.autocast(self._device, half, enabled=half is not None):
             return compute(self._ops)
 
+    def rehearse(self, compute: Callable[[Ops], Result], random: np.random.Generator) -> Result:
+        self._ops.random, half = random, _HALVES.get(self._execution.precision)
+        with torch.no_grad(), torch.autocast(self._device, half, enabled=half is not None):
+            return compute(self._ops)
+
     def start_training(self, optimizer: AdamW, state: OptimizerState | None = None) -> None:
         alike = defaultdict(list)
         for param in self._params:

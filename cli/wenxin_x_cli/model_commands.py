@@ -60,6 +60,8 @@ def train(
     run = wenxin_x.train(output=output, resume=resume, **options)
     speed = run.metrics["train"]
     lines = [f"Trained {speed['steps']:,} steps at {speed['examples_per_second']:,.1f} examples a second."]
+    if "before" in run.metrics:
+        lines.append(scores("Before training", run.metrics["before"], []))
     if "dev" in run.metrics:
         lines.append(
             scores(f"Best model, on {run.metrics['data']}", run.metrics["dev"], run.metrics["notes"])

@@ -23,7 +23,7 @@ def _decoding(text: str, *names: str) -> Any:
 Task = Annotated[str | None, _data("A built-in set, or a family for your own files; see `wenxin-x tasks`.")]
 MaxLength = Annotated[int | None, _data("Tokens in a row; longer texts are cut or become windows.")]
 DocStride = Annotated[int | None, _data("Tokens from one window's start to the next.")]
-Prefix = Annotated[str | None, _data("Text put before each source, for generation.")]
+Prefix = Annotated[str | None, _data("Text put before each source in generation, or each text in embedding.")]
 
 
 def pairs(option: str, value: str) -> dict[str, str]:
@@ -106,6 +106,10 @@ class DataOptions(SourceOptions):
     doc_stride: DocStride = None
     max_target_length: Annotated[int | None, _data("Tokens in a generation target.")] = None
     prefix: Prefix = None
+    query_prompt: Annotated[
+        str | None, _data("Text put before each query in embedding; else the model's.")
+    ] = None
+    document_prompt: Annotated[str | None, _data("The same for each answer and negative.")] = None
     allow_unknown_targets: Annotated[
         bool | None, _data("Go on though the tokenizer cannot write many targets.", "--allow-unknown-targets")
     ] = None
@@ -159,6 +163,9 @@ class RecipeOptions(_Options):
     class_weights: Annotated[str | None, _training("`balanced`, or pairs such as spam=3,ham=1.")] = None
     few_shot: Annotated[
         bool | None, _training("Classify from a few rows a label, with a sentence model.", "--few-shot")
+    ] = None
+    hard_negatives: Annotated[
+        int | None, _training("Add this many wrong answers a query, mined with the starting model.")
     ] = None
     crf: Annotated[bool | None, _training("Put a CRF on a tagger.", "--crf")] = None
     vectors: Annotated[str | None, _training("word2vec or GloVe text that bow, cnn or lstm starts from.")] = (

@@ -96,3 +96,20 @@ def encoder_of(model: str) -> str:
     folder = Path(model).expanduser()
     files = SentenceFiles.find(model) if (folder / MODULES).is_file() else None
     return str(folder / files.modules[0].folder) if files and files.modules[0].folder else model
+
+
+def published_length(model: str, files: SentenceFiles | None) -> int | None:
+    """Return how many tokens of a text its makers have the model read, if they say."""
+    settings = files.encoder_settings if files else {}
+    processing = settings.get("processing_kwargs") or {}
+    stated = [
+        *(processing.get(part, {}).get("max_length") for part in ("text", "common")),
+        *(
+            (settings.get(key) or {}).get("model_max_length")
+            for key in ("processor_kwargs", "tokenizer_args")
+        ),
+        settings.get("max_seq_length"),
+    ]
+    length = next(filter(None, stated), None)
+    length = length or optional_json(encoder_of(model), "tokenizer_config.json").get("model_max_length")
+    return int(length) if isinstance(length, int | float) and 0 < length < 2**31 else None  # 1e30 is none

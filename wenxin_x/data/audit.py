@@ -112,10 +112,12 @@ class _Tally:
         windows = np.bincount(rows["example"])
         step = preprocessor.step if self._rules.windowed else 0
         lengths = rows["input_length"][np.cumsum(windows) - 1] + (windows - 1) * step
+        if apart := not self._rules.windowed and len(windows) < len(rows["example"]):  # a row for each text
+            lengths = np.maximum.reduceat(rows["input_length"], np.cumsum(windows) - windows)
         self._lengths.update(lengths.tolist())
 
         tokenizer = preprocessor.tokenizer
-        joined = examples[0].text_pair is not None and not preprocessor.separate_pair
+        joined = examples[0].text_pair is not None and not (preprocessor.separate_pair or apart)
         specials = (tokenizer.pair if joined else tokenizer.single).size
         for column in rows.keys() & {"input_ids", "pair_ids", "negative_ids"}:
             self._tokens += len(rows[column].values) - specials * len(rows[column])

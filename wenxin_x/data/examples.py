@@ -31,6 +31,7 @@ class Example(NamedTuple):
     | spans                | text          |                | entities                            |
     | relations            | text          |                | an `Annotation`                     |
     | reading              | the passage   | the question   | answers; none if it is unanswerable |
+    | embedding            | the query     | its answer     | see `families/embedding/files.py`   |
     | generation           | the source    |                | references; the first is trained on |
     """
 

@@ -15,15 +15,17 @@ tags                         | tagging            | ragged, by token| that word'
 token_start, token_end       | reading            | ragged, by token| offsets in the passage, else -1
 start_position, end_position | reading            | int32           | the answer's first and last token; 0
                              |                    |                 | if it is not whole in this window
+prompt_mask                  | sentence models    | ragged, by token| 1 in a prompt that is not pooled
 target_ids                   | generation         | ragged          | ends with the end-of-text id
 earlier_replies              | generation, chats  | ragged, by token| 1 where the prompt holds a reply
 
-Tagging and reading give one row for each window, in order; every other example gives one row.
+Tagging and reading give one row for each window, in order, and embedding one for each text. Every other
+example gives one row.
 Target columns are absent from unlabelled data.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +48,14 @@ class Encoded(NamedTuple):
     def rows_by_example(self) -> Iterator[tuple[Example, range]]:
         edges = np.searchsorted(self.rows["example"], np.arange(len(self.examples) + 1)).tolist()
         return zip(self.examples, map(range, edges, edges[1:]), strict=True)
+
+
+class RowSource(Protocol):
+    """What a batch is drawn from: a split, or a family's own arrangement of one."""
+
+    num_rows: int
+
+    def take(self, row_indices: NDArray[Any], /) -> Rows: ...
 
 
 def take_rows(rows: Rows, indices: NDArray[Any]) -> Rows:

@@ -1,6 +1,6 @@
 """The half of a family that the data layer asks: how its examples are read, stored and encoded."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,8 @@ class DataRules:
     columns: Mapping[str, str] = {"text": TEXT_NAMES, "label": LABEL_NAMES}  # usual names, by role
     options: tuple[str, ...] = ()  # those of the settings that only some families take
     formats: tuple[str, ...] = ()  # its own, beside the tables that all read
-    # The kinds of annotation that layouts hand it: "labels", "spans", "texts", "numbers" or "answers";
+    # The kinds of annotation that layouts hand it: "labels", "spans", "texts", "numbers", "answers" or
+    # "passages", which answer a query;
     # beside "spans", also "entities", which may be given as strings, and "relations".
     reads: tuple[str, ...] = ("labels",)
     has_labels = False  # the names in the targets are gathered from train, and numbered
@@ -39,6 +40,8 @@ class DataRules:
     labels_parts = False
     has_words = False
     numeric_target = False  # so a decimal comma may stand in it
+    pairs_need_no_label = False  # two texts on a row are an example by themselves
+    chinese_model: str | None = None  # its default for Chinese files, if not the usual one
     target_noun = "label"
     cut_note = "were truncated"
     steps_per_window = 2
@@ -63,6 +66,11 @@ class DataRules:
     def find_format(self, path: Path, options: ReadOptions) -> str | None:
         """Return one of `formats`, if the file looks like it."""
         return None
+
+    def settle_columns(self, found: dict[str, int], names: Sequence[str], options: ReadOptions) -> None:
+        """`found` has each role's place among the columns' `names`. Remove those that do not belong."""
+        if "label" in found and "text_negative" not in options.columns:
+            found.pop("text_negative", None)
 
     def read_rows(
         self, rows: Rows, options: ReadOptions, file: str, notes: Notes, *, decoded: bool = False

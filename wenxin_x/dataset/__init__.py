@@ -3,6 +3,7 @@
 from wenxin_x.dataset.base import (
     CLSBaseDataset,
     Dataset,
+    EmbeddingBaseDataset,
     GenerateBaseDataset,
     MultiLabelBaseDataset,
     PairCLSBaseDataset,
@@ -16,6 +17,7 @@ from wenxin_x.dataset.base import (
 __all__ = [
     "CLSBaseDataset",
     "Dataset",
+    "EmbeddingBaseDataset",
     "GenerateBaseDataset",
     "MultiLabelBaseDataset",
     "PairCLSBaseDataset",

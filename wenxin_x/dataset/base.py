@@ -60,6 +60,8 @@ class Dataset(Declaration):
         buckets: Sequence[int] | None = None,
         doc_stride: int | None = None,
         prefix: str = "",
+        query_prompt: str | None = None,
+        document_prompt: str | None = None,
         separate_pair: bool = False,
         skip_bad_rows: bool = False,
         allow_unknown_targets: bool = False,
@@ -137,7 +139,7 @@ class Dataset(Declaration):
         from wenxin_x.architectures.base import preset_named
 
         any_language = self._options.rules.writes_text or preset_named(task.defaults.model)
-        model = task.defaults.model if any_language else CHINESE_MODEL
+        model = task.defaults.model if any_language else self._options.rules.chinese_model or CHINESE_MODEL
         return replace(task, lang="zh", defaults=replace(task.defaults, model=model))
 
     def _prepare(self) -> PreparedData:
@@ -230,6 +232,12 @@ class RelationsBaseDataset(FamilyDataset):
     """Entities, and directed relations between them."""
 
     name = family = "relations"
+
+
+class EmbeddingBaseDataset(FamilyDataset):
+    """Texts that belong together, to learn sentence vectors from."""
+
+    name = family = "embedding"
 
 
 class ReadingBaseDataset(FamilyDataset):

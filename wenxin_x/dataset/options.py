@@ -2,9 +2,13 @@
 
 import logging
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from wenxin_x._support.sentence_files import SentenceFiles, published_length
 from wenxin_x.architectures.base import preset_named
+from wenxin_x.data.preprocessor import PREPROCESSOR_FILE
+from wenxin_x.data.tokenizers.base import read_versioned
 from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.chat import decoder_config
 from wenxin_x.dataset.registry import dataset_class
@@ -12,6 +16,7 @@ from wenxin_x.dataset.settings import PLAIN_TOKENIZERS
 
 logger = logging.getLogger("wenxin_x")
 
+_SENTENCE_TOKENS = 512  # at most: some models read thousands, which is seldom wanted in training
 _CHAT_TOKENS = 1024  # of a prompt, and of a reply. A template and a few turns would fill the usual length.
 
 
@@ -48,9 +53,22 @@ def open_dataset(
             tokenizer = "cn-char"
         dataset._settings = replace(dataset._settings, tokenizer=tokenizer)
     dataset._settings = replace(dataset._settings, own_model=preset is None)
-    if usual_length and preset is None and (length := _chat_length(dataset)):
+    if usual_length and preset is None and (length := _chat_length(dataset) or _sentence_length(dataset)):
         dataset._settings = replace(dataset._settings, max_length=length)
     return dataset
+
+
+def _sentence_length(dataset: Dataset) -> int | None:
+    """A sentence model is trained at the length at which it is used."""
+    if "query_prompt" not in dataset._options.rules.options or dataset._settings.plain:
+        return None
+    model = str(dataset._settings.tokenizer)
+    for file in (Path(model, inner, PREPROCESSOR_FILE).expanduser() for inner in ("", "model")):
+        if file.is_file():
+            own = read_versioned(file)
+            return min(own["max_length"] or _SENTENCE_TOKENS, _SENTENCE_TOKENS) if "prompts" in own else None
+    length = (files := SentenceFiles.find(model)) and published_length(model, files)
+    return min(length, _SENTENCE_TOKENS) if length else None
 
 
 def _chat_length(dataset: Dataset) -> int | None:

@@ -1,7 +1,7 @@
 """MindText's tokenising arguments: checked when given, and turned into a `DataSpec` when needed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, cast
 
@@ -11,6 +11,7 @@ from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.errors import ConfigError
 
 if TYPE_CHECKING:
+    from wenxin_x.data.prompts import Prompts
     from wenxin_x.data.spec import DataSpec
     from wenxin_x.data.tokenizers import Tokenizer
     from wenxin_x.data.tokenizers.plain import Splitter
@@ -35,6 +36,8 @@ class TokenizingSettings:
     buckets: Sequence[int] | None
     doc_stride: int | None
     prefix: str
+    query_prompt: str | None
+    document_prompt: str | None
     separate_pair: bool
     skip_bad_rows: bool
     allow_unknown_targets: bool
@@ -95,7 +98,8 @@ class TokenizingSettings:
         from wenxin_x.data.rules import refuse_option
 
         rules = FAMILIES[self.family]
-        for name in ("max_pair_length", "separate_pair", "doc_stride", "max_target_length", "prefix"):
+        lengths = ("max_pair_length", "doc_stride", "max_target_length")
+        for name in (*lengths, "separate_pair", "prefix", "query_prompt", "document_prompt"):
             if getattr(self, name) and name not in rules.options:
                 raise refuse_option(name, self.family)
         has_length = self.max_length or self.max_pair_length or self.max_target_length
@@ -126,7 +130,6 @@ class TokenizingSettings:
                 )
 
     def to_spec(self, task: TaskInfo, labels: tuple[str, ...] | None, default_tokenizer: str) -> "DataSpec":
-        from wenxin_x.data.prompts import Prompts
         from wenxin_x.data.spec import DataSpec, VocabularyRules
 
         def whole(value: int | None) -> int | None:  # NumPy's integers are not JSON
@@ -141,11 +144,12 @@ class TokenizingSettings:
             from wenxin_x.dataset.chat import chat_format
 
             chat = chat_format(name, cast("Tokenizer", tokenizer))
+        prompts = self._prompts(name)
         return DataSpec(
             family=self.family,
             tokenizer=tokenizer,
             chat=chat,
-            prompts=Prompts.of_model(name).for_classifying() if self.few_shot else None,
+            prompts=prompts,
             few_shot=self.few_shot,
             vocabulary_rules=VocabularyRules(
                 max_size=whole(self.max_size),
@@ -160,13 +164,27 @@ class TokenizingSettings:
             truncation=strategy if isinstance(strategy, str) and self.truncates else "longest_first",
             may_truncate=self.truncates or windowed,
             doc_stride=whole(self.doc_stride),
-            prefix=self.prefix,
+            prefix="" if prompts else self.prefix,
             separate_pair=bool(self.separate_pair),
             skip_bad_rows=bool(self.skip_bad_rows),
             allow_unknown_targets=bool(self.allow_unknown_targets),
             dev_fraction=float(self.dev_fraction),
             split_seed=int(self.split_seed),
         )
+
+    def _prompts(self, tokenizer: str) -> "Prompts | None":
+        from wenxin_x.data.prompts import Prompts
+
+        if self.few_shot:
+            return Prompts.of_model(tokenizer).for_classifying()
+        if "query_prompt" not in FAMILIES[self.family].options:
+            return None
+        prompts = Prompts.of_model(tokenizer) if self.own_model and not self.plain else Prompts()
+        if every := self.prefix:
+            prompts = replace(
+                prompts.with_named(query=every, document=every, default=every), default="default"
+            )
+        return prompts.with_named(query=self.query_prompt, document=self.document_prompt)
 
     def _load_tokenizer(self, name: str, lang: str) -> "Tokenizer | Splitter":
         from wenxin_x.data.tokenizers import load_pretrained

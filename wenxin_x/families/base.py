@@ -13,7 +13,7 @@ from wenxin_x._support.checks import check_range, check_whole_numbers
 from wenxin_x.architectures.base import NetworkConfig, Service
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import Preprocessor
-from wenxin_x.data.rows import Encoded
+from wenxin_x.data.rows import Encoded, RowSource
 from wenxin_x.data.rules import DataRules
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import FAMILIES, Defaults, TaskInfo
@@ -22,6 +22,7 @@ from wenxin_x.families.cells import answer_cells
 from wenxin_x.families.findings import Baseline, Findings, LowScores
 from wenxin_x.families.scoring import MeanScorer, Scorer
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope
+from wenxin_x.networks.vectors import VectorConfig
 
 Prediction: TypeAlias = dict[str, Any]
 Outputs: TypeAlias = Sequence[NDArray[Any]]  # one for each row
@@ -65,6 +66,9 @@ class Family(DataRules):
     needs: Service = "sentences"
     fits = False  # its predictions are drafts, for `fit` and `decide`
     few_shot = False  # given `config.vectors`, its network is a `PrototypeNetwork`
+    reads_vectors = False  # its head takes a sentence model's vector, made as that model makes it
+    one_text_or_two = False  # a model predicts on either, whichever it was trained on
+    scored_before_training = False  # its starting model already does the task, so dev is scored at step 0
     head_name = ""  # stored with a model. Families that share one can score each other's data.
     # Its counterpart in Transformers: what follows `AutoModelFor`, and the config's `problem_type`.
     transformers_class: str | None = None
@@ -99,6 +103,14 @@ class Family(DataRules):
             "Class weights are for classification and pairs, with one label an example.\n"
             "Fix: leave out --class-weights."
         )
+
+    def vectors_from(self, start: VectorConfig) -> VectorConfig:
+        """Return how a trained model makes its sentence vector, given how the starting model does."""
+        return start
+
+    def training_rows(self, data: TaskData, seed: int) -> RowSource:
+        """Return what the steps draw their batches from."""
+        return data.splits["train"]
 
     def network(self, config: NetworkConfig) -> Network:
         root = Scope()

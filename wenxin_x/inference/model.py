@@ -8,11 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import Any, cast
-
-import numpy as np
+from typing import Any
 
 from wenxin_x._support.files import check_output, new_output
 from wenxin_x.data.encoders.labels import labels_of
@@ -24,10 +21,7 @@ from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Prediction, family_named
 from wenxin_x.families.cells import with_best_scores
 from wenxin_x.inference.embedding import (
-    TEXTS,
-    Embedded,
-    gathered,
-    single_texts,
+    Embedder,
     vector_predictor,
     with_prompt,
 )
@@ -40,15 +34,12 @@ from wenxin_x.inference.splits import LabelledSplit, find_split
 from wenxin_x.inference.table_output import TableOutput
 from wenxin_x.inference.writers import choose_format, write_json_lines
 from wenxin_x.model_io.folder import SavedModel
-from wenxin_x.model_io.vectors import as_vector_model
-from wenxin_x.networks import Weights
 from wenxin_x.runtime.workers.joining import by_leader
 
 _MANY_LABELS = 100  # from here on, picking a row's best scores is quicker than listing them all
-_VECTORS_AT_ONCE = 1024
 
 
-class Model(Searching):
+class Model(Embedder, Searching):
     """Made by `wenxin_x.load`. Threads may share one; they take turns."""
 
     def __init__(self, saved: SavedModel, predictor: Predictor) -> None:
@@ -141,43 +132,7 @@ class Model(Searching):
                 f"train --model {name}`, then use the run folder. For its vectors, use `embed`."
             )
 
-    @property
-    def prompts(self) -> dict[str, str]:
-        """The text of each named prompt that `embed` knows. `query` and `document` are always there."""
-        prompts = as_vector_model(self._saved).preprocessor.prompts
-        assert prompts, "every vector model has them"
-        return {name: prompts.text_of(name) for name in ("query", "document", *prompts.named)}
-
-    def embed(
-        self, texts: Iterable[str | Mapping[str, Any]], *, prompt: str | None = None, text: str | None = None
-    ) -> Weights:
-        """Return a float32 array with one row for each text, in order.
-
-        `prompt` goes before each text: the name of one of `prompts`, or the text itself. None means the
-        model's default. A DataFrame or a `datasets.Dataset` is read as a file would be; `text` names its
-        column.
-        """
-        model = as_vector_model(self._saved)
-        if column_names(texts) is None and not text:
-            examples = single_texts(texts, model.family)
-        else:
-            examples = read_object_inputs(texts, TEXTS, text=text)
-        parts = [each.vectors for each in self._embedded(examples, prompt)]
-        return np.concatenate(parts) if parts else np.empty((0, self._vector_width), np.float32)
-
-    @cached_property
-    def _vector_width(self) -> int:
-        return int(cast(Any, as_vector_model(self._saved).build_network()).vectors.width)
-
-    def _embedded(self, examples: Iterable[Example], prompt: str | None) -> Iterator[Embedded]:
-        """Stream the vectors of each example's `text`, in flat memory."""
-        answers = self._for_vectors(prompt)._stream(
-            (each._replace(text_pair=None) for each in examples), None
-        )
-        return map(gathered, iter(lambda: list(islice(answers, _VECTORS_AT_ONCE)), []))
-
     def _for_vectors(self, prompt: str | None) -> "Model":
-        """Return a model that shares this one's weights and its turn, and predicts vectors."""
         saved = with_prompt(self._saved, prompt)
         model = Model(saved, replace(self._vector_predictor, preprocessor=saved.preprocessor))
         model._turn = self._turn

@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -18,7 +19,7 @@ def _groups(rows: Iterable[Row]) -> Iterator[list[Row]]:
     characters = 0
     for row in rows:
         group.append(row)
-        characters += sum(len(cell) for cell in row if isinstance(cell, str | bytes | list))
+        characters += sum(len(cell) for cell in row if isinstance(cell, str | bytes | list | np.ndarray))
         if len(group) == _GROUP_ROWS or characters > _GROUP_CHARACTERS:
             yield group
             group, characters = [], 0

@@ -122,7 +122,8 @@ class Predictor:
         refills = (
             isinstance(self.network, Writer) and self.network.continues
         )  # so its search makes the batches
-        for rows in [np.arange(len(lengths))] if refills else self._batches(lengths):
+        distinct = np.unique(stand_ins := self.network.stand_ins(encoded.rows))
+        for rows in [distinct] if refills else (distinct[each] for each in self._batches(lengths[distinct])):
             batch = Batch(take_rows(encoded.rows, rows))
             scored = with_loss and self.network.has_loss(batch)
             with memory_advice(
@@ -133,6 +134,7 @@ class Predictor:
                 outputs[row] = output
             if scored:
                 loss, weight = loss + batch_loss, weight + self.network.loss_weight(batch)
+        outputs = [outputs[row] for row in stand_ins]
         return ChunkResult(
             self.family.read_out(encoded, outputs, self.preprocessor, self.decoding), loss, weight
         )

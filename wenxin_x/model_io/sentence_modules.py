@@ -14,8 +14,6 @@ from wenxin_x._support.sentence_files import (
     SETTINGS,
     Module,
     SentenceFiles,
-    encoder_of,
-    optional_json,
 )
 from wenxin_x._support.tensor_files import LazyTensors, write_tensors
 from wenxin_x.architectures.base import require_supported
@@ -75,23 +73,6 @@ def read_modules(files: SentenceFiles) -> tuple[VectorConfig, Mapping[str, Weigh
         similarity=files.settings.get("similarity_fn_name") or "cosine",
     )
     return config, LazyTensors(loaders, lambda name: loaders[name]())
-
-
-def published_length(model: str, files: SentenceFiles | None) -> int | None:
-    """Return how many tokens of a text its makers have the model read, if they say."""
-    settings = files.encoder_settings if files else {}
-    processing = settings.get("processing_kwargs") or {}
-    stated = [
-        *(processing.get(part, {}).get("max_length") for part in ("text", "common")),
-        *(
-            (settings.get(key) or {}).get("model_max_length")
-            for key in ("processor_kwargs", "tokenizer_args")
-        ),
-        settings.get("max_seq_length"),
-    ]
-    length = next(filter(None, stated), None)
-    length = length or optional_json(encoder_of(model), "tokenizer_config.json").get("model_max_length")
-    return int(length) if isinstance(length, int | float) and 0 < length < 2**31 else None  # 1e30 is none
 
 
 def _supported(files: SentenceFiles, key: str, value: str, known: Mapping[str, Any]) -> Any:

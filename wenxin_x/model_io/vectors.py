@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from wenxin_x._support.sentence_files import SentenceFiles
+from wenxin_x._support.sentence_files import SentenceFiles, published_length
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.prompts import Prompts
@@ -11,7 +11,6 @@ from wenxin_x.data.tokenizers.loading import load_pretrained
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import family_named
 from wenxin_x.model_io.folder import SavedModel
-from wenxin_x.model_io.sentence_modules import published_length
 from wenxin_x.model_io.stored import StoredModel
 
 FAMILY = "embedding"

@@ -31,6 +31,7 @@ class Network(ABC):
     """Parameters under `head.` belong to the task; all others may come from a pretrained model."""
 
     by_token = False  # its logits are [cells, width] and not [rows, width]
+    compares_rows = False  # its loss needs the logits of all the batch's rows at once
     can_smooth = False  # its loss heeds `smoothing`
     smoothing = 0.0
     tokens_per_pass: int | None = None  # on a CPU, a larger batch is taken in parts, to bound the memory
@@ -57,6 +58,10 @@ class Network(ABC):
     def with_noise(self, rows: Rows, seed: Sequence[int]) -> Rows:
         """Return training rows as one step reads them. `seed` stands for the run and the step."""
         return rows
+
+    def stand_ins(self, rows: Rows) -> Indices:
+        """Return, for each row, the one that is run for it: itself, or an earlier one with the same input."""
+        return np.arange(len(rows["input_ids"]))
 
     def loss_weight(self, batch: Batch) -> float:
         """Return what the summed loss is divided by: rows, unless a network counts tokens."""

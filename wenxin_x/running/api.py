@@ -74,6 +74,7 @@ def train(
     lora_alpha: float | None = None,
     lora_targets: str | Sequence[str] | None = None,
     few_shot: bool = False,
+    hard_negatives: int | None = None,
     callbacks: Sequence[Callback] = (),
     loss: Loss | None = None,
     metrics: Mapping[str, Metric] | None = None,

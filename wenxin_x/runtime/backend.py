@@ -88,6 +88,18 @@ class Session(ABC):
     def run(self, compute: Callable[[Ops], Result]) -> Result:
         """Call `compute` with no gradients and no dropout."""
 
+    def rehearse(self, compute: Callable[[Ops], Result], random: np.random.Generator) -> Result:
+        """Call `compute` as `backward` would with this `random`, but add to no gradient.
+
+        A back end that trains in another precision than `run` uses must override this.
+        """
+
+        def with_dropout(ops: Ops) -> Result:
+            ops.random = random
+            return compute(ops)
+
+        return self.run(with_dropout)
+
     @abstractmethod
     def start_training(self, optimizer: AdamW, state: OptimizerState | None = None) -> None: ...
 

@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from datasets_cache import Ragged
-from wenxin_x.data.rows import Rows
+from wenxin_x.data.rows import RowSource, take_rows
 from wenxin_x.networks import Batch, Indices, Network
 from wenxin_x.runtime.team import Team, deal
-
-
-class RowSource(Protocol):
-    def take(self, row_indices: Indices, /) -> Rows: ...
+from wenxin_x.training.whole_batch import WholeBatch
 
 
 class Work(NamedTuple):
     parts: list[Batch]
     weight: float  # of the whole global batch, which each part's summed loss is divided by
     rows: int  # in the whole global batch
+    whole: WholeBatch | None = None  # for a network that compares rows
 
 
 def share_of_batch(
@@ -43,6 +41,8 @@ def share_of_batch(
         needed = -(-len(source.take(own)["input_ids"].values) // most_tokens) if most_tokens else 1
         return [batch(part) for part in np.array_split(own, min(max(accumulate, needed), len(own)))]
 
+    if network.compares_rows:
+        return _share_of_whole(batch(rows), len(rows), network, team, accumulate)
     if team.size == 1:
         parts = cut(rows)
         # Not the sum of the parts' weights: a weight may count the whole batch's padding.
@@ -58,6 +58,22 @@ def share_of_batch(
         # The others wait for this worker's gradient. An infinite weight makes it zero.
         return Work(cut(rows[[tokens.argmin()]]), np.inf, len(rows))
     return Work(cut(rows[own]), network.loss_weight(whole), len(rows))
+
+
+def _share_of_whole(whole: Batch, count: int, network: Network, team: Team, accumulate: int) -> Work:
+    """Each different row is run once, by one worker. A part has rows of like length, so as to pad little."""
+    stand_ins, lengths = network.stand_ins(whole.rows), whole.rows["input_ids"].lengths
+    distinct = np.unique(stand_ins)
+    distinct = distinct[np.argsort(-lengths[distinct], kind="stable")]
+    hands = [distinct[hand] for hand in deal(lengths[distinct], team.size)]
+    places = np.empty(len(whole), np.int64)
+    places[np.concatenate(hands)] = np.arange(len(distinct))
+    own = hands[team.rank] if len(hands[team.rank]) else distinct[-1:]
+    earlier_tokens = np.cumsum(lengths[own]) - lengths[own]
+    part_of = earlier_tokens * accumulate // lengths[own].sum()
+    parts = [Batch(take_rows(whole.rows, own[part_of == part])) for part in np.unique(part_of)]
+    shared = WholeBatch(whole, places[stand_ins], list(map(len, hands)))
+    return Work(parts, network.loss_weight(whole), count, shared)
 
 
 def prepared(make: Callable[[int], Work], steps: range, *, ahead: bool) -> Generator[Work, None, None]:

@@ -45,7 +45,7 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
             f"There is nothing to learn in {data.task.name}: no row has a label.\n"
             "Fix: name the column of labels with --label, and check that it is filled in."
         )
-    head, stored = family.head_for(data), None
+    head, stored, reads_vectors = family.head_for(data), None, family.reads_vectors or settings.few_shot
     if settings.vectors and not vectors:
         vectors = _read_vectors(settings.vectors, settings.model, data)
     if preset:
@@ -55,9 +55,10 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
             body = replace(cast(Any, body), embedding_width=vectors.width)
     else:
         stored = _open_stored(settings.model, family, data)
-        if settings.few_shot:
+        if reads_vectors:
             stored = stored.with_modules(SentenceFiles.find(settings.model))
         body, head_dropout = stored.body, TOKEN_DROPOUT if settings.few_shot else stored.head_dropout
+    starting_vectors = (stored and stored.vectors) or ARCHITECTURES[body.kind].usual_vectors
     config = NetworkConfig(
         body=body,
         head=head,
@@ -65,7 +66,7 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
         head_dropout=head_dropout,
         towers=data.preprocessor.separate_pair,
         habits=stored.habits.for_a_new_task() if stored and stored.habits else None,
-        vectors=stored.vectors if stored and settings.few_shot else None,
+        vectors=family.vectors_from(starting_vectors) if reads_vectors else None,
         head_options=family.head_options(data, settings.learning_rate),
         crf=settings.crf or bool(preset and preset.crf and "crf" in family.options),
         class_weights=()

@@ -32,6 +32,10 @@ class Evaluator(LoopCallback):
     def on_start(self, loop: Loop) -> None:
         if any(each["step"] >= loop.position.step for each in loop.position.evaluations):
             self._done = loop.position.step
+        elif self.splits and not loop.position.step and self._job.model.family.scored_before_training:
+            # It is only recorded: no model is kept from it, and no other callback hears of it.
+            before = self._score(loop, self.splits[0], quietly=True)
+            loop.position.evaluations.append(self.record(loop, [before]))
 
     def on_pause(self, loop: Loop) -> None:
         step = loop.position.step
@@ -47,14 +51,15 @@ class Evaluator(LoopCallback):
             loop.position.evaluations.append(self.record(loop, results))
         loop.emit("on_evaluation")
 
-    def _score(self, loop: Loop, split: Split) -> Evaluation:
+    def _score(self, loop: Loop, split: Split, *, quietly: bool = False) -> Evaluation:
         job, own_metrics = self._job, self._job.additions.metrics
         kept: list[tuple[Example, Prediction]] = []
 
         def watch(example: Example, prediction: Prediction) -> None:
             if own_metrics and loop.team.leads:
                 kept.append((example, prediction))
-            self.notice(loop, split, example, prediction)
+            if not quietly:
+                self.notice(loop, split, example, prediction)
 
         predictor = Predictor(
             network=job.blueprint.network,

@@ -15,7 +15,8 @@ from wenxin_x._support.tensor_files import TensorFile, overlaid, write_tensors
 from wenxin_x._support.version import VERSION
 from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.prepared import PreparedData
-from wenxin_x.data.splits import Split, TaskData
+from wenxin_x.data.rows import RowSource
+from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import family_named
@@ -24,7 +25,7 @@ from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.lora import FrozenBase, Lora, changed_base
 from wenxin_x.model_io.stored import StartingWeights
 from wenxin_x.networks import Network, Weights
-from wenxin_x.runtime.backend import AdamW, Backend, Session
+from wenxin_x.runtime.backend import AdamW, Backend, Session, open_backend
 from wenxin_x.runtime.team import ALONE, Team
 from wenxin_x.runtime.workers.joining import by_leader
 from wenxin_x.training.additions import Additions
@@ -34,6 +35,7 @@ from wenxin_x.training.evaluator import Evaluator
 from wenxin_x.training.few_shot import RowsWithNames, fit_head
 from wenxin_x.training.keeping import BestMergedModel, BestModel, Checkpoints
 from wenxin_x.training.loop import LoopCallback
+from wenxin_x.training.mining import mine
 from wenxin_x.training.run_folder import RunFolder
 from wenxin_x.training.schedule import Schedule
 from wenxin_x.training.selection import Selection
@@ -67,8 +69,10 @@ class TrainingJob:
     head_start: Mapping[str, Weights] | None = None  # what `fitted_head` gave another process
 
     @cached_property
-    def _rows(self) -> RowsWithNames | Split:
-        return RowsWithNames(self.data) if self.settings.few_shot else self.data.splits["train"]
+    def _rows(self) -> RowSource:
+        if self.settings.few_shot:
+            return RowsWithNames(self.data)
+        return family_named(self.data.task.family).training_rows(self.data, self.settings.seed)
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -77,13 +81,14 @@ class TrainingJob:
     @cached_property
     def model(self) -> SavedModel:
         """All that a model folder holds but the weights."""
+        family, first = family_named(self.data.task.family), self.data.splits["train"].examples(0, 1)[0]
         return SavedModel(
             network=self.blueprint.config,
             task=self.data.task,
             preprocessor=self.data.preprocessor,
             weights={},
-            paired=self.data.splits["train"].examples(0, 1)[0].text_pair is not None,
-            no_answer=family_named(self.data.task.family).may_abstain(self.data),
+            paired=None if family.one_text_or_two else first.text_pair is not None,
+            no_answer=family.may_abstain(self.data),
             data_key=self.data.key,
         )
 
@@ -139,6 +144,11 @@ class TrainingJob:
 
     def stepper(self, session: Session, team: Team = ALONE, kind: type[Stepper] = Stepper) -> Stepper:
         train = self.data.splits["train"]
+        if count := self.settings.hard_negatives:
+            backend = open_backend(self.options.backend, self.options.device)
+            mine(self._rows, count, self.blueprint, self.data.preprocessor, backend, team)
+        # A long text is several rows. Labels' names are rows too, but no examples.
+        rows = min(train.num_rows, self._rows.num_rows)
         return kind(
             self._rows,
             self.training_network(),
@@ -146,7 +156,7 @@ class TrainingJob:
             session,
             team=team,
             accumulate=self.settings.accumulate,
-            examples_per_row=train.num_examples / train.num_rows,  # a long text is several rows
+            examples_per_row=train.num_examples / rows,
             seed=self.settings.seed,
         )
 

@@ -27,7 +27,7 @@ class Selection(LoopCallback):
         self._check_patience(loop)
 
     def _check_patience(self, loop: Loop) -> None:
-        if self._patience and (history := loop.position.evaluations):
+        if self._patience and (history := [each for each in loop.position.evaluations if each["step"]]):
             since_best = len(history) - 1 - int(np.argmax(list(map(self._merit, history))))
             if since_best >= self._patience and not loop.finishing:
                 logger.info(
@@ -54,3 +54,11 @@ class Selection(LoopCallback):
                 "notes": best["notes"],
                 "evaluations": position.evaluations,
             } | ({"fitted": best["fitted"]} if "fitted" in best else {})
+            if position.evaluations and (first := position.evaluations[0])["step"] == 0:
+                loop.summary["before"] = first["metrics"]
+                if self._metric and self._merit(first) > self._merit(best):
+                    logger.warning(
+                        "Warning: the starting model had a better dev %s than any that this run made. Try a "
+                        "lower --learning-rate or more data, or use the starting model as it is.",
+                        self._metric,
+                    )

@@ -10,6 +10,7 @@ import numpy as np
 from wenxin_x._support.checks import check_range, check_whole_numbers
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.architectures.base import ARCHITECTURES, preset_named
+from wenxin_x.data.rules import refuse_option
 from wenxin_x.data.splits import TaskData
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import family_named
@@ -62,12 +63,13 @@ class TrainSettings:
     lora_alpha: float | None = None
     lora_targets: Sequence[str] | None = None
     few_shot: bool = False
+    hard_negatives: int | None = None  # for each query, mined with the starting model
 
     def __post_init__(self) -> None:
         check_whole_numbers(
             self, "epochs", "batch_size", "max_steps", "accumulate", "eval_every", "patience", "save_every"
         )
-        check_whole_numbers(self, "seed", least=0)
+        check_whole_numbers(self, "seed", "hard_negatives", least=0)
         check_range("learning_rate", self.learning_rate, zero=False)
         check_range("warmup", self.warmup, below=1)
         check_range("weight_decay", self.weight_decay)
@@ -164,6 +166,8 @@ def resolve_settings(
     if "lora_targets" in values:
         values["lora_targets"] = _listed(values["lora_targets"])
     settings = TrainSettings(**values)
+    if settings.hard_negatives and "hard_negatives" not in family.options:
+        raise refuse_option("hard_negatives", family.name)
     metrics = [
         *available_metrics(data.task, data.labels),
         *own_metrics,

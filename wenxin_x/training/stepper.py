@@ -7,14 +7,18 @@ from contextlib import closing, nullcontext
 from functools import partial
 from typing import NamedTuple, SupportsFloat
 
+import numpy as np
+
+from wenxin_x.data.rows import RowSource
 from wenxin_x.errors import TrainingError
-from wenxin_x.networks import Batch, Network, Ops, Tensor
+from wenxin_x.networks import Batch, Network, Ops, Tensor, Weights
 from wenxin_x.runtime.backend import Session
 from wenxin_x.runtime.memory import memory_advice
 from wenxin_x.runtime.team import ALONE, Team
-from wenxin_x.training.batches import RowSource, Work, prepared, share_of_batch
+from wenxin_x.training.batches import Work, prepared, share_of_batch
 from wenxin_x.training.checkpoints import Position
 from wenxin_x.training.schedule import NOISE_STREAM, Schedule
+from wenxin_x.training.whole_batch import SharedLogits
 
 _STEPS_AHEAD = 16  # that an asynchronous device is given before its losses are read
 
@@ -91,23 +95,39 @@ class Stepper:
                 f"Fix: start a new run with a lower --learning-rate{other}."
             )
 
+    def _losses(self, step: int, work: Work) -> list[Callable[[Ops], Tensor]]:
+        """Return, for each part, what gives its share of the step's gradient."""
+        if work.whole is None:
+            return [partial(share_of_loss, self.network, batch, work.weight) for batch in work.parts]
+        later = [
+            self.session.rehearse(partial(self._logits, batch), self._dropout(step, part))
+            for part, batch in enumerate(work.parts[1:], 1)
+        ]
+        shared = SharedLogits(self.network, work.whole, work.parts, later, self.team)
+        return [partial(shared.share_of_loss, part, work.weight) for part in range(len(work.parts))]
+
+    def _logits(self, batch: Batch, ops: Ops) -> Weights:
+        ops.expect(batch)
+        return ops.to_numpy(self.network.logits(ops, batch))
+
+    def _dropout(self, step: int, part: int) -> np.random.Generator:
+        return self.schedule.dropout(step, part * self.team.size + self.team.rank)
+
     # A comparison overrides these three, to record what passes through them.
 
     def _step(self, position: Position, work: Work) -> list[SupportsFloat]:
         step, shares = position.step + 1, []
-        for part, batch in enumerate(work.parts):
-            loss = partial(share_of_loss, self.network, batch, work.weight)
+        for part, (batch, loss) in enumerate(zip(work.parts, self._losses(step, work), strict=True)):
             with self.session.accumulating() if part < len(work.parts) - 1 else nullcontext():
                 shares.append(self._backward(step, part, batch, loss))
         self._update(step, self.schedule.learning_rate(step))
         position.step = step
         position.examples += work.rows * self._examples_per_row
-        return shares
+        # Where rows are compared, every part of every worker has the whole loss, and one of them reports it.
+        return shares if work.whole is None else shares[: self.team.leads]
 
     def _backward(self, step: int, part: int, batch: Batch, loss: Callable[[Ops], Tensor]) -> SupportsFloat:
-        return self.session.backward(
-            loss, self.schedule.dropout(step, part * self.team.size + self.team.rank)
-        )
+        return self.session.backward(loss, self._dropout(step, part))
 
     def _update(self, step: int, rate: float) -> None:
         self.session.update(rate)

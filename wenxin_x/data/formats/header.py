@@ -223,15 +223,19 @@ def _usual_order(rows: list[list[str]], width: int, options: ReadOptions, place:
     pair = options.needs_pair or (2 in options.rules.texts and width == 3)
     if options.purpose == "predict" and not pair and 2 in options.rules.texts and width == 2:
         pair = not any(_numeric([cells[column] for cells in rows]) for column in (0, 1))
+    if bare_pair := options.rules.pairs_need_no_label and width == 2:
+        pair = bare_pair = not any(_are_names([cells[column] for cells in rows]) for column in (0, 1))
     texts = ["text", "text_pair"] if pair else ["text"]
-    if width == len(texts) and not options.needs_labels:
+    if width == len(texts) and (bare_pair or not options.needs_labels):
         return {role: position for position, role in enumerate(texts)}
     if width != len(texts) + 1 or (options.rules.needs_header and options.needs_labels):
         raise _unknown_columns(rows[0], place)
 
     first, last = ([cells[column] for cells in rows] for column in (0, width - 1))
     order = [*texts, "label"]
-    if options.rules.targets_repeat and _label_likeness(first) > _label_likeness(last):
+    # A query may repeat as a label does, so only numbers make such a family's first column one.
+    may_lead = not (options.rules.pairs_need_no_label and pair) or _numeric(first)
+    if options.rules.targets_repeat and may_lead and _label_likeness(first) > _label_likeness(last):
         order = ["label", *texts]
     elif "text_negative" in options.rules.options and len(last) >= 3 and not _label_likeness(last):
         order = [*texts, "text_negative"]
@@ -247,6 +251,12 @@ def _numeric(values: list[str]) -> bool:
 def _label_likeness(values: list[str]) -> int:
     repeats = len(set(values)) <= 0.75 * len(values)
     return 2 * _numeric(values) + (repeats and max(map(len, values)) <= 40)
+
+
+def _are_names(values: list[str]) -> bool:
+    """Whether they are labels, where they might also be short questions or answers that repeat."""
+    sentences = any(len(value.split()) > 3 or value.endswith(("?", "\uff1f", "\u3002")) for value in values)
+    return bool(_label_likeness(values)) and not sentences
 
 
 def _first_stands_out(labels: list[str], *, by_rarity: bool) -> bool:

@@ -131,15 +131,17 @@ def find_columns(
                 found[role] = position
                 break
     _add_nested(found, names, nested, options, place)
-    if "label" in found and "text_negative" not in options.columns:
-        found.pop("text_negative", None)
+    options.rules.settle_columns(found, names, options)
 
     needed = {"text", *options.columns} - {"label", "id"}
     if options.purpose != "train":
         needed.discard("text_negative")  # a ranking model is also scored on labelled pairs
     if options.needs_pair:
         needed.add("text_pair")
-    if options.needs_labels and "text_negative" not in found:
+    if (
+        options.needs_labels
+        and ("text_pair" if options.rules.pairs_need_no_label else "text_negative") not in found
+    ):
         needed.add("label")
     for role in ROLES:
         if role in needed and role not in found:
@@ -177,6 +179,8 @@ def missing_column(
         f"{place}: found no column for the {role.replace('_', ' ')} (looked for {wanted}). "
         f"The columns are {', '.join(shown(name) for name in names[:30])}.\n"
         f"Fix: name it with {option}; in a file with no header, give its number, counting from 1."
+        + " If the rows are pairs, name the second text with --text-pair."
+        * (role == "label" and options.rules.pairs_need_no_label)
     )
 
 

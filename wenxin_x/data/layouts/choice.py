@@ -8,6 +8,7 @@ from wenxin_x.data.layouts.conll import CONLL, CONLLU
 from wenxin_x.data.layouts.doccano import DOCCANO
 from wenxin_x.data.layouts.fasttext import FASTTEXT
 from wenxin_x.data.layouts.label_studio import LABEL_STUDIO, LABEL_STUDIO_FLAT
+from wenxin_x.data.layouts.negatives import NUMBERED_NEGATIVES
 from wenxin_x.data.layouts.prompts import CHAT, INSTRUCTIONS, ONE_CHAT
 from wenxin_x.data.layouts.relations import DOCCANO_RELATIONS, ENTITY_ROWS, RELATION_LISTS, TRIPLE_ROWS
 from wenxin_x.data.layouts.spans import CBLUE, CLUENER, WORD_SPANS
@@ -16,7 +17,7 @@ from wenxin_x.data.layouts.words import WORD_ROWS, WORD_SLASH_TAG
 
 FILE_LAYOUTS = (SQUAD, FASTTEXT, WORD_SLASH_TAG, CONLL, CONLLU)
 TABLE_LAYOUTS = (
-    *(LABEL_STUDIO, LABEL_STUDIO_FLAT, SQUAD_PARAGRAPHS, CHAT, ONE_CHAT, INSTRUCTIONS),
+    *(LABEL_STUDIO, LABEL_STUDIO_FLAT, SQUAD_PARAGRAPHS, NUMBERED_NEGATIVES, CHAT, ONE_CHAT, INSTRUCTIONS),
     *(TRIPLE_ROWS, ENTITY_ROWS, DOCCANO_RELATIONS, RELATION_LISTS),
     *(CBLUE, CLUENER, WORD_SPANS, DOCCANO, WORD_ROWS),
 )

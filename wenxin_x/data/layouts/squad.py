@@ -12,10 +12,11 @@ from wenxin_x.data.formats.text import read_blocks
 from wenxin_x.data.layouts.base import FileLayout, Table, TableLayout, nested
 
 _PARAGRAPHS = re.compile(r'"paragraphs"\s*:\s*\[\s*[{\]]')
+_READERS = {"answers", "passages"}
 
 
 def _is_nested(path: Path, kind: str, options: ReadOptions) -> bool:
-    if kind != "json" or "answers" not in options.rules.reads:
+    if kind != "json" or not _READERS & {*options.rules.reads}:
         return False
     return bool(_PARAGRAPHS.search(next(read_blocks(path, options.encoding), "")))
 
@@ -28,7 +29,7 @@ def _read_nested(path: Path, options: ReadOptions, notes: Notes) -> Items:
 
 
 def _is_paragraphs(table: Table, options: ReadOptions) -> bool:
-    if "answers" not in options.rules.reads or table.find(*options.names_for("text_pair")) is not None:
+    if not _READERS & {*options.rules.reads} or table.find(*options.names_for("text_pair")) is not None:
         return False
     return "qas" in table.names or "paragraphs" in table.names
 
@@ -56,8 +57,20 @@ def _question_rows(paragraphs: Iterable[Any], options: ReadOptions, file: str) -
             if not isinstance(question, dict) or "question" not in question or "context" not in paragraph:
                 yield Rejected(file, number, f"not in SQuAD's layout: {shown(question or paragraph)}", fix)
                 continue
-            answers = question.get("answers")
-            if question.get("is_impossible") in (True, "true", "True"):
+            answers, impossible = (
+                question.get("answers"),
+                question.get("is_impossible") in (True, "true", "True"),
+            )
+            if "passages" in options.rules.reads:
+                if impossible and options.purpose != "predict":
+                    yield Rejected(file, number, "the passage does not answer this question", expected=True)
+                else:
+                    yield (
+                        number,
+                        (question["question"], paragraph["context"], None, None, question.get("id"), None),
+                    )
+                continue
+            if impossible:
                 answers = []
             elif not answers and "is_impossible" not in question and not options.needs_labels:
                 answers = None  # test files hide their answers this way

@@ -1,0 +1,86 @@
+"""Chooses a dev split on which retrieval can be scored, and which shares no text with train."""
+
+import warnings
+from array import array
+from collections.abc import Sequence
+
+import numpy as np
+
+from wenxin_x.data.examples import Example
+from wenxin_x.data.holdout import Holdout
+from wenxin_x.errors import WenxinXWarning
+from wenxin_x.families.embedding.encoding import label_key
+from wenxin_x.families.embedding.kinship import Flags, text_key
+from wenxin_x.networks import Indices
+
+_LARGEST_SHARE = 0.25  # of the examples, in one cluster that may go to dev
+
+
+class WholeClusters(Holdout):
+    """A passage takes all its queries along, and a query all its passages. It keeps 16 bytes an example."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.manner = "no text on both sides"
+        self._firsts, self._seconds, self._labelled = array("q"), array("q"), False
+
+    def add(self, examples: Sequence[Example]) -> None:
+        for each in examples:
+            self._labelled = each.text_pair is None
+            self._firsts.append(text_key(each.text))
+            self._seconds.append(
+                label_key(each.target) if each.text_pair is None else text_key(each.text_pair)
+            )
+
+    def choose(self, fraction: float, seed: int) -> Flags:
+        firsts, seconds = np.asarray(self._firsts), np.asarray(self._seconds)
+        # RandomState's stream is frozen, so no NumPy release changes a split.
+        wanted, random = int(len(firsts) * fraction + 1e-9), np.random.RandomState(seed)
+        if not wanted:
+            return np.zeros(len(firsts), bool)
+        if self._labelled:
+            return _in_twos(firsts, seconds, wanted, random)
+        chosen = _some_of(_clusters(firsts, seconds), wanted, random)
+        if chosen.any():
+            return chosen
+        chosen = _some_of(np.unique(firsts, return_inverse=True)[1], wanted, random)
+        if chosen.any():
+            warnings.warn(
+                "The pairs share so many texts that no part of them stands alone. Dev has queries of its "
+                "own, but their answers are also in train, so it does not show how new passages would fare.",
+                WenxinXWarning,
+                stacklevel=2,
+            )
+        return chosen
+
+
+def _clusters(firsts: Indices, seconds: Indices) -> Indices:
+    """Number the examples so that two which share a text have one number."""
+    from scipy import sparse
+
+    keys, ends = np.unique(np.concatenate([firsts, seconds]), return_inverse=True)
+    links = sparse.coo_matrix((np.ones(len(firsts), bool), tuple(np.split(ends, 2))), (len(keys), len(keys)))
+    return np.asarray(sparse.csgraph.connected_components(links, directed=False)[1][ends[: len(firsts)]])
+
+
+def _some_of(clusters: Indices, wanted: int, random: np.random.RandomState) -> Flags:
+    """Take whole clusters, and two at least, since a query needs a wrong answer too. If it cannot, none."""
+    sizes = np.bincount(clusters)
+    order = random.permutation(len(sizes))
+    order = order[sizes[order] <= max(wanted, _LARGEST_SHARE * len(clusters))]
+    taken = order[: max(2, np.searchsorted(np.cumsum(sizes[order]), wanted) + 1)]
+    enough = 2 <= len(taken) < len(sizes) and 2 * sizes[taken].sum() >= wanted
+    return np.isin(clusters, taken) & enough
+
+
+def _in_twos(texts: Indices, labels: Indices, wanted: int, random: np.random.RandomState) -> Flags:
+    """A dev text needs another of its label to find, and train keeps two of each label."""
+    keys, first = np.unique(texts, return_index=True)
+    order = random.permutation(len(keys))
+    order = order[np.argsort(labels[first][order], kind="stable")]
+    in_order = labels[first][order]
+    places = np.arange(len(order)) - np.searchsorted(in_order, in_order)
+    seconds = np.flatnonzero((places % 2 == 1) & (places > 1))
+    count = min(len(seconds), max(2, round(wanted * len(keys) / len(texts) / 2)))
+    picks = seconds[((np.arange(count) + 0.5) * len(seconds) / max(count, 1)).astype(np.int64)]
+    return np.isin(texts, keys[order[np.concatenate([picks - 1, picks])]])
