@@ -19,12 +19,15 @@ COUNTS = {
     "banking77": {"train": 10003, "test": 3080},
     "chnsenticorp": {"train": 9600, "dev": 1200, "test": 1200},
     "cluener": {"train": 10748, "dev": 1343},
+    "cmeie": {"train": 3000, "dev": 585},
     "cmrc2018": {"dev": 3219, "trial": 1002},
     "cola": {"train": 8551, "dev": 1043, "test": 1063},
     "cola_public": {"train": 8551, "dev": 527, "dev_out_of_domain": 516},
+    "conll04": {"train": 922, "dev": 231, "test": 288},
     "dureader": {"train": 100, "dev": 100},
     "dureader_robust": {"train": 100, "dev": 100},
     "e2e_nlg": {"dev": 547},
+    "genia": {"train": 1765, "dev": 169, "test": 348},
     "goemotions": {"train": 43410, "dev": 5426, "test": 5427},
     "iflytek": {"train": 928, "dev": 690},
     "mnli": {"train": 6, "dev_matched": 5, "dev_mismatched": 5, "test_matched": 5, "test_mismatched": 5},
@@ -82,6 +85,8 @@ def test_real_data_in_detail(real_data):
     entities = sum(len(places) for label in labels for found in label.values() for places in found.values())
     tags = [tag for row in rows("cluener", real_data / "cluener", "dev") for tag in row.target]
     assert sum(tag.startswith("B-") for tag in tags) == entities
+    assert sum(len(row.target) for row in rows("genia", real_data / "genia", "test")) == 1056
+    assert sum(len(row.target.relations) for row in rows("conll04", real_data / "conll04", "test")) == 422
 
 
 @pytest.mark.parametrize(

@@ -61,11 +61,11 @@ def _line_ends(text: str, places: Sequence[Sequence[int]]) -> list[int]:
 
 
 def _strokes(items: Sequence[Mapping[str, Any]], edges: list[int]) -> list[Stroke]:
-    """Shorter ones lie nearer the text."""
+    """Shorter ones lie nearer the text. An arrow skips the lines between its two ends."""
     strokes: list[Stroke] = []
     reaches = [(min(item["places"])[0], max(end for _, end in item["places"]), item) for item in items]
     for start, end, item in sorted(reaches, key=lambda reach: reach[1] - reach[0]):
-        if end <= edges[0] or start >= edges[-1]:
+        if not any(first < edges[-1] and edges[0] < past for first, past in item["places"]):
             continue
         first, past = edges.index(max(start, edges[0])) + 1, edges.index(min(end, edges[-1])) + 1
         taken = {each.lane for each in strokes if each.first < past and first < each.past}

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from itertools import zip_longest
+from itertools import groupby, islice, zip_longest
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 from wenxin_x.data.annotations import Annotation, Entity, Relation, annotation_of
@@ -19,7 +20,7 @@ Item: TypeAlias = Entity | Relation
 Judged: TypeAlias = list[tuple[Any, str]]  # each item, with "right", "missed" or "false"
 
 _CHARACTERS, _BEFORE = 500, 80  # that are drawn of a text, and before its first mistake
-_MOST_DRAWN = 40  # entities, and as many relations
+_MOST_ENTITIES, _MOST_RELATIONS = 20, 4  # of each outcome: more arrows could not be told apart
 _RIGHT_ONES = 3
 _LABEL_LENGTH = 40
 
@@ -35,7 +36,7 @@ def _ends(item: Item) -> tuple[Entity, ...]:
 
 
 def _judged(gold: Sequence[Item], found: Sequence[Item], rule: Rule) -> Judged:
-    """The mistakes come first."""
+    """The misses come first, then the false finds."""
     expected, predicted = rule.kinds(gold), rule.kinds(found)
     judged = [(item, "missed") for item in gold if rule.key(item) not in predicted]
     judged += [(item, "right" if rule.key(item) in expected else "false") for item in found]
@@ -50,8 +51,8 @@ def _drawing(text: str, entities: Judged, relations: Judged) -> dict[str, Any]:
     shown = "…" * bool(first) + text[first:past] + "…" * (past < len(text))
     shift = first - bool(first)
 
-    def drawn(judged: Judged) -> list[dict[str, Any]]:
-        return [
+    def drawn(judged: Judged, most: int) -> list[dict[str, Any]]:
+        items = [
             {
                 "places": [(end.start - shift, end.end - shift) for end in _ends(item)],
                 "label": shorten(item.label, _LABEL_LENGTH),
@@ -59,9 +60,15 @@ def _drawing(text: str, entities: Judged, relations: Judged) -> dict[str, Any]:
             }
             for item, outcome in judged
             if all(first <= end.start < end.end <= past for end in _ends(item))
-        ][:_MOST_DRAWN]
+        ]
+        by_outcome = groupby(items, itemgetter("outcome"))
+        return [item for _, alike in by_outcome for item in islice(alike, most)]
 
-    return {"text": shown, "entities": drawn(entities), "relations": drawn(relations)}
+    return {
+        "text": shown,
+        "entities": drawn(entities, _MOST_ENTITIES),
+        "relations": drawn(relations, _MOST_RELATIONS),
+    }
 
 
 def _count(counts: ClassCounts, gold: Iterable[Item], found: Iterable[Item], rule: Rule) -> None:
@@ -75,7 +82,8 @@ class WrongSpans(Findings):
         WrongEntities.wording,
         title="The texts with the most mistakes",
         width=18,
-        note="The two lists hold only the misses and the false finds.",
+        note="The two lists hold only the misses and the false finds. Where there are many, only some are "
+        "drawn.",
     )
 
     def __init__(self, data: TaskData, baseline: Baseline | None) -> None:
