@@ -36,6 +36,9 @@ TRAINERS = {PADDED: {}, GROUPED: {"grouped": True}}
 WORKS = {
     "cola": Work("Train BERT-base on CoLA", "train", BERT, TRAINERS),
     "cola-bf16": Work("The same, our best precision", "train", BERT, {"`Trainer`, bf16": {"bf16": True}}),
+    "cola-modernbert": Work(
+        "Train ModernBERT-base on CoLA", "train", "answerdotai/ModernBERT-base", TRAINERS
+    ),
     "rte": Work("Train MiniLM on RTE", "train", MINILM, TRAINERS),
     "wnut17": Work("Train MiniLM on WNUT-17", "train", MINILM, TRAINERS),
     "sst2": Work("Predict SST-2 dev, BERT-base", "classify", BERT, {"sorted by length": {"grouped": True}}),

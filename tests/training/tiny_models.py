@@ -94,6 +94,59 @@ def tiny_encoder(folder, *, labels=(), **config):
     return _with_tokenizer(folder, tokenizer, tokenizer_class="BertTokenizer", do_lower_case=False)
 
 
+def tiny_modernbert(folder, *, labels=(), **config):
+    """Its second layer is local. As in the published model, a token's offsets take in the space before it."""
+    tokenizer, specials = Tokenizer(models.BPE()), ["[PAD]", "[UNK]", "[CLS]", "[SEP]"]
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(special_tokens=specials, initial_alphabet=alphabet, show_progress=False)
+    tokenizer.train_from_iterator([" ".join(_sample_words())], trainer)
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "[CLS] $A [SEP]", "[CLS] $A [SEP] $B [SEP]", [("[CLS]", 2), ("[SEP]", 3)]
+    )
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 48}
+    usual = {"model_type": "modernbert", "vocab_size": tokenizer.get_vocab_size(), "initializer_range": 0.1}
+    usual |= {"global_attn_every_n_layers": 2, "local_attention": 8, "classifier_pooling": "mean", **sizes}
+    usual |= {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")}
+    folder = _write(folder, usual | config, labels)
+    return _with_tokenizer(
+        folder, tokenizer, tokenizer_class="PreTrainedTokenizerFast", pad_token="[PAD]", unk_token="[UNK]"
+    )
+
+
+def tiny_deberta(folder):
+    """Like the published DeBERTa-v3, it has a SentencePiece model and no tokenizer.json."""
+    import sentencepiece
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
+    config = {"model_type": "deberta-v2", "vocab_size": 210, "initializer_range": 0.1, **sizes}
+    config |= {"relative_attention": True, "position_biased_input": False, "pos_att_type": "p2c|c2p"}
+    config |= {
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+        "position_buckets": 8,
+        "max_relative_positions": 16,
+    }
+    folder = _write(folder, config, ())
+    specials = enumerate({"pad": "[PAD]", "bos": "[CLS]", "eos": "[SEP]", "unk": "[UNK]"}.items())
+    with (folder / "spm.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=filter(str.isascii, [*_sample_words(), string.printable[:94]]),
+            model_writer=file,
+            vocab_size=200,
+            hard_vocab_limit=False,
+            num_threads=1,
+            minloglevel=2,
+            **{
+                f"{name}_{key}": value
+                for number, (name, piece) in specials
+                for key, value in (("id", number), ("piece", piece))
+            },
+        )
+    (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": False, "vocab_type": "spm"}))
+    return folder
+
+
 def tiny_t5(folder):
     tokens = ["<pad>", "</s>", "<unk>", *_sample_words()]
     sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4}
