@@ -17,6 +17,7 @@ from wenxin_x.data.rows import Column, Encoded, Rows
 from wenxin_x.data.task import FAMILIES
 from wenxin_x.data.tokenizers.base import Tokenizer, read_versioned, write_versioned
 from wenxin_x.data.tokenizers.loading import load_saved
+from wenxin_x.data.tokenizers.pretrained import TEMPLATE_FILE
 from wenxin_x.errors import ConfigError, DataError
 
 if TYPE_CHECKING:
@@ -133,6 +134,7 @@ class Preprocessor:
         settings["target_vocabulary"] = self.target_vocabulary is not None
         if chat := settings.pop("chat"):  # without the key, earlier releases can still read the file
             settings["chat"] = chat.to_json()
+            (folder / TEMPLATE_FILE).write_bytes(chat.template.encode())  # so that Transformers spells alike
         write_versioned(folder / PREPROCESSOR_FILE, settings)
 
     @classmethod

@@ -15,13 +15,14 @@ from wenxin_x.data.rows import Rows, take_rows
 from wenxin_x.inference.loading import load
 from wenxin_x.inference.model import Model
 from wenxin_x.model_io.folder import SavedModel
-from wenxin_x.networks import Batch, Generator, Network, Ops, Weights
+from wenxin_x.networks import Batch, Network, Ops, Weights, Writer
 
 Inputs = Sequence[Mapping[str, Any]]
 
 _CLASHES = {"paddle": "mindspore", "mindspore": "paddle"}
 _LOGIT_ROWS, _LOGIT_COLUMNS = 7, 256
 _TARGET_TOKENS = 3
+_REPLY_TOKENS = 16  # a chat model would answer the random texts at full length
 
 
 class Observation(TypedDict):
@@ -41,6 +42,8 @@ def observe(folder: str, engine: str, inputs: Inputs, batch_sizes: Sequence[int]
         return observation
     model = load(folder, backend=engine, device="cpu")
     saved, predictor = model._saved, model._predictor
+    if saved.preprocessor.chat:
+        predictor = replace(predictor, decoding=replace(predictor.decoding, max_new_tokens=_REPLY_TOKENS))
     logits = [
         predictor.session.run(partial(_logits, predictor.network, Batch(rows)))
         for rows in probe_batches(saved, inputs)
@@ -62,7 +65,7 @@ def probe_batches(model: SavedModel, inputs: Inputs) -> Iterator[Rows]:
     """Yield rows in input order, so that lengths are mixed. A generator's get a short, arbitrary target."""
     rows = dict(model.preprocessor.encode([Example(**each) for each in inputs], targets=False).rows)
     count = len(rows["example"])
-    if isinstance(model.build_network(), Generator):
+    if isinstance(model.build_network(), Writer):
         ids = np.arange(count * _TARGET_TOKENS) % (
             model.network.outputs or model.preprocessor.target_tokenizer.vocab_size
         )

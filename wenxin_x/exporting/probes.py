@@ -11,7 +11,7 @@ from wenxin_x.data.examples import Example
 from wenxin_x.errors import WenxinXError
 from wenxin_x.inference.splits import find_split
 from wenxin_x.model_io.folder import SavedModel
-from wenxin_x.networks import Generator
+from wenxin_x.networks import Writer
 
 # Each text is run several times over, so these bound the check's time with a large model.
 _MOST_TEXTS, _MOST_GENERATED, _MOST_CHARACTERS = 64, 12, 8_000
@@ -31,7 +31,7 @@ def choose_probes(model: SavedModel) -> Probes:
 
 def _own_examples(model: SavedModel) -> list[Example]:
     """Return the first of the dev split (of train, without one), if the cache still has the run's data."""
-    most = _MOST_GENERATED if isinstance(model.build_network(), Generator) else _MOST_TEXTS
+    most = _MOST_GENERATED if isinstance(model.build_network(), Writer) else _MOST_TEXTS
     for split in ("dev", "train"):
         with suppress(WenxinXError, CacheError):
             examples = list(itertools.islice(find_split(model, None, None, split, {}).read(), most))

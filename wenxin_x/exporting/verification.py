@@ -18,6 +18,7 @@ from wenxin_x.model_io.exported import DESCRIPTION
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.weights.adapters import HEAD_CONFIG
 from wenxin_x.networks import Layout
+from wenxin_x.networks.continuer import whole_rows
 
 BATCH_SIZES = (1, 7, 128)
 TOLERANCE = 2e-4  # times the largest logit, if that is above 1; fp32 rounding stays ten times lower
@@ -118,7 +119,8 @@ def verify_in_transformers(
         if theirs["input_ids"][number] != ours.row(number).tolist():
             raise ExportMismatchError(f"AutoTokenizer gives other ids for {text!r:.60}")
 
-    auto_class = getattr(transformers, f"AutoModelFor{model.family.transformers_class}")
+    task_class = model.network.architecture.auto_class(model.family.transformers_class or "")
+    auto_class = getattr(transformers, f"AutoModelFor{task_class}")
     network = _in_peft(folder, auto_class) if is_adapter else auto_class.from_pretrained(folder)
     network, logits = network.requires_grad_(False), []
     body, architecture, by_token = (
@@ -127,6 +129,10 @@ def verify_in_transformers(
         model.build_network().by_token,
     )
     for rows in probe_batches(model, inputs):
+        replies = None
+        if architecture.continues and "target_ids" in rows:
+            whole, learnt = whole_rows(rows)
+            rows, replies = {"input_ids": whole}, learnt.padded(0)[:, 1:] > 0
         real = Layout(rows["input_ids"].lengths).real
         arrays = {"input_ids": rows["input_ids"].padded(tokenizer.pad_id), "attention_mask": real}
         if "token_type_ids" in rows and architecture.segments(body):
@@ -141,5 +147,7 @@ def verify_in_transformers(
             values = np.stack([outputs.start_logits.numpy(), outputs.end_logits.numpy()], -1)
         else:
             values = outputs.logits.numpy()
+        if replies is not None:
+            values = values[:, :-1][replies]
         logits.append(values[real] if by_token else values.reshape(-1, values.shape[-1]))
     return _compare_logits("in Transformers, its", flattened(logits), expected["logits"])

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from wenxin_x.graphs.continuing import GraphContinuer, trace_continuer
 from wenxin_x.graphs.generation import GraphGenerator, trace_generator
 from wenxin_x.graphs.padded import PaddedOps
 from wenxin_x.graphs.tracing import Feed, Graph, Runner, trace
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.networks import Batch, Generator, Network
+from wenxin_x.networks.continuer import Continuer
 
 
 def _feed(model: SavedModel) -> Feed:
@@ -28,6 +30,8 @@ def trace_model(model: SavedModel) -> dict[str, Graph]:
     network, feed = model.build_network(), _feed(model)
     if isinstance(network, Generator):
         return dict(zip(("encoder", "decoder"), trace_generator(network, feed), strict=True))
+    if isinstance(network, Continuer):
+        return {"model": trace_continuer(network)}
 
     def forward(ops: PaddedOps, batch: Batch) -> dict[str, Any]:
         logits = network.logits(ops, batch)
@@ -57,6 +61,8 @@ def network_on_graphs(model: SavedModel, open_graph: Callable[[str], Runner]) ->
             habits=network.habits
         )
     run = open_graph("model")
+    if isinstance(network, Continuer):
+        return GraphContinuer(network, run)
 
     return network.but(
         logits=lambda _, batch: network.logits_from_graph(

@@ -56,6 +56,8 @@ def write_hugging_face(folder: Path, model: SavedModel) -> None:
         ids = {key: value for key, value in config.items() if key.endswith("_token_id")}
         limit = preprocessor.max_target_length or preprocessor.max_length or 128
         habits = model.network.habits.to_transformers() if model.network.habits else {}
+        if preprocessor.chat and preprocessor.chat.repetition_penalty != 1:
+            habits["repetition_penalty"] = preprocessor.chat.repetition_penalty
         write_json(folder / "generation_config.json", ids | habits | {"max_new_tokens": limit})
     write_tensors(
         folder / "model.safetensors", foreign_weights(model, config["model_type"]), {"format": "pt"}

@@ -25,6 +25,10 @@ class Llama(Architecture):
     def generator(self, root: Scope, config: LlamaConfig, target_vocab_size: int) -> Writer:
         return LlamaWriter(root, config)
 
+    def learning_rate(self, config: LlamaConfig, usual: float) -> float:
+        """Generation's usual rate is T5's, at which a decoder forgets what it knew."""
+        return min(usual, 5e-5 if config.width <= 1024 else 2e-5)
+
     def longest_row(self, config: LlamaConfig) -> int:
         return config.positions
 
