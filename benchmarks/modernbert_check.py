@@ -117,10 +117,8 @@ def memory(options):
     for tokens in sorted(options.tokens):
         Path("/proc/self/clear_refs").write_text("5")  # starts this process's peak afresh
         predict(tokens)
-        square = body.heads * tokens**2 * 4 / 2**20
-        print(
-            f"{tokens:,} tokens: {mebibytes('VmHWM') - before:,.0f} MiB more; one layer's scores would be {square:,.0f}."
-        )
+        more, square = mebibytes("VmHWM") - before, body.heads * tokens**2 * 4 / 2**20
+        print(f"{tokens:,} tokens: {more:,.0f} MiB more; one layer's scores would be {square:,.0f}.")
 
 
 def main():
