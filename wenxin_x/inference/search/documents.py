@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from datasets_cache import EntryWriter, Store
+from datasets_cache import Entry, EntryWriter, Store
 from wenxin_x._support.version import VERSION
 from wenxin_x.data.examples import Example, Source
 from wenxin_x.data.records import json_strings, strings
@@ -37,6 +37,7 @@ class Documents:
     text: Callable[[int], str]
     id: Callable[[int], Any]
     passages: Passages
+    entry: Entry | None = None  # held, so that it is not pruned
 
     def passage_texts(self, numbers: Indices) -> list[str]:
         rows, starts, ends = (column[numbers].tolist() for column in self.passages[:3])
@@ -89,6 +90,7 @@ def filed_documents(path: Path, source: Source, cutter: Cutter) -> Documents:
     return Documents(
         origin=str(path),
         count=len(documents),
+        entry=entry,
         text=lambda row: texts[row].as_py(),
         id=lambda row: json.loads(ids[row].as_py() or "null"),
         passages=Passages(*(np.asarray(columns[name]) for name in Passages._fields)),
