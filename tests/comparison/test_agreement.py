@@ -28,6 +28,7 @@ NETWORKS = [
     ("multilabel", "roberta", {}),
     ("regression", "xlm-roberta", {}),
     ("classification", "bert", {"lora": 2}),
+    ("multilabel", "bert", {"few_shot": True}),
     ("pair", "ernie", {}),
     ("pair", "bert", {"separate_pair": True}),
     ("pair", "cnn", {}),

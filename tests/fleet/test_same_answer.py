@@ -79,6 +79,7 @@ def results(bert, t5, tmp_path_factory):
         runs["towers"] = training("classification", separate_pair=True, recompute=workers > 1) | towers
         runs["towers"]["gpu_session"] = workers == 2
         runs["not finite"] = training("classification", learning_rate=1e30)
+        runs["few-shot"] = training("classification", few_shot=True)
         runs["lora"] = training("classification", lora=2, save_every=2)
         if workers > 1:
             stopped_copy(of(workers - 1)["lora"], "lora", workers)
@@ -196,6 +197,11 @@ def test_resuming_recomputing_and_the_gpus_step_change_nothing(results, workers,
 @pytest.mark.parametrize("workers", [2, 3])
 def test_lora_resumes_on_other_workers_with_shards_and_recomputation(results, workers):
     assert_same_run(results(workers)["lora"], results(1)["lora"])
+
+
+@pytest.mark.parametrize("workers", [2, 3])
+def test_a_few_shot_head_starts_alike_in_every_worker(results, workers):
+    assert_same_run(results(workers)["few-shot"], results(1)["few-shot"])
 
 
 @pytest.mark.parametrize("workers", [2, 3])
