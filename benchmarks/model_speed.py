@@ -2,9 +2,9 @@
 
     WENXIN_X_DATA=folder python benchmarks/model_speed.py [--only cola sst2] [--write]
 
-It needs the extras paddle and torch, accelerate and matplotlib. The sides take turns, each run in a new
-process, with the same threads, model and rows. Each figure is the median of --repeats runs. --write puts the
-table and the chart into docs/.
+It needs the extras paddle and torch, accelerate, peft and matplotlib. The sides take turns, each run in a
+new process, with the same threads, model and rows. Each figure is the median of --repeats runs. --write puts
+the table and the chart into docs/.
 """
 
 import argparse
@@ -30,6 +30,7 @@ class Work(NamedTuple):
     job: str  # a function of speed_ours.py, and of speed_peer.py
     model: str
     peers: dict[str, dict]  # each peer's name and settings
+    recipe: dict | None = None  # for both sides of a training job: `batch`, `lora`, and a `data` file
 
 
 TRAINERS = {PADDED: {}, GROUPED: {"grouped": True}}
@@ -38,6 +39,13 @@ WORKS = {
     "cola-bf16": Work("The same, our best precision", "train", BERT, {"`Trainer`, bf16": {"bf16": True}}),
     "cola-modernbert": Work(
         "Train ModernBERT-base on CoLA", "train", "answerdotai/ModernBERT-base", TRAINERS
+    ),
+    "e2e_nlg-lora": Work(
+        "Train SmolLM2 with LoRA on E2E",
+        "train",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        {f"PEFT with {name}": settings for name, settings in TRAINERS.items()},
+        {"batch": 8, "lora": 8, "data": "e2e_nlg/devset.csv"},
     ),
     "rte": Work("Train MiniLM on RTE", "train", MINILM, TRAINERS),
     "wnut17": Work("Train MiniLM on WNUT-17", "train", MINILM, TRAINERS),
@@ -81,6 +89,7 @@ def measure(name, options, folder):
         "folder": folder,
     }
     shared |= {"warm_up": options.warm_up, "steps": options.steps, "inputs": options.inputs}
+    shared |= {"batch": 32, "lora": None, "data": None} | (work.recipe or {})
     if work.job == "train":
         run("ours", "write_batches", shared, options.threads)
     if work.job == "classify":

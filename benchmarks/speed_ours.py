@@ -9,6 +9,8 @@ import numpy as np
 import speed_common as common
 
 import wenxin_x
+from datasets_cache import Ragged
+from wenxin_x.networks.continuer import whole_rows
 from wenxin_x.runtime.backend import open_backend
 
 
@@ -21,9 +23,9 @@ class Stopwatch:
         self.operations = self.in_products = 0
         multiply = products._product
 
-        def counted(left, right):
+        def counted(left, right, onto=None):
             started = time.perf_counter()
-            product = multiply(left, right)
+            product = multiply(left, right, onto)
             self.in_products += time.perf_counter() - started
             self.operations += 2 * left.size * right.shape[1]
             return product
@@ -40,26 +42,31 @@ class Stopwatch:
         }
 
 
+def _data(given):
+    return given.data and common.DATA / given.data
+
+
 def write_batches(given):
     """Give the peer the rows of our steps; and, for grouping by length, as many batches from 50 sorted."""
     from wenxin_x.dataset.given import as_dataset
     from wenxin_x.training.schedule import Schedule
     from wenxin_x.training.settings import TrainSettings
 
-    data = as_dataset(None, given.task, given.model, {})._prepare()
+    data = as_dataset(_data(given), given.task, given.model, {})._prepare()
     split = data.splits["train"]
-    settings = TrainSettings(
-        model="", epochs=1, batch_size=common.BATCH, learning_rate=common.RATE, metric=""
-    )
+    settings = TrainSettings(model="", epochs=1, batch_size=given.batch, learning_rate=common.RATE, metric="")
     schedule = Schedule(settings, split.num_rows)
     ours = [schedule.rows(step) for step in range(1, given.warm_up + given.steps + 1)]
     pool = np.concatenate([schedule.rows(step) for step in range(1, 51)])
     pool = pool[np.argsort(-split.lengths()[pool], kind="stable")].reshape(50, -1)
     picked = ((np.arange(given.steps) + 0.5) * 50 / given.steps).astype(int)
-    grouped = [*np.resize(pool[picked], (given.warm_up, common.BATCH)), *pool[picked]]
+    grouped = [*np.resize(pool[picked], (given.warm_up, given.batch)), *pool[picked]]
 
     def listed(batches):
         rows = split.take(np.concatenate(batches))
+        if data.preprocessor.chat:  # only the reply is learnt
+            ids, learnt = whole_rows(rows)
+            rows = {"input_ids": ids, "tags": Ragged(np.where(learnt.values, ids.values, -100), ids.offsets)}
         names = {"input_ids": "input_ids", "token_type_ids": "token_type_ids", "tags": "labels"}
         columns = {
             theirs: [part.tolist() for part in np.split(rows[name].values, rows[name].offsets[1:-1])]
@@ -76,9 +83,11 @@ def write_batches(given):
 def _train(given):
     options = {"precision": given.precision} if hasattr(given, "precision") else {}
     wenxin_x.train(
+        _data(given),
         task=given.task,
         model=given.model,
-        batch_size=common.BATCH,
+        lora=given.lora,
+        batch_size=given.batch,
         learning_rate=common.RATE,
         device="cpu",
         output=tempfile.mkdtemp(dir=given.folder),
@@ -96,7 +105,7 @@ def train(given):
         if step == given.warm_up:
             watches.append(Stopwatch())
         if step == given.warm_up + given.steps:
-            common.finish(watches[0].result(common.BATCH * given.steps))
+            common.finish(watches[0].result(given.batch * given.steps))
 
     Stepper._update = timed
     _train(given)

@@ -12,7 +12,7 @@ import transformers
 def _trainer(given, model, rows, collator, clock, **options):
     arguments = transformers.TrainingArguments(
         given.folder,
-        per_device_train_batch_size=common.BATCH,
+        per_device_train_batch_size=given.batch,
         learning_rate=common.RATE,
         weight_decay=0.01,
         save_strategy="no",
@@ -25,6 +25,14 @@ def _trainer(given, model, rows, collator, clock, **options):
     ).train()
 
 
+def _with_lora(given):
+    import peft
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(given.model, dtype="float32", use_cache=False)
+    config = peft.LoraConfig(task_type="CAUSAL_LM", r=given.lora, lora_alpha=16, target_modules="all-linear")
+    return peft.get_peft_model(model, config)
+
+
 def train(given):
     stored = json.loads(Path(given.folder, "batches.json").read_text())
     columns = stored["grouped" if hasattr(given, "grouped") else "padded"]
@@ -34,6 +42,10 @@ def train(given):
         if isinstance(rows[0]["labels"], list)
         else (transformers.AutoModelForSequenceClassification, transformers.DataCollatorWithPadding)
     )
+    if given.lora:
+        model, collator = _with_lora(given), transformers.DataCollatorForSeq2Seq
+    else:
+        model = kind.from_pretrained(given.model, num_labels=stored["labels"])
     ends = []
 
     class Clock(transformers.TrainerCallback):
@@ -42,7 +54,7 @@ def train(given):
 
     _trainer(
         given,
-        kind.from_pretrained(given.model, num_labels=stored["labels"]),
+        model,
         rows,
         collator(transformers.AutoTokenizer.from_pretrained(given.model)),
         Clock(),
@@ -50,7 +62,7 @@ def train(given):
         train_sampling_strategy="sequential",
         bf16=hasattr(given, "bf16"),
     )
-    return {"rate": common.BATCH * given.steps / (ends[-1] - ends[given.warm_up - 1])}
+    return {"rate": given.batch * given.steps / (ends[-1] - ends[given.warm_up - 1])}
 
 
 def start(given):
