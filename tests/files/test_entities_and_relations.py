@@ -73,6 +73,11 @@ TYPED = {
     "text and words": {"text": TEXT, "tokens": WORDS, "entities": COUNTED, "relations": BY_INDEX},
     "text, words, characters": {"text": TEXT, "tokens": WORDS, "entities": NAMED, "relations": BY_INDEX},
     "lists": {"text": TEXT, "entities": ENTITIES, "relations": [[0, 2, "works for"], [2, 1, "is in"]]},
+    "numbers retyped": {
+        "text": TEXT,
+        "entities": [[0.0, 3.0, "PER"], ["11", "15", "LOC"], [11, 20, "ORG"]],
+        "relations": [[0.0, 2.0, "works for"], {"head": "2", "tail": 1.0, "type": "is in"}],
+    },
     "strings beside offsets": {"text": TEXT, "entities": NAMED, "triples": STRINGS},
     "strings with types": {
         "text": TEXT,
@@ -230,11 +235,13 @@ def test_brats_relations_are_read(write):
 def test_a_texts_rows_are_gathered_wherever_they_are(write):
     table = (
         f"Text,Subject,Subject Type,Relation,Object,Object Type\n{TEXT},Ann,PER,works for,Oslo Bank,ORG\n"
-        f"It rains,,,,,\n{TEXT},Ann,PER,works for,Oslo Bank,ORG\n,Oslo Bank,ORG,is in,Oslo,LOC\n"
+        f"It rains,,,,,\n{TEXT} ,Ann,PER,works for,Oslo Bank,ORG\n,Oslo Bank,ORG,is in,Oslo,LOC\n"
     )
     path = write("a.csv", table)
     assert [understood(each) for each in rows("relations", path)] == [(ENTITIES, TRIPLES), ([], [])]
     assert [understood(each)[0] for each in rows("spans", path)] == [ENTITIES, []]
+    fault, *_ = rows("relations", write("b.csv", f"{table}{TEXT},Ann,PER,,Oslo,LOC\n"))
+    assert (fault.line, fault.reason) == (6, "a relation has no type")
     table = "text\tstart\tend\tlabel\n" + "".join(f"{TEXT}\t{a}\t{b}\t{kind}\n" for a, b, kind in ENTITIES)
     assert understood(*rows("spans", write("a.tsv", table))) == (ENTITIES, [])
 

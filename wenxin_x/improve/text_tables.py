@@ -82,7 +82,7 @@ def _points_into_text(name: str, cell: Any) -> bool:
 
 def _annotated(path: Path, line: int) -> DataError:
     return DataError(
-        f"{path}:{line}: this row has entities, tags or offsets, which would not fit a changed text.\n"
+        f"{path}:{line}: this row has tags or offsets, or entities, that would not fit a changed text.\n"
         "Fix: augment only data whose labels are for a whole text."
     )
 

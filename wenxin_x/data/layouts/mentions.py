@@ -1,11 +1,13 @@
 """A row's entities and relations as files spell them, before any is placed in the text."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from wenxin_x.data.formats.options import name_key, shown
+from wenxin_x.data.formats.records import TypedFraction
 from wenxin_x.data.formats.values import RowFault, as_text
 from wenxin_x.data.layouts.base import Record, first_of, nested
 from wenxin_x.data.layouts.offsets import whole_number
@@ -103,6 +105,7 @@ def read_marks(entities: Any, relations: Any, text: str) -> Marks:
     listed = len(mentions)
     with _reading("relations", relations, _RELATION_FIX):
         triples = [triple for item in _by_item(nested(relations) or ()) for triple in _triples(item)]
+    triples = [_with_numbers(triple, by_position.keys() | by_id.keys()) for triple in triples]
     numbers = {str(end) for each in triples for end in each[::2] if isinstance(end, int)}
     # Numbers count the entities from 0, unless they are among the entities' ids and no 0 belies it.
     has_ids = not numbers.isdisjoint(by_id) and ("0" in by_id or "0" not in numbers)
@@ -126,8 +129,17 @@ def read_marks(entities: Any, relations: Any, text: str) -> Marks:
 
     links = [Link(position_of(one), _name(label), position_of(other)) for one, label, other in triples]
     if not all(link.label for link in links):
-        raise RowFault("a relation has no type", 'name it, as "predicate", "relation" or "type".')
+        raise RowFault("a relation has no type", 'fill in its "relation", "predicate" or "type".')
     return Marks(mentions, listed, [link for link in links if link.label not in _NO_RELATION])
+
+
+def _with_numbers(triple: tuple[Any, Any, Any], known: set[str]) -> tuple[Any, Any, Any]:
+    """Two ends such as "0" and 1.0 are numbers, if there are entities that they could name."""
+    with suppress(ValueError):
+        one, other = (end if isinstance(end, _Id) else whole_number(end) for end in triple[::2])
+        if {str(one), str(other)} <= known:
+            return one, triple[1], other
+    return triple
 
 
 @contextmanager
@@ -143,7 +155,7 @@ def _name(value: Any) -> str:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, int | float | Decimal | TypedFraction) and not isinstance(value, bool)
 
 
 def _is_place(value: Any) -> bool:
@@ -211,7 +223,8 @@ def _as_fields(item: Any, text: str) -> Record:
         return item
     if not isinstance(item, list | tuple):
         return {"text": item}
-    numbers, names = [each for each in item if _is_number(each)], [e for e in item if isinstance(e, str)]
+    numbers = [each for each in item if _is_number(each)]
+    names = [each for each in item if isinstance(each, str) and not _is_number(each)]
     if len(numbers) < 2 and len(item) > 2:  # as in ["8", "14", "LOC"]
         numbers, names = [whole_number(each) for each in item[:2]], list(item[2:])
     elif len(numbers) < 2:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.options import Notes, ReadOptions, Rows
 from wenxin_x.data.formats.records import Records
-from wenxin_x.data.formats.values import RowFault
 from wenxin_x.data.layouts.base import Record, Table, TableLayout, nested, objects_in
-from wenxin_x.data.layouts.mentions import holds_both, relation_fields
+from wenxin_x.data.layouts.mentions import holds_both, read_marks, relation_fields
 from wenxin_x.data.layouts.spans import ENDS, LABELS, STARTS
 from wenxin_x.data.layouts.words import Places, listed
 
@@ -171,22 +170,28 @@ def _entity_columns(table: Table, options: ReadOptions) -> dict[Any, Any]:
 
 def _gathered(table: Table, text: Any, columns: dict[Any, Any], kind: str) -> Records:
     """One record for each text, wherever its rows are. An empty text cell repeats the one above."""
-    groups: dict[str, tuple[int, dict[Any, Any]]] = {}
+    has_offsets = any(part.endswith(("start", "offset")) for part in columns)
+
+    def with_item(record: Record) -> Record:
+        """A fault is found here, where the row still has its own line."""
+        item = {part: _plain(record.get(name)) for part, name in columns.items()}
+        items = [item] if any(map(_is_filled, item.values())) else []
+        cell: dict[str, Any] = {"entities": None, "relations": None, kind: items}
+        read_marks(cell["entities"], cell["relations"], "")
+        return {**record, _TARGET: cell}
+
+    groups: dict[str, tuple[int, Record]] = {}
     last = None
-    for item in table.rewritten(dict):
-        if isinstance(item, Rejected):
-            yield item
+    for row in table.rewritten(with_item):
+        if isinstance(row, Rejected):
+            yield row
             continue
-        line, record = item
-        cells = {part: record.get(name) for part, name in columns.items()}
-        is_filled = any(map(_is_filled, cells.values()))
-        if _is_filled(record.get(text)) or not is_filled or last is None:
-            first = line, {**record, _TARGET: {"entities": None, "relations": None, kind: []}}
-            last = groups.setdefault(str(record.get(text)), first)[1]
-        if kind == "relations" and is_filled and not _is_filled(cells["relation"]):
-            yield RowFault("the relation is empty", "fill it in, or clear the triple.").at(table.file, line)
-        elif is_filled:
-            last[_TARGET][kind].append({part: _plain(cell) for part, cell in cells.items()})
+        record, items = row[1], row[1][_TARGET][kind]
+        if _is_filled(record.get(text)) or not items or last is None:
+            key = str(record.get(text))
+            last = groups.setdefault(key if has_offsets else " ".join(key.split()), row)[1]
+        if last is not record:
+            last[_TARGET][kind] += items
     yield from groups.values()
 
 
