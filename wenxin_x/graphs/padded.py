@@ -127,12 +127,8 @@ class PaddedOps(Recorder):
     def _per_token(self, values: Node, layout: PaddedLayout) -> Node:
         return self.reshape(values, (layout.rows, layout.longest, 1))
 
-    def outer(self, positions: Any, factors: Any) -> Node:
-        column = _as_float(positions) if isinstance(positions, Node) else constant(positions)
-        return self.reshape(column, (-1, 1)) * constant(factors[None])
-
     def column(self, numbers: Any) -> Node:
-        return self.reshape(_as_float(numbers), (-1, 1))
+        return self.reshape(_as_float(numbers) if isinstance(numbers, Node) else constant(numbers), (-1, 1))
 
     def first_tokens(self, x: Any, layout: Any) -> Node:
         return self._cells(self.slice(self.by_row(x, layout), 1, 0, 1))

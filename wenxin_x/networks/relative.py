@@ -10,11 +10,11 @@ from wenxin_x.networks.primitives import Tensor
 from wenxin_x.networks.tiles import Sight
 
 if TYPE_CHECKING:
-    from wenxin_x.networks.ops import Ops
+    from wenxin_x.networks.attention import AttentionOps
 
 
 def relative_attention(
-    ops: "Ops",
+    ops: "AttentionOps",
     projected: tuple[Tensor, Tensor, Tensor],
     layout: Layout,
     heads: int,

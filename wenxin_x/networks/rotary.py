@@ -73,7 +73,7 @@ class Rotary:
 
     def __call__(self, ops: Ops, positions: Indices) -> Rotation:
         """Return what `ops.rotate` needs for cells at these positions. One serves all the layers."""
-        angles = ops.outer(positions, self.frequencies)
+        angles = ops.column(positions) * ops.from_numpy(self.frequencies[None])
         cosines, sines = ops.apply("cos", angles), ops.apply("sin", angles)
         if self.gain != 1:
             cosines, sines = cosines * self.gain, sines * self.gain
