@@ -162,6 +162,10 @@ class Architecture:
         """Complete tensors that `layer_names` has named, for a file that Transformers loads."""
         return tensors
 
+    def unused_tensors(self, config: Any, model_type: str) -> dict[str, Any]:
+        """Return any that Transformers' bare encoder wants, though no sentence vector depends on them."""
+        return {}
+
     def with_prefix(self, tensors: dict[str, Any], outside: tuple[str, ...]) -> dict[str, Any]:
         """Put all under the first of `body_prefixes`, but those whose names start as `outside`."""
         prefix = self.body_prefixes[0]

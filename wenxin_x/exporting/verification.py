@@ -5,6 +5,7 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from wenxin_x._support.hub import ADAPTER_CONFIG
 from wenxin_x.errors import ConfigError, WenxinXError
 from wenxin_x.exporting.observation import Inputs, Observation, flattened, observe, probe_batches
 from wenxin_x.exporting.probes import Probes
+from wenxin_x.graphs.host import HostOps
 from wenxin_x.model_io.exported import DESCRIPTION
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.weights.adapters import HEAD_CONFIG
-from wenxin_x.networks import Layout
+from wenxin_x.networks import Batch, Layout, Scope
 from wenxin_x.networks.continuer import whole_rows
+from wenxin_x.networks.vectors import SentenceVectors
 
 BATCH_SIZES = (1, 7, 128)
 TOLERANCE = 2e-4  # times the largest logit, if that is above 1; fp32 rounding stays ten times lower
@@ -101,6 +104,13 @@ def _in_peft(folder: Path, auto_class: Any) -> Any:
     return import_module("peft").PeftModel.from_pretrained(base, str(folder))
 
 
+def _pooled(model: SavedModel, tokens: Any, batch: Batch) -> Any:
+    """Make sentence vectors of Transformers' token vectors. It has no pooling or dense layers of its own."""
+    assert model.network.vectors, "the caller checks"
+    encoder: Any = SimpleNamespace(width=tokens.shape[1], tokens=lambda *_: tokens)
+    return SentenceVectors(Scope(), encoder, model.network.vectors)(HostOps(model.weights), batch)
+
+
 def verify_in_transformers(
     folder: Path, model: SavedModel, inputs: Inputs, expected: Observation
 ) -> float | None:
@@ -120,7 +130,9 @@ def verify_in_transformers(
             raise ExportMismatchError(f"AutoTokenizer gives other ids for {text!r:.60}")
 
     task_class = model.network.architecture.auto_class(model.family.transformers_class or "")
-    auto_class = getattr(transformers, f"AutoModelFor{task_class}")
+    if not task_class and transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder:
+        task_class = "TextEncoding"
+    auto_class = getattr(transformers, f"AutoModelFor{task_class}" if task_class else "AutoModel")
     network = _in_peft(folder, auto_class) if is_adapter else auto_class.from_pretrained(folder)
     network, logits = network.requires_grad_(False), []
     body, architecture, by_token = (
@@ -143,7 +155,9 @@ def verify_in_transformers(
             arrays["labels"] = rows["target_ids"].padded(0)
         lists = {name: array.astype(int).tolist() for name, array in arrays.items()}
         outputs = network(**transformers.BatchEncoding(lists, tensor_type="pt"))
-        if "start_logits" in outputs:
+        if model.network.vectors:
+            values = _pooled(model, outputs.last_hidden_state.numpy()[real], Batch(rows))
+        elif "start_logits" in outputs:
             values = np.stack([outputs.start_logits.numpy(), outputs.end_logits.numpy()], -1)
         else:
             values = outputs.logits.numpy()

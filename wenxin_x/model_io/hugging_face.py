@@ -1,6 +1,7 @@
 """Writes a model as Transformers would, and reads it back. Writing needs no PyTorch."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from wenxin_x._support.files import write_json
+from wenxin_x._support.sentence_files import SentenceFiles
 from wenxin_x._support.tensor_files import write_tensors
+from wenxin_x.data.prompts import Prompts
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.foreign import foreign_name
+from wenxin_x.model_io.sentence_modules import write_modules
 from wenxin_x.model_io.stored import StoredModel
+from wenxin_x.networks.vectors import SCOPE
 
 
 def transformers_config(model: SavedModel, tokenizer_class: str = "", format: str = "hf") -> dict[str, Any]:
@@ -23,6 +28,10 @@ def transformers_config(model: SavedModel, tokenizer_class: str = "", format: st
         lacking = "Siamese towers" if network.towers else "a tagger with a CRF"
     elif network.vectors and family.few_shot:
         lacking = "a few-shot classifier, whose head reads a sentence vector"
+    elif network.vectors and format == "hf":  # a bare encoder, with Sentence Transformers' modules beside it
+        if config := network.architecture.write_config(network, model.preprocessor, "", tokenizer_class):
+            bare = "EncoderModel" if config.get("is_encoder_decoder") else "Model"
+            config["architectures"] = [re.sub(r"For([A-Z].*)?$", bare, config["architectures"][0])]
     elif family.transformers_class:
         config = network.architecture.write_config(
             network, model.preprocessor, family.transformers_class, tokenizer_class
@@ -59,6 +68,8 @@ def write_hugging_face(folder: Path, model: SavedModel) -> None:
         if preprocessor.chat and preprocessor.chat.repetition_penalty != 1:
             habits["repetition_penalty"] = preprocessor.chat.repetition_penalty
         write_json(folder / "generation_config.json", ids | habits | {"max_new_tokens": limit})
+    if model.network.vectors:
+        write_modules(folder, model)
     write_tensors(
         folder / "model.safetensors", foreign_weights(model, config["model_type"]), {"format": "pt"}
     )
@@ -68,17 +79,22 @@ def foreign_weights(model: SavedModel, model_type: str) -> dict[str, Any]:
     """Return the weights under Transformers' names, and in its layout."""
     body, architecture, tensors = model.network.body, model.network.architecture, {}
     layers = architecture.layer_names(body, model_type, model.family.transformers_class)
-    for param in model.build_network().params:
+    for param in (each for each in model.build_network().params if not each.name.startswith(f"{SCOPE}.")):
         theirs, value = foreign_name(param.name, layers), model.weights[param.name]
         assert theirs, "networks with other parameters were refused"
         tensors[theirs.name] = np.ascontiguousarray(value.T if theirs.transposed else value)
+    if model.network.vectors:
+        return tensors | architecture.unused_tensors(body, model_type)
     return architecture.foreign_tensors(body, model_type, tensors)
 
 
 def read_hugging_face(folder: Path, model: SavedModel) -> SavedModel:
     """Take the network, labels and weights from Transformers' own files, so that the check sees them."""
     checkpoint = StoredModel.open(str(folder))
-    config = replace(model.network, body=checkpoint.body)
+    if model.network.vectors:
+        checkpoint = checkpoint.with_modules(files := SentenceFiles.find(str(folder)))
+        model = replace(model, preprocessor=replace(model.preprocessor, prompts=Prompts.published(files)))
+    config = replace(model.network, body=checkpoint.body, vectors=checkpoint.vectors)
     family = model.family
     weights = checkpoint.weights_for(
         family.transformers_class, family.network(config).params, keep_head=True, seed=0

@@ -41,7 +41,7 @@ def refuse_unsupported(model: str | None, task: str | None, data: Any = None) ->
 
 
 def require_service(model: str, architecture: Architecture, family: Family) -> None:
-    if family.needs not in architecture.serves:
+    if family.needs not in architecture.serves and not (family.reads_vectors and architecture.gives_vectors):
         able = [each for each in ARCHITECTURES if family.needs in each.serves]
         types = ", ".join(name for each in able for name in each.model_types)
         choices = [f"a pretrained model ({types})", *(each.name for each in able if each.preset)]

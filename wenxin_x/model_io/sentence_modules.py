@@ -21,7 +21,7 @@ from wenxin_x.data.prompts import Prompts
 from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.weights.files import read_weights
-from wenxin_x.networks import Function, Weights
+from wenxin_x.networks import Function, Scope, Weights
 from wenxin_x.networks.vectors import SCOPE, Pooling, VectorConfig, VectorLayer
 
 # Our name, theirs, and the flag of earlier releases. Flags that are set together are joined in this order.
@@ -127,10 +127,11 @@ def _our_name(number: int, theirs: str) -> str:
     return f"{SCOPE}.{number}.{theirs.replace('norm.weight', 'norm.scale')}"
 
 
-def write_modules(folder: Path, model: SavedModel, width: int) -> None:
-    """Write them beside an encoder whose tokens are `width` wide, in the layout that all releases read."""
+def write_modules(folder: Path, model: SavedModel) -> None:
+    """Write them beside the encoder, in the layout that all releases read."""
     config, prompts = model.network.vectors, model.preprocessor.prompts or Prompts()
     assert config, "only a sentence model has modules"
+    width = model.network.architecture.encoder(Scope(), model.network.body, pooled=False).width
     kinds = ["Transformer", "Pooling", *(_LAYERS[layer.kind] for layer in config.layers)]
     folders = ["", *(f"{number}_{kind}" for number, kind in enumerate(kinds) if number)]
     for name in folders[1:]:

@@ -13,6 +13,7 @@ from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.networks import Encoder, Scope
 
 _OUTSIDE_THE_ENCODER = ("classifier.", "pre_classifier.", "qa_outputs.")
+_WITHOUT_POOLER = ("distilbert", "electra", "deberta-v2")
 
 
 class Bert(Architecture):
@@ -55,6 +56,12 @@ class Bert(Architecture):
             name if name.startswith(_OUTSIDE_THE_ENCODER) else prefix + name: value
             for name, value in tensors.items()
         }
+
+    def unused_tensors(self, config: TransformerConfig, model_type: str) -> dict[str, Any]:
+        if model_type in _WITHOUT_POOLER:
+            return {}
+        weight = np.eye(config.width, dtype=np.float32)
+        return {"pooler.dense.weight": weight, "pooler.dense.bias": np.zeros_like(weight[0])}
 
     def foreign_inputs(self, config: TransformerConfig, real: NDArray[np.bool_]) -> dict[str, Any]:
         # RoBERTa there gives no position to a "<pad>" that is part of the text; training did.

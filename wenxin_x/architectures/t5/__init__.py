@@ -5,9 +5,9 @@ from typing import Any
 
 from wenxin_x.architectures.base import Architecture, NetworkConfig
 from wenxin_x.architectures.t5.foreign import read_mt5, read_t5, t5_layers, write_t5
-from wenxin_x.architectures.t5.network import T5Config, T5Network
+from wenxin_x.architectures.t5.network import T5Config, T5Encoder, T5Network
 from wenxin_x.data.preprocessor import Preprocessor
-from wenxin_x.networks import Generator, Scope
+from wenxin_x.networks import Encoder, Generator, Scope
 
 
 class T5(Architecture):
@@ -15,6 +15,11 @@ class T5(Architecture):
     serves = ("decoding",)
     model_types = ("t5",)
     embeddings = ("words.", "encoder.position_bias.")
+    tied_names = ("shared.weight", "encoder.embed_tokens.weight")
+    gives_vectors = True
+
+    def encoder(self, root: Scope, config: T5Config, *, pooled: bool) -> Encoder:
+        return T5Encoder(root, config)
 
     def generator(self, root: Scope, config: T5Config, target_vocab_size: int) -> Generator[Any]:
         return T5Network(root, config)
@@ -26,7 +31,7 @@ class T5(Architecture):
         return t5_layers(gated=config.gated)
 
     def trained_class(self, foreign: Mapping[str, Any]) -> str:
-        return "Seq2SeqLM"
+        return "" if super().trained_class(foreign).endswith("EncoderModel") else "Seq2SeqLM"
 
     def write_config(
         self, network: NetworkConfig, preprocessor: Preprocessor, task_class: str, tokenizer_class: str

@@ -115,14 +115,34 @@ class _DecoderBlock:
         return self(ops, x, layout, bias, source._replace(keys=keys, values=values), None)[0]
 
 
+class T5Encoder:
+    """Alone, it is the network of sentence models such as Sentence-T5 and GTR."""
+
+    def __init__(self, scope: Scope, config: T5Config) -> None:
+        encoder = scope / "encoder"
+        self.words = Embedding(scope / "words", config.vocab_size, config.width, normal(1.0))
+        self.bias = _position_bias(encoder / "position_bias", config, both_ways=True)
+        self.blocks = [_EncoderBlock(encoder / "blocks" / n, config) for n in range(config.layers)]
+        self.norm = RmsNorm(encoder / "norm", config.width, config.epsilon)
+        self.width, self.head_init, self.dropout = config.width, normal(config.width**-0.5), config.dropout
+
+    def tokens(self, ops: Ops, tokens: Tokens) -> Tensor:
+        layout = tokens.layout
+        x = ops.dropout(self.words(ops, tokens.ids), self.dropout)
+        bias = self.bias(ops, layout.longest, layout.longest)
+        for block in self.blocks:
+            x = ops.recomputed(partial(block, ops, layout), x, bias)
+        return ops.dropout(self.norm(ops, x), self.dropout)
+
+    def sentences(self, ops: Ops, tokens: Tokens) -> Tensor:
+        return ops.mean_pool(self.tokens(ops, tokens), tokens.layout)
+
+
 class T5Network(Generator[list[Memory]]):
     def __init__(self, scope: Scope, config: T5Config) -> None:
         super().__init__(scope)
-        encoder, decoder = scope / "encoder", scope / "decoder"
-        self.words = Embedding(scope / "words", config.vocab_size, config.width, normal(1.0))
-        self.encoder_bias = _position_bias(encoder / "position_bias", config, both_ways=True)
-        self.encoder_blocks = [_EncoderBlock(encoder / "blocks" / n, config) for n in range(config.layers)]
-        self.encoder_norm = RmsNorm(encoder / "norm", config.width, config.epsilon)
+        self.encoder, decoder = T5Encoder(scope, config), scope / "decoder"
+        self.words = self.encoder.words
         self.decoder_bias = _position_bias(decoder / "position_bias", config, both_ways=False)
         self.decoder_blocks = [
             _DecoderBlock(decoder / "blocks" / n, config) for n in range(config.decoder_layers)
@@ -134,13 +154,8 @@ class T5Network(Generator[list[Memory]]):
         self.start_id, self.config = config.start_id, config
 
     def encode(self, ops: Ops, source: Tokens) -> tuple[list[Memory], list[Memory]]:
-        layout = source.layout
-        x = ops.dropout(self.words(ops, source.ids), self.config.dropout)
-        bias = self.encoder_bias(ops, layout.longest, layout.longest)
-        for block in self.encoder_blocks:
-            x = ops.recomputed(partial(block, ops, layout), x, bias)
-        x = ops.dropout(self.encoder_norm(ops, x), self.config.dropout)
-        return [block.cross.remember(ops, x, layout) for block in self.decoder_blocks], []
+        x = self.encoder.tokens(ops, source)
+        return [block.cross.remember(ops, x, source.layout) for block in self.decoder_blocks], []
 
     def decode(
         self, ops: Ops, tokens: Tokens, source: list[Memory], past: list[Memory]

@@ -255,7 +255,9 @@ def _label_likeness(values: list[str]) -> int:
 
 def _are_names(values: list[str]) -> bool:
     """Whether they are labels, where they might also be short questions or answers that repeat."""
-    sentences = any(len(value.split()) > 3 or value.endswith(("?", "\uff1f", "\u3002")) for value in values)
+    sentences = any(
+        len(value.split()) > 3 or value.endswith(tuple(".?!\u3002\uff1f\uff01")) for value in values
+    )
     return bool(_label_likeness(values)) and not sentences
 
 
