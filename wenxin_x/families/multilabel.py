@@ -30,6 +30,7 @@ from wenxin_x.families.thresholds import Thresholds
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor
 
 _MOST_PAIRED = 10  # of an example's missed labels, and of its wrongly added ones
+_FEW_SHOT_MARGIN = 2.0  # in logits
 
 _TOPICS = {
     "food": ("bread", "soup", "rice", "cheese"),
@@ -57,6 +58,10 @@ class MultiLabelClassifier(SentenceNetwork):
 
 class FewShotMultiLabelClassifier(PrototypeNetwork, MultiLabelClassifier):
     fit = staticmethod(each_against_the_rest)
+
+    def batch_loss(self, ops: Ops, batch: Batch) -> Tensor:
+        """New text scores lower than the few rows that are learnt by heart, so those must clear a margin."""
+        return self.loss(ops, ops.observe("logits", self.logits(ops, batch)) - _FEW_SHOT_MARGIN, batch)
 
 
 def likely_labels(chances: ArrayLike, labels: Sequence[str], top_k: int | None = None) -> Prediction:
