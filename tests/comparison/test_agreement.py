@@ -36,6 +36,7 @@ NETWORKS = [
     ("tagging", "bert", {}),
     ("tagging", "bert", {"crf": True}),
     ("tagging", "bilstm-crf", {}),
+    ("relations", "bert", {}),
     ("reading", "bert", {}),
     ("generation", "seq2seq", SHORT),
     ("generation", "t5", SHORT),
@@ -74,8 +75,7 @@ def test_paddle_and_mindspore_agree(compare, models, tmp_path, task, model, opti
     checks = {check["check"]: check for check in found.results["checks"]}
     assert {check["result"] for check in checks.values()} == {"agree"}
     # In absolute terms too, which is stricter than the comparison's own rule.
-    logits = checks["layers"]["places"][-1]
-    assert logits["place"] == "logits"
+    [logits] = (each for each in checks["layers"]["places"] if each["place"] == "logits")
     for gap in (logits, *checks["gradients"]["places"]):
         assert gap["difference"] * gap["scale"] <= 1e-4, gap
     paddle, mindspore = (side["losses"] for side in found.results["backends"])

@@ -90,6 +90,17 @@ def test_check_names_the_lines_of_what_no_model_could_give(tmp_path):
     }
 
 
+def test_batches_hold_the_entities_and_relations_of_each_row():
+    rows = [
+        {"text": "Ann met Bob Lee", "triples": [["Bob Lee", "knows", "Ann"]]},
+        {"text": "No", "triples": []},
+    ]
+    options = {"tokenizer": "raw", "dev_fraction": 0, "shuffle": False}
+    [batch] = dataset_class("relations")(rows, **options)()["train"].create_dict_iterator()
+    assert batch["entities"].tolist() == [[[0, 0, 1], [2, 3, 1]], [[-1] * 3] * 2]
+    assert batch["relations"].tolist() == [[[1, 0, 0]], [[-1] * 3]]
+
+
 def test_two_spellings_of_a_type_are_one():
     rows = [
         {"text": "Ann met Bob", "triples": [["Ann", label, "Bob"]]} for label in ("Knows", "Knows", "knows")

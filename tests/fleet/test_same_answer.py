@@ -41,6 +41,11 @@ def sample(task, split, count):
     if task == "tagging":
         words = ([example.text[start:end] for start, end in example.words] for example in examples)
         return [{"tokens": own, "tags": list(each.target)} for own, each in zip(words, examples, strict=True)]
+    if task == "relations":
+        return [
+            {"text": each.text, "triples": [[a.text, label, b.text] for a, label, b in each.target.relations]}
+            for each in examples
+        ]
     label = (lambda example: example.target[0]) if task == "generation" else (lambda example: example.target)
     return [{"text": example.text, "label": label(example)} for example in examples]
 
@@ -78,6 +83,7 @@ def results(bert, t5, tmp_path_factory):
         towers = {"task": "pair", "data": {"train": pairs, "dev": pairs}, "inputs": inputs}
         runs["towers"] = training("classification", separate_pair=True, recompute=workers > 1) | towers
         runs["towers"]["gpu_session"] = workers == 2
+        runs["relations"] = training("relations", learning_rate=1e-2)
         runs["not finite"] = training("classification", learning_rate=1e30)
         runs["few-shot"] = training("classification", few_shot=True)
         runs["lora"] = training("classification", lora=2, save_every=2)
@@ -155,6 +161,16 @@ def assert_same_run(run, alone):
 @pytest.mark.parametrize("workers", [2, 3])
 def test_losses_and_predictions_equal_those_of_one_worker(results, workers, task, way):
     assert_same_run(results(workers)[f"{task} {way}"], results(1)[f"{task} plain"])
+
+
+@pytest.mark.parametrize("workers", [2, 3])
+def test_workers_choose_the_thresholds_that_one_does(results, workers):
+    shared, alone = (results(each)["relations"] for each in (workers, 1))
+    assert shared["losses"] == pytest.approx(alone["losses"], abs=1e-4)
+    assert shared["dev"] == pytest.approx(alone["dev"], abs=1e-4)
+    ours, theirs = (json.loads(Path(each["path"], "metrics.json").read_bytes()) for each in (shared, alone))
+    assert ours["fitted"] == theirs["fitted"]
+    assert theirs["fitted"]["entity_threshold"] != 0.5
 
 
 @pytest.mark.parametrize("workers", [2, 3])

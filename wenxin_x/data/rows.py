@@ -16,10 +16,12 @@ token_start, token_end       | reading            | ragged, by token| offsets in
 start_position, end_position | reading            | int32           | the answer's first and last token; 0
                              |                    |                 | if it is not whole in this window
 prompt_mask                  | sentence models    | ragged, by token| 1 in a prompt that is not pooled
+token_start, token_end,      | spans, relations   | ragged          | see families/spans/encoding.py
+in_word, entities, relations |                    |                 |
 target_ids                   | generation         | ragged          | ends with the end-of-text id
 earlier_replies              | generation, chats  | ragged, by token| 1 where the prompt holds a reply
 
-Tagging and reading give one row for each window, in order, and embedding one for each text. Every other
+Families with windows give one row for each, in order, and embedding one for each text. Every other
 example gives one row.
 Target columns are absent from unlabelled data.
 """

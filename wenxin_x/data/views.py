@@ -13,11 +13,14 @@ from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.rows import IGNORE, Rows
 
 SPELLINGS = {"type_token_ids": "token_type_ids", "ner_tags": "tags"}
-TARGET_COLUMNS = ("label", "labels", "output_ids", "output_length", "tags", "start_position", "end_position")
+TARGET_COLUMNS = (
+    *("label", "labels", "output_ids", "output_length"),
+    *("tags", "start_position", "end_position", "entities", "relations"),
+)
 
 
 class View(NamedTuple):
-    kind: Literal["tokens", "mask", "zeros", "number", "position", "multi_hot"]
+    kind: Literal["tokens", "mask", "zeros", "number", "position", "multi_hot", "threes"]
     stored: str
     along: str | None = None  # the id column whose padding it shares
     fill: int = 0
@@ -51,6 +54,10 @@ def available_views(prepared: PreparedData, split: PreparedSplit) -> dict[str, V
     views["tags"] = View("tokens", "tags", "input_ids", IGNORE)
     for name in ("start_position", "end_position"):
         views[name] = View("position", name, "input_ids")
+    views["entities"], views["relations"] = (
+        View("threes", "entities", "input_ids"),
+        View("threes", "relations"),
+    )
     for name in ("word_index", "token_start", "token_end"):
         views[name] = View("tokens", name, "input_ids", -1, usual=False)
     views["example"] = View("number", "example", usual=False)
@@ -98,6 +105,15 @@ class _Grid:
         return [flat[start:end].reshape(-1, width) for start, end, width in self._batches]
 
 
+def _threes(stored: Ragged, shift: NDArray[Any] | None, edges: Sequence[int]) -> list[NDArray[Any]]:
+    """Return [batch, most, 3] for each batch. With `shift`, the first two of each three are positions."""
+    counts = stored.lengths // 3
+    whole = stored.padded(-1, 3 * int(counts.max(initial=1))).reshape(len(stored), -1, 3)
+    if shift is not None:
+        whole[..., :2] += (whole[..., :2] >= 0) * shift[:, None, None]
+    return [whole[start:end, : counts[start:end].max(initial=1)] for start, end in pairwise(edges)]
+
+
 def render(
     views: Mapping[str, View],
     rows: Rows,
@@ -113,6 +129,9 @@ def render(
     columns: list[list[NDArray[Any]]] = []
     for view in views.values():
         stored = rows[view.stored]
+        if view.kind == "threes":
+            columns.append(_threes(stored, grids[view.along].shift if view.along else None, edges))
+            continue
         if view.along and view.kind != "position":
             values = stored.values if view.kind == "tokens" else int(view.kind == "mask")
             columns.append(grids[view.along].batches(values, view.fill))
