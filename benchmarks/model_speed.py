@@ -2,9 +2,9 @@
 
     WENXIN_X_DATA=folder python benchmarks/model_speed.py [--only cola sst2] [--write]
 
-It needs the extras paddle and torch, accelerate, peft and matplotlib. The sides take turns, each run in a
-new process, with the same threads, model and rows. Each figure is the median of --repeats runs. --write puts
-the table and the chart into docs/.
+It needs the extras paddle and torch, accelerate, peft, sentence-transformers and matplotlib. The sides take
+turns, each run in a new process, with the same threads, model and rows. Each figure is the median of
+--repeats runs. --write puts the table and the chart into docs/.
 """
 
 import argparse
@@ -34,6 +34,7 @@ class Work(NamedTuple):
 
 
 TRAINERS = {PADDED: {}, GROUPED: {"grouped": True}}
+ENCODE, ON_PAIRS = {"Sentence Transformers' `encode`": {}}, {"Sentence Transformers' trainer": {}}
 WORKS = {
     "cola": Work("Train BERT-base on CoLA", "train", BERT, TRAINERS),
     "cola-bf16": Work("The same, our best precision", "train", BERT, {"`Trainer`, bf16": {"bf16": True}}),
@@ -62,6 +63,10 @@ WORKS = {
         "google-t5/t5-small",
         {"`generate`": {}, "`generate`, sorted by length": {"grouped": True}},
     ),
+    "sst2-embed": Work("Embed SST-2 dev, MiniLM", "embed", MINILM, ENCODE),
+    "xquad-embed": Work("Embed XQuAD's passages, MiniLM", "embed", MINILM, ENCODE),
+    "qnli-pairs": Work("Train MiniLM on question and sentence pairs", "train_on_pairs", MINILM, ON_PAIRS),
+    "xquad-pairs": Work("Train MiniLM on question and passage pairs", "train_on_pairs", MINILM, ON_PAIRS),
     "start": Work("Warm start to the first step", "start", BERT, {"`Trainer` script": {}}),
 }
 
@@ -92,6 +97,8 @@ def measure(name, options, folder):
     shared |= {"batch": 32, "lora": None, "data": None} | (work.recipe or {})
     if work.job == "train":
         run("ours", "write_batches", shared, options.threads)
+    if work.job == "train_on_pairs":
+        run("ours", "write_pairs", shared, options.threads)
     if work.job == "classify":
         shared["model"] = run("peer", "add_head", shared, options.threads)["path"]
     if name == "cola-bf16" and has_bfloat16_instructions():

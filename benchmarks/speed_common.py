@@ -34,6 +34,19 @@ def questions(count):
     )
 
 
+def texts_to_embed(task):
+    """No text comes twice, as we would run it only once."""
+    return list(dict.fromkeys(sentences() if task == "sst2" else (each for each, _ in questions(1190))))
+
+
+def pairs_to_learn(task):
+    """A question, and a sentence or a passage that answers it."""
+    if task == "xquad":
+        return [{"question": question, "passage": passage} for passage, question in questions(1190)]
+    rows = (line.split("\t") for line in (DATA / "qnli/dev.tsv").read_text("utf-8").splitlines())
+    return [{"question": row[1], "passage": row[2]} for row in rows if row[3] == "entailment"]
+
+
 def sources(count):
     return _spread_out(
         gzip.decompress((DATA / "multi30k/val.en.gz").read_bytes()).decode().splitlines(), count

@@ -80,11 +80,10 @@ def write_batches(given):
     return {}
 
 
-def _train(given):
+def _train(given, **data):
     options = {"precision": given.precision} if hasattr(given, "precision") else {}
     wenxin_x.train(
-        _data(given),
-        task=given.task,
+        **data or {"data": _data(given), "task": given.task},
         model=given.model,
         lora=given.lora,
         batch_size=given.batch,
@@ -95,7 +94,7 @@ def _train(given):
     )
 
 
-def train(given):
+def train(given, **data):
     from wenxin_x.training.stepper import Stepper
 
     update, watches = Stepper._update, []
@@ -108,7 +107,23 @@ def train(given):
             common.finish(watches[0].result(given.batch * given.steps))
 
     Stepper._update = timed
-    _train(given)
+    _train(given, **data)
+
+
+def write_pairs(given):
+    """Give the peer the pairs of our steps, in their order."""
+    from wenxin_x.training.schedule import Schedule
+    from wenxin_x.training.settings import TrainSettings
+
+    pairs = common.pairs_to_learn(given.task)
+    settings = TrainSettings(model="", epochs=1, batch_size=given.batch, learning_rate=common.RATE, metric="")
+    order = map(Schedule(settings, len(pairs)).rows, range(1, given.warm_up + given.steps + 1))
+    Path(given.folder, "pairs.json").write_text(json.dumps([pairs[row] for rows in order for row in rows]))
+    return {}
+
+
+def train_on_pairs(given):
+    train(given, data=common.pairs_to_learn(given.task), task="embedding", dev_fraction=0)
 
 
 def start(given):
@@ -128,6 +143,14 @@ def _predict(given, inputs, key, **options):
 
 def classify(given):
     return _predict(given, common.sentences(), "label", batch_size=common.BATCH)
+
+
+def embed(given):
+    model, texts = wenxin_x.load(given.model, device="cpu"), common.texts_to_embed(given.task)
+    model.embed(texts[:16])
+    watch = Stopwatch()
+    vectors = model.embed(texts)
+    return watch.result(len(texts)) | {"outputs": vectors.argmax(1).tolist()}
 
 
 def answer(given):

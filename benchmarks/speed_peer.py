@@ -9,8 +9,19 @@ import torch
 import transformers
 
 
-def _trainer(given, model, rows, collator, clock, **options):
-    arguments = transformers.TrainingArguments(
+class StepClock(transformers.TrainerCallback):
+    def __init__(self):
+        self.ends = []
+
+    def on_step_end(self, *_, **__):
+        self.ends.append(time.perf_counter())
+
+    def result(self, given):
+        return {"rate": given.batch * given.steps / (self.ends[-1] - self.ends[given.warm_up - 1])}
+
+
+def _arguments(kind, given, **options):
+    return kind(
         given.folder,
         per_device_train_batch_size=given.batch,
         learning_rate=common.RATE,
@@ -20,6 +31,10 @@ def _trainer(given, model, rows, collator, clock, **options):
         disable_tqdm=True,
         **options,
     )
+
+
+def _trainer(given, model, rows, collator, clock, **options):
+    arguments = _arguments(transformers.TrainingArguments, given, **options)
     transformers.Trainer(
         model, arguments, data_collator=collator, train_dataset=rows, callbacks=[clock]
     ).train()
@@ -46,23 +61,48 @@ def train(given):
         model, collator = _with_lora(given), transformers.DataCollatorForSeq2Seq
     else:
         model = kind.from_pretrained(given.model, num_labels=stored["labels"])
-    ends = []
-
-    class Clock(transformers.TrainerCallback):
-        def on_step_end(self, *_, **__):
-            ends.append(time.perf_counter())
-
+    clock = StepClock()
     _trainer(
         given,
         model,
         rows,
         collator(transformers.AutoTokenizer.from_pretrained(given.model)),
-        Clock(),
+        clock,
         max_steps=given.warm_up + given.steps,
         train_sampling_strategy="sequential",
         bf16=hasattr(given, "bf16"),
     )
-    return {"rate": given.batch * given.steps / (ends[-1] - ends[given.warm_up - 1])}
+    return clock.result(given)
+
+
+def train_on_pairs(given):
+    import datasets
+    import sentence_transformers as theirs
+    from sentence_transformers.base.sampler import DefaultBatchSampler
+    from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
+
+    model, clock = theirs.SentenceTransformer(given.model, device="cpu"), StepClock()
+    arguments = _arguments(
+        theirs.SentenceTransformerTrainingArguments,
+        given,
+        max_steps=given.warm_up + given.steps,
+        batch_sampler=lambda rows, **options: DefaultBatchSampler(range(len(rows)), **options),
+    )
+    rows = datasets.Dataset.from_list(json.loads(Path(given.folder, "pairs.json").read_text()))
+    theirs.SentenceTransformerTrainer(
+        model, arguments, train_dataset=rows, loss=MultipleNegativesRankingLoss(model), callbacks=[clock]
+    ).train()
+    return clock.result(given)
+
+
+def embed(given):
+    from sentence_transformers import SentenceTransformer
+
+    model, texts = SentenceTransformer(given.model, device="cpu"), common.texts_to_embed(given.task)
+    model.encode(texts[:16])
+    started = time.perf_counter()
+    vectors = model.encode(texts)
+    return {"rate": len(texts) / (time.perf_counter() - started), "outputs": vectors.argmax(1).tolist()}
 
 
 def start(given):

@@ -33,6 +33,7 @@ NETWORKS = [
     ("pair", "bert", {"separate_pair": True}),
     ("pair", "cnn", {}),
     ("ranking", "bow", {}),
+    ("embedding", "bow", {"accumulate": 2, "hard_negatives": 1}),
     ("tagging", "bert", {}),
     ("tagging", "bert", {"crf": True}),
     ("tagging", "bilstm-crf", {}),

@@ -18,6 +18,7 @@ CASES = [
     ("multilabel", "cnn", {}, SINGLES, GRAPHS),
     ("pair", "bert", {"separate_pair": True}, PAIRS, GRAPHS),
     ("pair", "bow", {}, PAIRS, GRAPHS),
+    ("embedding", "bert", {}, PAIRS, ("onnx", "hf")),
     ("regression", "bert", {}, PAIRS, ALL),
     ("tagging", "bert", {}, SINGLES, ("onnx", "hf")),
     ("tagging", "bilstm-crf", {}, SINGLES, GRAPHS),

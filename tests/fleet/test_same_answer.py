@@ -84,6 +84,11 @@ def results(bert, t5, tmp_path_factory):
         runs["towers"] = training("classification", separate_pair=True, recompute=workers > 1) | towers
         runs["towers"]["gpu_session"] = workers == 2
         runs["relations"] = training("relations", learning_rate=1e-2)
+        # The last batch has two texts, so one of three workers has none. Each mines a share.
+        answers = [{"query": row["text"], "answer": row["text_pair"]} for row in pairs]
+        embedding = {"task": "embedding", "data": {"train": answers, "dev": answers}}
+        runs["embedding"] = training("classification", gpu_session=workers == 3) | embedding
+        runs["mined"] = runs["embedding"] | {"hard_negatives": 2, "accumulate": workers, "gpu_session": False}
         runs["not finite"] = training("classification", learning_rate=1e30)
         runs["few-shot"] = training("classification", few_shot=True)
         runs["lora"] = training("classification", lora=2, save_every=2)
@@ -171,6 +176,17 @@ def test_workers_choose_the_thresholds_that_one_does(results, workers):
     ours, theirs = (json.loads(Path(each["path"], "metrics.json").read_bytes()) for each in (shared, alone))
     assert ours["fitted"] == theirs["fitted"]
     assert theirs["fitted"]["entity_threshold"] != 0.5
+
+
+@pytest.mark.parametrize("scenario", ["embedding", "mined"])
+@pytest.mark.parametrize("workers", [2, 3])
+def test_workers_share_their_negatives(results, workers, scenario):
+    shared, alone = (results(each)[scenario] for each in (workers, 1))
+    assert min(alone["losses"][:2]) > 0.5
+    assert shared["losses"] == pytest.approx(alone["losses"], abs=1e-4)
+    assert shared["dev"] == pytest.approx(alone["dev"])
+    vectors = ([each["vector"] for each in run["predictions"]] for run in (shared, alone))
+    np.testing.assert_allclose(*vectors, atol=1e-3)
 
 
 @pytest.mark.parametrize("workers", [2, 3])

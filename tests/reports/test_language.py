@@ -47,7 +47,7 @@ def test_a_plug_ins_wording_stays_english():
 @pytest.mark.parametrize(
     ("family", "model"),
     [
-        *((family, "bow") for family in ("multilabel", "pair", "regression")),
+        *((family, "bow") for family in ("multilabel", "pair", "regression", "embedding")),
         ("tagging", "cnn"),
         ("reading", "bert"),
         ("generation", "seq2seq"),
