@@ -12,6 +12,7 @@ encoded by the model. Each measurement runs in a new process.
 
 import argparse
 import csv
+import ctypes
 import json
 import os
 import random
@@ -51,6 +52,7 @@ def private_mb():
 
 def with_growth(function):
     """Return the function's seconds, and the most private memory that it added, sampled every 5 ms."""
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed earlier would hide the growth
     samples, done = [private_mb()], threading.Event()
 
     def sample():
@@ -91,9 +93,11 @@ def exact(model, corpus, options):
 
     queries = sentences(options.repeats, 1)
     width = model.embed(sentences(MANY, 2)).shape[1]
+    alone = private_mb()
     opening, memory = with_growth(lambda: model.search(queries[0], corpus))
     many, more = with_growth(lambda: model.search(sentences(MANY, 2), corpus))
     figures = {
+        "private memory with the model alone (MB)": alone,
         "first query of a new process (s)": opening,
         "  private memory that it adds (MB)": memory,
         f"{MANY} queries in one call (s)": many,

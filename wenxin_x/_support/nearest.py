@@ -23,7 +23,12 @@ class Block(NamedTuple):
 
     def scores(self, queries: Vectors) -> Vectors:
         """Return [queries, passages]."""
-        scores = queries @ self.vectors.T
+        if len(queries) == 1:
+            # Row by row, on this thread. It waits for memory either way, and BLAS's threads would also wait
+            # for the cores on which the framework's still spin after encoding the query.
+            scores = (self.vectors[:, None, :] @ queries.T).reshape(1, -1)
+        else:
+            scores = queries @ self.vectors.T
         if self.rows is not None:
             scores = scores.take(self.rows, axis=1)
         if self.scales is not None:

@@ -1,6 +1,7 @@
 """Tells what language files are in, so that a user's own data gets a fitting model and tokenizer."""
 
 import re
+from collections.abc import Iterable
 from itertools import islice
 
 from wenxin_x.data.examples import Example, Source
@@ -23,11 +24,11 @@ our she that the their there they this to was we were what when where which why 
 _LEAST_ENGLISH, _MOST_FOREIGN = 0.1, 0.05  # shares of the words
 
 
-def _opening_text(source: Source) -> str:
+def _opening_text(source: Iterable[object]) -> str:
     return " ".join(row.text[:500] for row in islice(source, ROWS_READ) if isinstance(row, Example))
 
 
-def is_english(source: Source) -> bool:
+def is_english(source: Iterable[object]) -> bool:
     """Tell whether the opening rows are surely English. Bare keywords are not, nor is a mix of languages."""
     words = re.findall(f"{_HAN.pattern}|{_OTHER_WORD.pattern}", _opening_text(source).lower())
     usual = set(_ENGLISH_WORDS.split())

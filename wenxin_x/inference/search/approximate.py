@@ -66,7 +66,7 @@ class ApproximateIndex:
         write_stamp(self._entry.path, "used")
 
     def nearest(self, queries: Vectors, count: int) -> Matches:
-        """Like `nearest`. Each query gets `count` documents, if the corpus has as many."""
+        """As the exact search does. Each query gets `count` documents, if the corpus has as many."""
         rows = self._documents.passages.rows
         found = Matches.joined(self._walk(query, number, count) for number, query in enumerate(queries))
         return found.best(rows, count)
