@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from tests.training.tiny_models import tiny_encoder, tiny_t5
+from tests.training.tiny_models import tiny_decoder, tiny_encoder, tiny_t5
 from wenxin_x.architectures.base import ARCHITECTURES
 
 pytestmark = pytest.mark.compare
@@ -41,6 +41,7 @@ NETWORKS = [
     ("reading", "bert", {}),
     ("generation", "seq2seq", SHORT),
     ("generation", "t5", SHORT),
+    ("generation", "qwen3", SHORT),
 ]
 
 
@@ -48,7 +49,10 @@ NETWORKS = [
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     encoders = {name: tiny_encoder(folder / name, **config) for name, config in ENCODERS.items()}
-    return encoders | {"t5": tiny_t5(folder / "t5")}
+    return encoders | {
+        "qwen3": tiny_decoder(folder / "qwen3", model_type="qwen3"),
+        "t5": tiny_t5(folder / "t5"),
+    }
 
 
 def triples(path):

@@ -53,6 +53,15 @@ def trained(team, output, inputs=(), *, gpu_session=False, seed_by_rank=False, *
     }
 
 
+def chatted(team, **options):
+    """As `trained`, with the loss in pieces of a few tokens, and with sampled answers too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("wenxin_x.networks.continuer.MOST_LOGITS", 3000)
+        found = trained(team, **options)
+    model = wenxin_x.load(found["path"], workers=launched_workers(), max_new_tokens=3, temperature=1.0)
+    return found | {"sampled": model.predict(options["inputs"][:3] * 2)}
+
+
 def split(team, path, inputs, beams=1):
     """Return what a split model answers, and the share of the weights that each worker holds."""
     options = {"workers": team.size, "max_new_tokens": 6, "beams": beams}

@@ -11,6 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests.fleet.scenarios import run_all
+from tests.training.tiny_models import tiny_decoder
 from wenxin_x.dataset.registry import dataset_class
 from wenxin_x.runtime.workers.launching import launch
 
@@ -54,6 +55,7 @@ def sample(task, split, count):
 def results(bert, t5, tmp_path_factory):
     """Map a number of workers to every scenario's result."""
     root = tmp_path_factory.mktemp("teams")
+    llama = str(tiny_decoder(root / "llama", tie_word_embeddings=True))
 
     def training(task, **options):
         # 15 rows in batches of 7 leave a last batch of one row, fewer than there are workers.
@@ -110,6 +112,12 @@ def results(bert, t5, tmp_path_factory):
             )
             for name, options in runs.items()
         }
+        chat = training("generation", model=llama, save_every=2, output=str(root / str(workers) / "chat"))
+        scenarios["chat"] = "chatted", chat
+        if workers > 1:
+            stopped_copy(of(workers - 1)["chat"], "chat", workers)
+            chat |= {"resume": True, "recompute": True, "shard": workers == 2, "gpu_session": workers == 3}
+            scenarios["chat split"] = "split", {"path": of(1)["chat"]["path"], "inputs": chat["inputs"]}
         for case, options in TOKEN_CASES.items():
             scenarios |= {
                 f"{case} {way}": ("token_steps", options | each) for way, each in TOKEN_WAYS.items()
@@ -196,7 +204,13 @@ def test_sharded_predictions_keep_their_order(results, workers):
     assert [each["scores"] for each in shared] == [pytest.approx(each["scores"], abs=1e-4) for each in alone]
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("workers", [2, 3])
+def test_a_chat_model_resumes_on_other_workers_and_samples_alike(results, workers):
+    assert_same_run(results(workers)["chat"], results(1)["chat"])
+    assert results(workers)["chat"]["sampled"] == results(1)["chat"]["sampled"]
+
+
+@pytest.mark.parametrize("task", [*TASKS, "chat"])
 @pytest.mark.parametrize("workers", [2, 3])
 def test_a_split_model_answers_as_the_whole_one_does(results, workers, task):
     found = results(workers)[f"{task} split"]
