@@ -58,8 +58,8 @@ class Electra(Bert):
         if foreign.get("is_decoder"):
             raise ConfigError("its is_decoder is set, which is not supported.\nFix: use an ELECTRA encoder.")
         given = {**_DEFAULTS, **foreign}
-        as_bert = asdict(super().read_config(given, weight_names)) | {"pooler_activation": "gelu"}
-        return ElectraConfig(**as_bert, embedding_width=given["embedding_size"])
+        as_bert = replace(super().read_config(given, weight_names), pooler_activation="gelu")
+        return ElectraConfig(**asdict(as_bert), embedding_width=given["embedding_size"])
 
     def layer_names(self, config: Any, model_type: str, task_class: str | None) -> Mapping[str, str]:
         return _LAYER_NAMES | {"head.output": _OUTPUTS.get(task_class or "", "classifier.out_proj")}

@@ -1,7 +1,7 @@
 """MPNet: RoBERTa's encoder without segments, whose layers share one bias for relative positions."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -64,7 +64,7 @@ class MPNet(Bert):
         buckets = foreign.get("relative_attention_num_buckets", _BUCKETS)
         require_supported("relative_attention_num_buckets", str(buckets), (str(_BUCKETS),))
         as_bert = read_bert({**BERT_DEFAULTS, **foreign, "type_vocab_size": 0})
-        return MPNetConfig(**asdict(as_bert) | {"first_position": _PAD_ID + 1})
+        return MPNetConfig(**asdict(replace(as_bert, first_position=_PAD_ID + 1)))
 
     def layer_names(self, config: Any, model_type: str, task_class: str | None) -> Mapping[str, str]:
         return _LAYER_NAMES | {"head.output": _OUTPUTS.get(task_class or "", "classifier.out_proj")}

@@ -66,7 +66,8 @@ class Rotary:
         """
         # Checkpoints were trained with float32's rounding of these, which shows at far positions.
         exponents = np.arange(0, head_width, 2, dtype=np.float32) / np.float32(head_width)
-        plain = 1 / (float(parameters["rope_theta"]) ** exponents.astype(np.float64)).astype(np.float32)
+        periods = float(parameters["rope_theta"]) ** exponents.astype(np.float64)
+        plain = np.reciprocal(periods.astype(np.float32))
         frequencies, self.gain = SCALINGS[parameters.get("rope_type", "default")](plain, parameters)
         self.frequencies = np.stack([-frequencies, frequencies], axis=int(interleaved)).ravel()
         self.interleaved = interleaved

@@ -1,6 +1,6 @@
 """BERT, ERNIE, RoBERTa, XLM-R and DistilBERT."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,14 @@ _WITHOUT_POOLER = ("distilbert", "electra", "deberta-v2")
 
 
 class Bert(Architecture):
-    config = TransformerConfig
+    config: Callable[..., TransformerConfig] = TransformerConfig
     serves = ("sentences", "tokens", "pair_tokens")
     model_types = tuple(theirs.LAYER_NAMES)
 
     def encoder(self, root: Scope, config: TransformerConfig, *, pooled: bool) -> Encoder:
         return TransformerEncoder(root, config, pooled=pooled)
 
-    def longest_row(self, config: TransformerConfig) -> int:
+    def longest_row(self, config: TransformerConfig) -> int | None:
         return config.positions - config.first_position
 
     def segments(self, config: TransformerConfig) -> int:
