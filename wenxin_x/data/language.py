@@ -16,7 +16,7 @@ _OTHER_WORD = re.compile("[^\\W\\d\u3400-\u9fff]+")
 _BEYOND_T5 = re.compile(r"[^\W\d_a-záàâăäçéèêîóôöșşßțţùûü]", re.IGNORECASE)
 _MOST_SHARE = 0.2  # of targets that T5 cannot write; above it, preparing them for T5 is refused
 
-# They are a quarter or so of English prose, and under a twentieth of other languages in Latin letters.
+# They fill English sentences, and few of them are also common in another language.
 _ENGLISH_WORDS = """
 about an and are at be been but by can did do does for from had has have he his how i is it its my not of on
 our she that the their there they this to was we were what when where which why will with would you your
