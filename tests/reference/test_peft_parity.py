@@ -137,6 +137,7 @@ def test_pefts_own_adapter_predicts_the_same_and_can_be_built_upon(tmp_path):
         rank_pattern={"lin1": 2},
         alpha_pattern={r"1\.ffn\.lin.": 3},
         use_rslora=True,
+        bias="all",
         modules_to_save=["sa_layer_norm", "pre_classifier"],
     )
     model.save_pretrained(tmp_path / "theirs")

@@ -15,7 +15,7 @@ SUMMARIES = {"forced_bos_token_id": 5, "forced_eos_token_id": 1, "no_repeat_ngra
 SETTINGS = {
     "greedy": SUMMARIES,
     "as bart-large-cnn": SUMMARIES | {"num_beams": 4, "length_penalty": 2.0, "early_stopping": True},
-    "short texts": {"num_beams": 3, "length_penalty": 0.6, "no_repeat_ngram_size": 2},
+    "short texts": {"num_beams": 3, "length_penalty": 0.6, "no_repeat_ngram_size": 2, "min_length": 4},
     "to the end": {"num_beams": 2, "length_penalty": 1.5, "early_stopping": "never"},
     "repetition": {"repetition_penalty": 1.5, "min_new_tokens": 2},
 }

@@ -101,7 +101,8 @@ def _in_peft(folder: Path, auto_class: Any) -> Any:
     described = read_json_object(folder / DESCRIPTION)
     head = described[HEAD_CONFIG] | {"ignore_mismatched_sizes": True}  # the base may have a head of its own
     base = auto_class.from_pretrained(described["base"], dtype="float32", **head)
-    return import_module("peft").PeftModel.from_pretrained(base, str(folder))
+    # The adapted model itself, because PEFT's wrapper for questions drops the segment ids.
+    return import_module("peft").PeftModel.from_pretrained(base, str(folder)).get_base_model()
 
 
 def _pooled(model: SavedModel, tokens: Any, batch: Batch) -> Any:

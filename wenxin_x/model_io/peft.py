@@ -74,6 +74,10 @@ class PeftWriter:
             down = tensors[f"{module}.lora_A.weight"] = np.vstack([each.down for each in parts])
             ups = [each.up * np.float32(each.scale / lora.scale) for each in parts]
             tensors[f"{module}.lora_B.weight"], ranks[module] = np.hstack(ups), len(down)
+        biases = self._earlier_biases(full, earlier) - saved
+        for name in biases:
+            module = name.removesuffix(".bias")
+            tensors[f"{module}.base_layer.bias" if module in ranks else name] = merged[name]
         write_tensors(
             folder / WEIGHTS, {PREFIX + name: value for name, value in tensors.items()}, {"format": "pt"}
         )
@@ -89,7 +93,7 @@ class PeftWriter:
             "r": lora.rank,
             "lora_alpha": int(lora.alpha) if lora.alpha == int(lora.alpha) else lora.alpha,
             "lora_dropout": 0.0,
-            "bias": "none",
+            "bias": "all" if biases else "none",
             "inference_mode": True,
             "target_modules": list(ranks),
             "modules_to_save": whole or None,
@@ -107,9 +111,16 @@ class PeftWriter:
         for ours, name in full.items():
             if not in_body(ours) and name == short[ours]:
                 modules.append(name.partition(".")[0])  # PEFT wraps a task's head as one module
-            elif not in_body(ours) or (earlier and counterpart(name, earlier.replaced)):
+            elif not in_body(ours) or (
+                earlier and name.endswith(".weight") and counterpart(name, earlier.replaced)
+            ):
                 modules.append(name.rpartition(".")[0])
         return list(dict.fromkeys(modules))
+
+    @staticmethod
+    def _earlier_biases(full: dict[str, str], earlier: PeftAdapter | None) -> set[str]:
+        trained = earlier.replaced if earlier else {}
+        return {name for name in full.values() if name.endswith(".bias") and counterpart(name, trained)}
 
     def _stacks(self, full: dict[str, str], earlier: PeftAdapter | None) -> dict[str, list[Factors]]:
         """Return the factors whose products add up to each weight's change."""

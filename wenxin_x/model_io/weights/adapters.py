@@ -33,6 +33,7 @@ _VARIANTS = (
 )
 # The others, such as PiSSA's, also change the base model's weights.
 _PLAIN_STARTS = (True, False, None, "gaussian", "eva", "orthogonal", "mica", "nora")
+_TABLES = ("lm_head.weight", "embed_tokens.weight", "shared.weight")
 _MERGE = "Fix: merge it with PEFT's merge_and_unload(), save the result, and use that folder."
 
 
@@ -130,16 +131,24 @@ class PeftAdapter:
         elif task and task != "Seq2SeqLM":  # which is the name of no model's class
             stem = re.sub(r"(For[A-Z].*|Model)$", "", str(next(iter(base.get("architectures") or []), "")))
             config["architectures"] = [f"{stem}For{task}"]
-        heads = (load for name, load in self.replaced.items() if name.startswith(("classifier.", "score.")))
-        outputs = min((len(load()) for load in heads), default=0)
+        if words := next((load for name, load in self.replaced.items() if name.endswith(_TABLES)), None):
+            config["vocab_size"] = len(words())  # tokens may have been added
+        outputs = min((len(load()) for load in self._head_tensors()), default=0)
         if outputs and outputs != len(config.get("id2label") or ()):
             config = {key: value for key, value in config.items() if key not in ("id2label", "problem_type")}
             config["num_labels"] = outputs
         export = Path(self.name, "export.json").expanduser()
         return config | dict(read_json_object(export).get(HEAD_CONFIG, {}) if export.is_file() else {})
 
+    def _head_tensors(self) -> list[Loader]:
+        return [
+            load
+            for name, load in self.replaced.items()
+            if name.startswith(("classifier.", "score.", "qa_outputs."))
+        ]
+
     def merged_into(self, base: Mapping[str, Loader], config: Mapping[str, Any]) -> dict[str, Loader]:
-        self._refuse_parted_tables(config)
+        self._refuse_parted_tables(base, config)
         loaders = dict(base)
         loaders |= {counterpart(name, base) or name: load for name, load in self.replaced.items()}
         for name, factors in self.factors.items():
@@ -148,11 +157,16 @@ class PeftAdapter:
             loaders[own] = partial(self._merged, name, loaders[own], factors)
         return loaders
 
-    def _refuse_parted_tables(self, config: Mapping[str, Any]) -> None:
+    def _refuse_parted_tables(self, base: Collection[str], config: Mapping[str, Any]) -> None:
         """PEFT changes a table for reading words apart from the same table for writing them."""
         names = [*self.factors, *self.replaced]
-        tables = [name for name in names if re.search(r"(lm_head|embed_tokens|shared)\.weight$", name)]
-        if tables and (config.get("tie_word_embeddings", True) or config.get("is_encoder_decoder")):
+        tables = [name for name in names if name.endswith(_TABLES)]
+        tied = (
+            config.get("tie_word_embeddings")
+            or config.get("is_encoder_decoder")
+            or "lm_head.weight" not in base
+        )
+        if tables and tied and not self._head_tensors():
             raise self._unsupported(f"it changes {tables[0]}, which several layers of {self.base} share")
 
     def _merged(self, name: str, load: Loader, factors: Factors) -> np.ndarray:
