@@ -92,7 +92,7 @@ def results(bert, t5, tmp_path_factory):
         runs["embedding"] = training("classification", gpu_session=workers == 3) | embedding
         runs["mined"] = runs["embedding"] | {"hard_negatives": 2, "accumulate": workers, "gpu_session": False}
         runs["not finite"] = training("classification", learning_rate=1e30)
-        runs["few-shot"] = training("classification", few_shot=True)
+        runs["few-shot"] = training("classification", few_shot=True, learning_rate=1e-4)
         runs["lora"] = training("classification", lora=2, save_every=2)
         if workers > 1:
             stopped_copy(of(workers - 1)["lora"], "lora", workers)
