@@ -13,6 +13,7 @@ from paddle import _C_ops
 
 from wenxin_x.networks import Function, Indices, Param
 from wenxin_x_paddle.device import DeviceOps
+from wenxin_x_paddle.ops import as_if_trained
 
 # One kernel for the product and the bias, which Paddle's own `linear` takes on a card. 3.3.0's has other
 # arguments.
@@ -64,7 +65,7 @@ class DirectOps(DeviceOps):
     def layer_norm(
         self, x: paddle.Tensor, scale: paddle.Tensor, bias: paddle.Tensor, epsilon: float
     ) -> paddle.Tensor:
-        return _first(_C_ops.layer_norm(x, scale, bias, epsilon, len(x.shape) - 1))
+        return _first(_C_ops.layer_norm(x, *as_if_trained(x, scale, bias), epsilon, len(x.shape) - 1))
 
     def linear(
         self, x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None = None

@@ -29,6 +29,19 @@ _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
 }
 
 
+def as_if_trained(x: paddle.Tensor, *weights: paddle.Tensor) -> Sequence[paddle.Tensor]:
+    """With a frozen scale, Paddle's layer norm on a CPU leaves the scale out of the gradient of `x`.
+
+    So frozen weights are replaced by views whose own gradients are thrown away.
+    """
+    if not weights[0].stop_gradient or x.stop_gradient:
+        return weights
+    views = [each.detach() if each.stop_gradient else each for each in weights]
+    for each in views:
+        each.stop_gradient = False
+    return views
+
+
 class PaddleOps(Ops):
     def __init__(self, parameters: Mapping[str, paddle.Tensor]) -> None:
         self._parameters = parameters
@@ -91,6 +104,7 @@ class PaddleOps(Ops):
     def layer_norm(
         self, x: paddle.Tensor, scale: paddle.Tensor, bias: paddle.Tensor, epsilon: float
     ) -> paddle.Tensor:
+        scale, bias = as_if_trained(x, scale, bias)
         return functional.layer_norm(x, [x.shape[-1]], weight=scale, bias=bias, epsilon=epsilon)
 
     def cross_entropy(self, logits: paddle.Tensor, targets: Indices) -> paddle.Tensor:

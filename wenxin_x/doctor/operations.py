@@ -77,6 +77,16 @@ def _crf(ops: Ops, emissions: Tensor, transitions: Tensor) -> Tensor:
     return ops.reshape(ops.chain_loss(emissions, transitions, _layout((4, 1, 6)), tags), (1, 1))
 
 
+def _frozen(ops: Ops, x: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    """Under LoRA the gradient crosses layers whose own weights need none, which takes other kernels."""
+    random = np.random.default_rng(0)
+    weight, bias, scale = (
+        ops.from_numpy(random.normal(size=shape)) for shape in ((_WIDTH, _WIDTH), _ROW, _ROW)
+    )
+    normed = ops.layer_norm(ops.adapted_linear(x, weight, bias, down, up, 0.25), scale, bias, 1e-12)
+    return ops.rms_norm(normed, scale, 1e-6)
+
+
 def _rows_of(width: int) -> list[tuple[int, ...]]:
     return [(9, width), (width,), (width,)]
 
@@ -119,10 +129,7 @@ class Operation:
 
 OPERATIONS = {
     "linear": Operation(lambda ops, *inputs: ops.linear(*inputs), [_CELLS, (_WIDTH, 72), (72,)]),
-    "adapted linear": Operation(
-        lambda ops, *inputs: ops.adapted_linear(*inputs, 0.25),
-        [(20, _WIDTH), (_WIDTH, 72), (72,), (_WIDTH, 8), (8, 72)],
-    ),
+    "frozen layers": Operation(_frozen, [(20, _WIDTH), (_WIDTH, 8), (8, _WIDTH)]),
     "tied output": Operation(
         lambda ops, x, table: ops.matmul(x, table, transpose_right=True), [_CELLS, (99, _WIDTH)]
     ),
