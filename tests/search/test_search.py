@@ -163,6 +163,24 @@ def test_reranking_orders_the_candidates_by_the_label_that_means_a_match(model, 
 
 
 @pytest.mark.paddle
+def test_an_export_searches_as_its_run_does(bert, tmp_path):
+    rows, documents = (
+        [{"query": q, "answer": a} for q, a in zip(texts(8), texts(8, 1), strict=True)],
+        texts(12),
+    )
+    run = wenxin_x.train(
+        {"train": rows, "dev": rows}, task="embedding", model=bert, max_steps=1, output=tmp_path / "run"
+    )
+    shipped = wenxin_x.export(run.path, format="onnx", output=tmp_path / "onnx").path
+    assert_best(
+        wenxin_x.load(shipped).search(QUERIES, documents),
+        cosines(wenxin_x.load(run.path), QUERIES, documents),
+        10,
+    )
+    assert wenxin_x.load(shutil.copytree(shipped, tmp_path / "moved")).open_corpus(documents).encoded == 0
+
+
+@pytest.mark.paddle
 @pytest.mark.parametrize("task", ["pair", "regression"])
 def test_our_own_runs_rerank(model, bert, task, tmp_path):
     rows = [

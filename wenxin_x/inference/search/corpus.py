@@ -42,6 +42,10 @@ class Ranking:
         if self.top_k is None:
             raise ConfigError("top_k is None.\nFix: use a whole number, 1 or more.")
         check_whole_numbers(self, "candidates", least=self.top_k)
+        if not (isinstance(self.rerank, str | os.PathLike | None) or hasattr(self.rerank, "predict_file")):
+            raise ConfigError(
+                f"rerank is {self.rerank!r:.60}.\nFix: give a model's id or folder, or a loaded one."
+            )
         if self.rerank is None and (self.candidates, self.rerank_label) != (None, None):
             raise ConfigError("--candidates and --rerank-label are for reranking.\nFix: add --rerank MODEL.")
 
@@ -137,6 +141,8 @@ class Corpus:
                 matches = self._index.nearest(vectors, count)
             else:
                 matches = nearest(vectors, self._vectors.blocks(), self._documents.passages.rows, count)
+            if self._embedder.cosine:  # rounding may take it past 1
+                matches = matches._replace(scores=matches.scores.clip(-1, 1))
             for query, passage, score in zip(*(column.tolist() for column in matches), strict=True):
                 hits[asked[query]].append(self._documents.hit(passage, score))
         return hits

@@ -18,7 +18,7 @@ from wenxin_x.inference.search.embedder import Embedder
 
 Role: TypeAlias = Literal["corpus", "queries"]
 _NAMES: dict[Role, str] = {
-    "corpus": f"{TEXT_NAMES} passage context paragraph body contents 正文 段落 question 问题",
+    "corpus": f"{TEXT_NAMES} passage context paragraph body 正文 段落 question 问题 answer 答案 query",
     "queries": f"query question 查询 问题 {TEXT_NAMES}",
 }
 
