@@ -17,7 +17,7 @@ class SumInTurn(mindspore._Function):  # type: ignore[misc]
     def forward(context: Any, terms: Sequence[Callable[..., Tensor]], *inputs: Tensor) -> Tensor:
         # Only a parameter can be frozen.
         wanted = tuple(at for at, each in enumerate(inputs) if not _is_frozen(each))
-        copies, total, sums = [ops.stop_gradient(each) for each in inputs], 0.0, {}
+        copies, total, sums = [ops.stop_gradient(each) for each in inputs], 0.0, dict[int, Tensor]()
         for term in terms:
             _pynative_executor.set_enable_grad(True)  # MindSpore turns it off around `forward`
             try:

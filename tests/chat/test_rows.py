@@ -128,6 +128,11 @@ def test_a_conversation_that_the_template_refuses_is_named(tmp_path):
         prepare(tiny_decoder(tmp_path, template=TEMPLATES["brackets"]), rows)
 
 
+def test_a_broken_template_is_blamed_and_not_the_data(tmp_path):
+    with pytest.raises(wenxin_x.ConfigError, match=r"chat template of .* cannot spell"):
+        wenxin_x.load(tiny_decoder(tmp_path, template="{% if %}"))
+
+
 def test_the_template_and_the_roles_are_in_the_key(llama, tmp_path):
     other = Path(shutil.copytree(llama, tmp_path / "other"))
     rows, respoken = [messages("a", "b", "c", "d")], [messages("c", "d", system="a\nb")]

@@ -7,6 +7,7 @@ import wenxin_x
 from tests.chat.talk import ENGLISH, GERMAN, messages, translations
 from tests.exporting.answers import approximately
 from wenxin_x.data.examples import Example, Turn
+from wenxin_x.dataset.options import open_dataset
 from wenxin_x.model_io.load import open_trained
 from wenxin_x.networks import Batch, continuer
 from wenxin_x.runtime.backend import open_backend
@@ -38,6 +39,12 @@ def test_it_learns_first_and_later_replies_and_where_they_end(run, backend_name)
     model = wenxin_x.load(run.path, backend=backend_name)
     assert model.predict(ENGLISH) == [{"output": word} for word in GERMAN]  # never a last reply in training
     assert model.predict([messages("two", "zwei", "cats")]) == [{"output": "Katzen"}]
+
+
+def test_a_run_is_a_model_to_train_further(run):
+    data = open_dataset("generation", data=translations(), model=str(run.path), dev_fraction=0)._prepare()
+    stored = open_trained(str(run.path)).preprocessor
+    assert (data.preprocessor.chat, data.preprocessor.max_length) == (stored.chat, stored.max_length)
 
 
 @pytest.mark.paddle

@@ -22,6 +22,7 @@ PLAIN_TEMPLATE = (
 )
 _WITHOUT_THINKING = "{% if enable_thinking is not defined %}{% set enable_thinking = false %}{% endif %}"
 STAND_IN = "\ue000reply\ue000"  # for a turn's text, to see what a template puts around it
+_EXCHANGE = Turn("user", "Hello"), Turn("assistant", STAND_IN)
 
 
 class TemplateFault(Exception):
@@ -45,15 +46,19 @@ class ChatFormat:
         except Exception as error:  # a template is a program, and may raise anything
             raise TemplateFault(str(error).rstrip(".") or type(error).__name__) from error
 
-    def reply_end(self, tokenizer: Tokenizer) -> tuple[int, str]:
-        """Return the id and the text of the token with which the template closes a reply."""
+    def check(self, model: str) -> None:
+        """So that a template that spells nothing is blamed, and not the user's first row."""
         try:
-            spelt = self.spell([Turn("user", "Hello"), Turn("assistant", STAND_IN)], ask=False)
+            self.spell(_EXCHANGE, ask=False)
         except TemplateFault as fault:
             raise ConfigError(
-                f"The chat template of {tokenizer.name} cannot spell a question and its reply ({fault}).\n"
+                f"The chat template of {model} cannot spell a question and its reply ({fault}).\n"
                 "Fix: correct chat_template.jinja, or chat_template in tokenizer_config.json."
             ) from None
+
+    def reply_end(self, tokenizer: Tokenizer) -> tuple[int, str]:
+        """Return the id and the text of the token with which the template closes a reply."""
+        spelt = self.spell(_EXCHANGE, ask=False)
         added, after = (
             tokenizer.added_tokens(),
             tokenizer.ids([spelt.rpartition(STAND_IN)[2]]).values.tolist(),

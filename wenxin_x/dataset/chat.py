@@ -7,7 +7,7 @@ from typing import Any
 
 from wenxin_x._support.files import unreadable
 from wenxin_x._support.hub import find_model_file
-from wenxin_x.architectures.base import ARCHITECTURES
+from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig
 from wenxin_x.data.chat import PLAIN_TEMPLATE, ChatFormat
 from wenxin_x.data.preprocessor import PREPROCESSOR_FILE
 from wenxin_x.data.tokenizers.base import Tokenizer
@@ -32,14 +32,16 @@ def _own_file(model: str, name: str) -> dict[str, Any]:
 
 
 def decoder_config(model: str) -> dict[str, Any] | None:
-    """Return None unless the model continues text. Our own folders have no config.json, so they give {}."""
+    """Return None unless the model continues text. One of our own folders gives only its limit."""
     if network := _own_file(model, "model.json").get("network"):
-        return {} if ARCHITECTURES[network["body"]["kind"]].continues else None
+        own = NetworkConfig.from_json(network)
+        longest = own.architecture.longest_row(own.body)
+        return {"max_position_embeddings": longest} if own.architecture.continues else None
     try:
         config = _read(find_model_file(model, "config.json", "tokenizer"))
     except ConfigError:  # a tokenizer needs no config; a model's is read again, and the fault reported then
         return None
-    types = (name for each in ARCHITECTURES if each.continues for name in each.model_types)
+    types = [name for each in ARCHITECTURES if each.continues for name in each.model_types]
     return config if config.get("model_type") in types else None
 
 
@@ -54,7 +56,7 @@ def chat_format(model: str, tokenizer: Tokenizer) -> ChatFormat | None:
     if not isinstance(tokenizer, PretrainedTokenizer) or (config := decoder_config(model)) is None:
         return None
     generation, added, tokens = generation_config(model), tokenizer.added_tokens(), tokenizer.special_tokens()
-    ends = (generation.get("eos_token_id"), config.get("eos_token_id"), tokenizer.eos_id, [])
+    ends: Any = (generation.get("eos_token_id"), config.get("eos_token_id"), tokenizer.eos_id, [])
     end = next(each for each in ends if each is not None)
     end_ids = tuple(end) if isinstance(end, list) else (end,)
     if "eos_token" not in tokens and end_ids and end_ids[0] in added:
@@ -64,4 +66,6 @@ def chat_format(model: str, tokenizer: Tokenizer) -> ChatFormat | None:
         opening = "".join(added.get(token, "") for token in tokenizer.single.specials[0])
         template = ("{{ " + json.dumps(opening) + " }}") * bool(opening) + PLAIN_TEMPLATE
     penalty = generation.get("repetition_penalty") or 1.0
-    return ChatFormat(template=template, tokens=tokens, end_ids=end_ids, repetition_penalty=penalty)
+    chat = ChatFormat(template=template, tokens=tokens, end_ids=end_ids, repetition_penalty=penalty)
+    chat.check(model)
+    return chat

@@ -78,4 +78,4 @@ def _chat_length(dataset: Dataset) -> int | None:
         return None
     if (config := decoder_config(str(dataset._settings.tokenizer))) is None:
         return None
-    return min(_CHAT_TOKENS, int(config.get("max_position_embeddings", 2 * _CHAT_TOKENS)) // 2)
+    return min(_CHAT_TOKENS, int(config.get("max_position_embeddings") or 2 * _CHAT_TOKENS) // 2)

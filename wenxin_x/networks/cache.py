@@ -41,7 +41,7 @@ class KeyValueCache:
 
     def _known_beginning(self, prompt: Indices) -> Indices:
         """Return the places of as many of the first tokens as some row has too."""
-        best = np.empty(0, np.int64)
+        best: Indices = np.empty(0, np.int64)
         for places in self._rows:
             places = places[: len(prompt)]
             if len(places) > len(best) and self._ids[places[len(best)]] == prompt[len(best)]:
@@ -55,7 +55,7 @@ class KeyValueCache:
         used = np.zeros(len(self._ids), bool)
         for places in self._rows:
             used[places] = True
-        needed = np.count_nonzero(used) + tokens + _SPARE_STEPS * max(len(self._rows), 4)
+        needed = int(used.sum()) + tokens + _SPARE_STEPS * max(len(self._rows), 4)
         more = max(needed - len(used), len(used) // 2) if needed > len(used) else 0
         self._free = np.flatnonzero(np.append(~used, np.ones(more, bool)))
         self._ids = np.append(self._ids, np.zeros(more, np.int64))

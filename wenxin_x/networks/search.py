@@ -110,7 +110,7 @@ def search(
     batch_size: int | None = None,
 ) -> list[Indices]:
     """Return each row's ids, with an end id if one came within `limit` tokens, for all rows or for each."""
-    layout, results = source.layout, {}
+    layout, results = source.layout, dict[int, Indices]()
     running = Search(network, batch_size or layout.rows)
     for row, most in enumerate(np.broadcast_to(limit, layout.rows).tolist()):
         cells = slice(layout.starts[row], layout.starts[row] + layout.lengths[row])

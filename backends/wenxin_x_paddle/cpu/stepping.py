@@ -33,7 +33,7 @@ class StepOps(HostOps):
         }
         self._spare_bytes = _MOST_HALVED_BYTES if fixed and libraries.has_openmp else 0
 
-    def to_numpy(self, x: Floats) -> Floats:
+    def to_numpy(self, x: Any) -> Any:
         return x
 
     def _halved(self, weight: Floats, *, transposed: bool) -> few_rows.Halves | None:
@@ -45,7 +45,7 @@ class StepOps(HostOps):
             self._halves[id(weight)] = halves
         return self._halves[id(weight)]
 
-    def matmul(self, left: Any, right: Any, *, transpose_right: bool = False) -> Floats:
+    def matmul(self, left: Any, right: Any, *, transpose_right: bool = False) -> Any:
         """`right` is a weight."""
         few = len(left) <= few_rows.MOST_ROWS
         if few and (halves := self._halved(right, transposed=transpose_right)) is not None:
@@ -55,10 +55,10 @@ class StepOps(HostOps):
             left, right, transposed=transpose_right, bfloat16=rounded is not None, rounded=rounded
         )[0]
 
-    def rms_norm(self, x: Any, scale: Any, epsilon: float) -> Floats:
+    def rms_norm(self, x: Any, scale: Any, epsilon: float) -> Any:
         return norms.rms_norm(x, scale, epsilon)
 
-    def rotate(self, x: Any, rotation: Rotation) -> Floats:
+    def rotate(self, x: Any, rotation: Rotation) -> Any:
         cosines, sines, interleaved = cast(Any, rotation)
         return rotary.rotate(x, cosines=cosines, sines=sines, interleaved=interleaved)[0]
 
@@ -73,7 +73,7 @@ class StepOps(HostOps):
 
     def cached_attention(
         self, queries: Any, layout: Layout, stored: Any, *, scale: float, reach: int | None
-    ) -> Floats:
+    ) -> Any:
         if layout.longest <= cached.MOST_QUERIES:
             how: dict[str, Any] = {"layout": layout, "stored": stored, "scale": scale, "reach": reach}
             return cached.cached_attention(queries, stored.keys, stored.values, **how)[0]

@@ -47,7 +47,7 @@ class ChatEncoder:
         self._ids = self._tokenised(self._prompts)
         self._uncut = self._ids.lengths.astype(np.int32)
         if limit is not None and len(too_long := np.flatnonzero(self._uncut > limit)):
-            for row in too_long:
+            for row in too_long.tolist():
                 with _placed(examples[row]):
                     self._turns[row] = self._fitted(self._turns[row], limit)
                     self._prompts[row] = chat.spell(self._turns[row], ask=True)
