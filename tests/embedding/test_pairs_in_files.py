@@ -30,6 +30,7 @@ FILES = {
     ),
     "scored.csv": (f"sentence1,sentence2,score\n{Q},{A},4.5\n", [(Q, A, None, 4.5)]),
     "nli.csv": (f"premise,hypothesis,label\n{Q},{A},contradiction\n", [(Q, A, None, 0.0)]),
+    "qnli.tsv": (f"question\tsentence\tlabel\n{Q}\t{A}\tentailment\n", [(Q, A, None, 1.0)]),
     "labelled.csv": (f"text,category\n{Q},7\n", [(Q, None, None, "7")]),
     "bare2.tsv": (f"{Q}\tpay\n{A}\tpay\n{N}\tpay\n", [(each, None, None, "pay") for each in (Q, A, N)]),
     "squad.json": (json.dumps({"data": [{"paragraphs": [{"context": A, "qas": QUESTIONS}]}]}), PAIR),

@@ -22,7 +22,7 @@ from wenxin_x.inference.given import column_names, listed_examples
 from wenxin_x.inference.predictor import Predictor
 from wenxin_x.inference.vector_files import Embedded, vector_format, write_vectors
 from wenxin_x.model_io.folder import SavedModel
-from wenxin_x.model_io.vectors import as_vector_model
+from wenxin_x.model_io.vectors import FAMILY, as_vector_model
 from wenxin_x.networks import Weights
 from wenxin_x.runtime.team import Team
 from wenxin_x.runtime.workers.joining import by_leader
@@ -117,7 +117,10 @@ class Embedder(ABC):
     def _task_of_texts(self) -> TaskInfo:
         """A table is read as for the model's own task, which knows its columns, unless that needs pairs."""
         saved = self._saved
-        return saved.task if 1 in saved.family.texts else as_vector_model(saved).task
+        task = saved.task if 1 in saved.family.texts else as_vector_model(saved).task
+        if task.family != FAMILY:
+            return task
+        return replace(task, columns={"text": "text", **task.columns})  # ahead of a query beside it
 
     @cached_property
     def _vector_width(self) -> int:

@@ -52,6 +52,8 @@ def find_split(
             # New files for the model's own task are most likely laid out as its training files were.
             usual = _chosen_columns(model.task, dataset_class(own)) | habitual_keywords(model.task)
             options = {**usual, **options}
+        if "buckets" not in options:  # or the task's default model would be asked for its length
+            options = {"max_length": model.preprocessor.max_length, **options}
     dataset = as_dataset(data, task, None, options)
     if alike and isinstance(dataset, Dataset):
         dataset._options = with_habits(dataset._options, model.task)

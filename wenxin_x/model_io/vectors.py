@@ -1,5 +1,6 @@
 """Any model as a maker of vectors: a sentence model, a plain encoder, or a run of another family."""
 
+import logging
 from dataclasses import replace
 
 from wenxin_x._support.sentence_files import SentenceFiles, published_length
@@ -12,6 +13,8 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import family_named
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.stored import StoredModel
+
+logger = logging.getLogger("wenxin_x")
 
 FAMILY = "embedding"
 
@@ -34,6 +37,8 @@ def open_for_vectors(checkpoint: StoredModel, files: SentenceFiles | None) -> Sa
     config = NetworkConfig(body=checkpoint.body, head=family.head_name, outputs=1)
     _require_encoder(config, model)
     checkpoint = checkpoint.with_modules(files)
+    if files is None:
+        logger.info("No modules.json was found for %s, so it is taken for a plain encoder.", model)
     config = replace(config, vectors=checkpoint.vectors)
     limits = published_length(model, files), config.architecture.longest_row(config.body)
     preprocessor = Preprocessor(

@@ -31,7 +31,7 @@ COLUMNS = {
     "text": "query question anchor sentence1 text_a text1 question1 premise text sentence content review "
     f"{_PASSAGES} 问题 查询 句子1 文本1 文本 句子 内容",
     "text_pair": f"positive pos positives positive_passages positive_ctxs {_PASSAGES} answer response "
-    "sentence2 text_b text2 question2 hypothesis text_pair 答案 回答 段落 文档 句子2 文本2",
+    "sentence2 text_b text2 question2 hypothesis text_pair sentence text 答案 回答 段落 文档 句子2 文本2",
     "text_negative": "negative neg negatives hard_negative hard_negatives negative_passages "
     "hard_negative_ctxs negative_ctxs text_negative text_c 负例",
     "label": f"{_SCORES} labels category class intent topic 类别 分类 意图",
