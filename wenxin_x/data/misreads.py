@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MOST_LABELS = 100_000
 _ROWS_TO_STOP = 20  # fewer may well be one example of each class
+_FEW_SHOT_ROWS_TO_STOP = 2000
 _USES_TO_WARN = 10
 _NEARLY_ALL = 0.7
 _RARE = 0.02
@@ -41,7 +42,7 @@ def watch_labels(chunks: Iterable["Chunk"], spec: "DataSpec") -> Iterator["Chunk
         return
     found: set[str] = set()
     opening: list[Example] = []
-    rows, all_own = 0, not (spec.rules.has_words or spec.rules.labels_parts) and not spec.few_shot
+    rows, all_own = 0, not (spec.rules.has_words or spec.rules.labels_parts)
     for chunk in chunks:
         examples = chunk.examples
         opening, rows = opening or examples[:3], rows + len(examples)
@@ -57,7 +58,7 @@ def watch_labels(chunks: Iterable["Chunk"], spec: "DataSpec") -> Iterator["Chunk
                 "Fix: check that --label names the right column. If it does, merge the rare labels."
             )
         yield chunk
-    if all_own and rows >= _ROWS_TO_STOP:
+    if all_own and rows >= (_FEW_SHOT_ROWS_TO_STOP if spec.few_shot else _ROWS_TO_STOP):
         raise _own_labels_error(opening, f"the {rows:,}")
 
 
@@ -79,8 +80,8 @@ def _own_labels_error(opening: list[Example], rows: str) -> DataError:
         f"{opening[0].file}: every row has its own label: no two of {rows} rows share one ({labels}, ...). "
         "The label column seems to hold ids or free text, and not classes.\n"
         "Fix: name the column of classes with --label. For scores use --task regression, and for text "
-        "--task generation. If each class really has one example, list them with --labels, or train with "
-        "--few-shot."
+        "--task generation. If each class really has one example, list them with --labels; "
+        f"--few-shot needs no list for fewer than {_FEW_SHOT_ROWS_TO_STOP:,}."
     )
 
 

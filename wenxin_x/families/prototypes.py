@@ -79,9 +79,9 @@ class PrototypeNetwork(Network):
 
 def _unit_sums(vectors: NDArray[Any], labels: NDArray[np.bool_]) -> NDArray[Any]:
     """Return [width, labels]: the direction of each label's mean, or zeros if it has none."""
-    sums = vectors.T @ labels.astype(vectors.dtype)
+    sums = np.stack([vectors[has_label].sum(axis=0) for has_label in labels.T], axis=1)
     lengths = np.linalg.norm(sums, axis=0)
-    return np.divide(sums, lengths, out=np.zeros_like(sums), where=lengths > 1e-5)
+    return np.asarray(np.divide(sums, lengths, out=np.zeros_like(sums), where=lengths > 1e-5))
 
 
 def nearest_mean(shots: Shots) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -107,7 +107,7 @@ class RowsWithNames:
         Labels keep their proportions, which thresholds go by, but a rare one loses none of its rows.
         """
         counts = self._train.count_ids("label", self._labels)
-        share = _ROWS_FOR_A_MEAN * max(np.count_nonzero(counts), 1) / self.examples
+        share = _ROWS_FOR_A_MEAN * max(int(np.count_nonzero(counts)), 1) / self.examples
         chosen = np.random.RandomState(0).random_sample(self.examples) < share
         if not chosen.all():
             rows, labels = _label_places(self._train.take(np.arange(self.examples))["label"])
