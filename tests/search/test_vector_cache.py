@@ -129,6 +129,17 @@ def test_the_cache_commands_look_after_the_entries(load, tmp_path):
     assert load().open_corpus(corpus).encoded == 5
 
 
+@pytest.mark.parametrize(("file", "place"), [("vectors.npy", -3), ("keys.npy", 20), ("keys.npy", -3)])
+def test_a_changed_byte_gives_no_wrong_hit(load, file, place):
+    expected = load().search(QUERIES, texts(5))
+    path = Path(shelves()[0]["path"], "files", file)
+    content = bytearray(path.read_bytes())
+    content[place] ^= 0x55
+    path.write_bytes(content)
+    assert load().search(QUERIES, texts(5)) == expected
+    assert cli("cache", "verify").exit_code == 0
+
+
 def test_vectors_of_format_1_are_still_found(load, cache_dir):
     """Never regenerate the sample: if this fails, every user's corpus would be encoded again."""
     shutil.copytree(Path(__file__).parent / "version1/entries", cache_dir / "entries")

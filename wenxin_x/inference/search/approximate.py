@@ -17,7 +17,8 @@ from wenxin_x._support.nearest import BLOCK_ROWS, Matches, Vectors, nearest, uni
 from wenxin_x.data.split_info import INDEX_ENTRY
 from wenxin_x.errors import ConfigError
 from wenxin_x.inference.search.documents import Documents
-from wenxin_x.inference.search.vector_cache import Keys, StoredVectors, discard, entries_with, keys_digest
+from wenxin_x.inference.search.entries import check_digests, discard, entries_with, record_digests
+from wenxin_x.inference.search.vector_cache import Keys, StoredVectors, keys_digest
 from wenxin_x.networks import Indices
 
 logger = logging.getLogger("wenxin_x")
@@ -60,6 +61,7 @@ class ApproximateIndex:
             INDEX_ENTRY, recipe, self._build, origin=documents.origin, quiet=True
         )
         discard(self._store, [key for key in self._replaced if key != self._entry.key])
+        check_digests(self._entry)
         self._graph = self._new_graph(self._entry.files / _INDEX, view=True)
         self._graph.expansion_search = self._entry.metadata["breadth"]
         self.recall: float = self._entry.metadata["recall"]
@@ -93,21 +95,15 @@ class ApproximateIndex:
         return self._by_key[np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())]
 
     def _new_graph(self, path: Path | None = None, *, view: bool = False) -> Any:
-        try:
-            return self._usearch.index.Index(
-                ndim=self._vectors.width,
-                metric=self._kind["metric"],
-                dtype="f16",
-                expansion_add=_BUILDING_BREADTH,
-                enable_key_lookups=False,
-                path=path,
-                view=view,
-            )
-        except (RuntimeError, ValueError) as error:
-            raise CacheError(
-                f"{path}: this index cannot be read ({error}).\n"
-                "Fix: run `wenxin-x cache prune --damaged`, then search again."
-            ) from error
+        return self._usearch.index.Index(
+            ndim=self._vectors.width,
+            metric=self._kind["metric"],
+            dtype="f16",
+            expansion_add=_BUILDING_BREADTH,
+            enable_key_lookups=False,
+            path=path,
+            view=view,
+        )
 
     def _build(self, writer: EntryWriter) -> None:
         keys, firsts = np.unique(self._documents.passages.keys, return_index=True)
@@ -126,6 +122,7 @@ class ApproximateIndex:
             self._graph.save(writer.files / _INDEX)
         except RuntimeError as error:  # usearch gives no error number, and the folder is our own
             raise OSError(errno.ENOSPC, str(error)) from error
+        record_digests(writer)
 
     def _earlier_graph(self, keys: Keys) -> tuple[Any, Keys]:
         """Return the graph of a corpus that was nearly this one, with its keys; or else an empty graph."""
@@ -134,7 +131,7 @@ class ApproximateIndex:
                 entry = Entry(found.path)
                 held = np.load(entry.files / _KEYS)
                 if np.isin(held, keys, assume_unique=True).mean() >= 1 - _STALE_SHARE:
-                    entry.verify()
+                    check_digests(entry)
                     graph = self._new_graph(entry.files / _INDEX)
                     if entry.origin == self._documents.origin:
                         self._replaced.append(entry.key)

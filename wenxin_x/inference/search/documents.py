@@ -85,6 +85,7 @@ def filed_documents(path: Path, source: Source, cutter: Cutter) -> Documents:
     recipe = {"release": VERSION, "source": fingerprint, "tokenizer": cutter.tokenizer.digest}
     recipe["passage_tokens"] = cutter.room
     entry, _ = Store().get_or_build(CORPUS_ENTRY, recipe, build, origin=str(path.absolute()), quiet=True)
+    entry.verify()
     documents, table = entry.table("documents").arrow(), entry.table("passages")
     texts, ids, columns = documents["text"], documents["id"], table.take(np.arange(len(table)))
     return Documents(

@@ -1,7 +1,6 @@
 """Writes a search's results: a JSON line a query, or a table with a row for each hit."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path
 
 from wenxin_x.data.examples import Example
@@ -23,9 +22,10 @@ def write_results(path: Path, format: str, answers: Iterable[tuple[Example, Resu
         whole, text = pa.int64(), pa.string()
         types = [whole, text, text, whole, whole, text, pa.float64(), text, whole, whole]
         write_parquet(path, _COLUMNS, _rows(answers), own_types=types)
+    elif format == "xlsx":
+        write_workbook(path, _COLUMNS, _rows(answers), sheet_name="hits")
     else:
-        writers = {"csv": write_csv, "tsv": write_tsv, "xlsx": partial(write_workbook, sheet_name="hits")}
-        writers[format](path, _COLUMNS, _rows(answers))
+        (write_csv if format == "csv" else write_tsv)(path, _COLUMNS, _rows(answers))
 
 
 def _rows(answers: Iterable[tuple[Example, Result]]) -> Iterator[Row]:

@@ -9,18 +9,20 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from datasets_cache import CacheError, Entry, EntryWriter, Store
-from datasets_cache.inventory import Found, select
+from datasets_cache.errors import DamagedEntryError
+from datasets_cache.inventory import Found
 from datasets_cache.maintenance import prune
 from datasets_cache.manifest import write_stamp
 from wenxin_x._support.nearest import BLOCK_ROWS, Block, Vectors, inverse_lengths
 from wenxin_x.data.split_info import VECTORS_ENTRY
 from wenxin_x.inference.search.embedder import Embedder
+from wenxin_x.inference.search.entries import check_digests, discard, entries_with, record_digests
 from wenxin_x.networks import Indices
 
 logger = logging.getLogger("wenxin_x")
@@ -47,14 +49,11 @@ class Shelf:
     """While it lives, its entry is not pruned."""
 
     def __init__(self, entry: Entry) -> None:
+        check_digests(entry)
         self.entry = entry
         self.keys: Keys = np.load(entry.files / "keys.npy")
         self.vectors: Vectors = np.asarray(np.load(entry.files / "vectors.npy", mmap_mode="r"))
-
-    @cached_property
-    def scales(self) -> Vectors:
-        scales: Vectors = np.load(self.entry.files / "scales.npy")
-        return scales
+        self.scales: Vectors = np.load(entry.files / "scales.npy")
 
 
 class StoredVectors:
@@ -122,18 +121,18 @@ class VectorCache:
         homes, rows = np.full(len(wanted), -1), np.zeros(len(wanted), np.int64)
         shelves: list[Shelf] = []
 
-        def use(shelf: Shelf) -> None:
-            at = np.searchsorted(wanted, shelf.keys).clip(max=len(wanted) - 1)
-            useful = np.flatnonzero((wanted[at] == shelf.keys) & (homes[at] < 0))
+        def use(entry: Entry) -> None:
+            held = _keys_in(entry)
+            at = np.searchsorted(wanted, held).clip(max=len(wanted) - 1)
+            useful = np.flatnonzero((wanted[at] == held) & (homes[at] < 0))
             if len(useful):
-                homes[at[useful]], rows[at[useful]] = len(shelves), useful
-                shelves.append(shelf)
-                write_stamp(shelf.entry.path, "used")
+                shelves.append(Shelf(entry))
+                homes[at[useful]], rows[at[useful]] = len(shelves) - 1, useful
+                write_stamp(entry.path, "used")
 
-        for shelf in _opened(self._listed()):
-            if (homes >= 0).all():
-                break
-            use(shelf)
+        for found in self._listed():
+            if (homes < 0).any():
+                self._if_sound(found, use)
         missing = np.sort(firsts[homes < 0])
         # The size does not depend on how much is missing. So a process that starts later on the same texts
         # asks for the same entries, and the store lets one of the two build each.
@@ -142,7 +141,9 @@ class VectorCache:
             numbers = missing[start : start + size]
             span = f"{start + 1:,} to {start + len(numbers):,} of {len(missing):,}"
             logger.info("%s: encoding the texts that are not in the cache, %s.", origin, span)
-            use(self._shelve(keys[numbers], self._encode(numbers, read), origin))
+            entry = self._shelve(keys[numbers], self._encode(numbers, read), origin)
+            check_digests(entry)  # it may be a damaged one that could not be deleted
+            use(entry)
         return StoredVectors(shelves, homes[places], rows[places], cosine=self._embedder.cosine)
 
     def _encode(self, numbers: Indices, read: Callable[[Indices], list[str]]) -> Iterator[Vectors]:
@@ -156,11 +157,21 @@ class VectorCache:
         entries = entries_with(self._store, VECTORS_ENTRY, self.recipe)
         return sorted(entries, key=lambda found: (-_size(found), found.key))
 
-    def _shelve(self, keys: Keys, chunks: Iterable[Vectors], origin: str) -> Shelf:
+    def _if_sound(self, found: Found, use: Callable[[Entry], None]) -> None:
+        """A damaged entry is deleted, so that its texts can be stored again."""
+        try:
+            return use(Entry(found.path))
+        except DamagedEntryError as error:
+            if not found.path.exists():  # it was pruned just now
+                return None
+            logger.info("%s is damaged (%s), so its texts are encoded again.", found.path, error.damage)
+        return discard(self._store, [found.key])
+
+    def _shelve(self, keys: Keys, chunks: Iterable[Vectors], origin: str) -> Entry:
         """`chunks` is read only if no other process has stored the same texts meanwhile."""
         recipe = {**self.recipe, "texts": keys_digest(keys)}
         build, origin = partial(_write_shelf, keys, chunks), f"{origin}, by {self._embedder.origin.name}"
-        return Shelf(self._store.get_or_build(VECTORS_ENTRY, recipe, build, origin=origin, quiet=True)[0])
+        return self._store.get_or_build(VECTORS_ENTRY, recipe, build, origin=origin, quiet=True)[0]
 
     def _merge_small_shelves(self) -> None:
         small = [found for found in self._listed() if _size(found) < _SMALL_SHELF]
@@ -174,47 +185,32 @@ class VectorCache:
 
     def _merge(self, entries: list[Found]) -> list[str]:
         """Return the keys of the entries that are no longer needed."""
-        parts = list(_opened(entries))
+        parts: list[Shelf] = []
+        for found in entries:
+            self._if_sound(found, lambda entry: parts.append(Shelf(entry)))
         if len(parts) < 2:
             return []
-        for part in parts:
-            part.entry.verify()  # or damage would get a new checksum
         keys = np.concatenate([part.keys for part in parts])
         is_first = np.zeros(len(keys), bool)
         is_first[np.unique(keys, return_index=True)[1]] = True
         shares = np.split(is_first, np.cumsum([len(part.keys) for part in parts])[:-1])
         chunks = (part.vectors[share] for part, share in zip(parts, shares, strict=True))
         merged = self._shelve(keys[is_first], chunks, "several sources")
-        return [part.entry.key for part in parts if part.entry.key != merged.entry.key]
-
-
-def entries_with(store: Store, name: str, recipe: dict[str, Any]) -> list[Found]:
-    """Return the entries of this name whose recipe has at least these items."""
-    return [
-        found
-        for found in select(store.root, None)
-        if found.manifest and found.name == name and recipe.items() <= found.manifest["recipe"].items()
-    ]
-
-
-def discard(store: Store, keys: Sequence[str]) -> None:
-    """Delete the entries that a new one replaces, unless they are in use."""
-    if keys:
-        with suppress(CacheError):  # another process got there first
-            prune(store, keys)
+        return [part.entry.key for part in parts if part.entry.key != merged.key]
 
 
 def _size(found: Found) -> int:
     return int(found.manifest["metadata"]["texts"]) if found.manifest else 0
 
 
-def _opened(entries: Iterable[Found]) -> Iterator[Shelf]:
-    for found in entries:
-        try:
-            yield Shelf(Entry(found.path))
-        except (CacheError, OSError, ValueError) as error:  # its texts are encoded again
-            if found.path.exists():
-                logger.info("Passing over %s", str(error).splitlines()[0])
+def _keys_in(entry: Entry) -> Keys:
+    """Most entries hold none of the wanted texts, so this much is read before any is checked whole."""
+    try:
+        keys: Keys = np.load(entry.files / "keys.npy")
+    except Exception:  # NumPy's parser of headers raises several kinds
+        check_digests(entry)
+        raise
+    return keys
 
 
 def _write_shelf(keys: Keys, chunks: Iterable[Vectors], writer: EntryWriter) -> None:
@@ -229,3 +225,4 @@ def _write_shelf(keys: Keys, chunks: Iterable[Vectors], writer: EntryWriter) -> 
     np.save(writer.files / "keys.npy", keys)
     np.save(writer.files / "scales.npy", np.concatenate(scales))
     writer.metadata["texts"] = len(keys)
+    record_digests(writer)
