@@ -22,6 +22,10 @@ def _view(x: Tensor) -> Floats:
     return np.ascontiguousarray(x.asnumpy())
 
 
+def _is_frozen(x: Tensor) -> bool:
+    return isinstance(x, mindspore.Parameter) and not x.requires_grad
+
+
 class _Kernel(mindspore._Function):  # type: ignore[misc]
     """Lets a kernel on NumPy arrays take part in MindSpore's differentiation."""
 
@@ -36,7 +40,7 @@ class _Kernel(mindspore._Function):  # type: ignore[misc]
     def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
         with np.errstate(all="ignore"):
             gradients = context.differentiate(_view(above))[: context.inputs]
-        return None, *map(Tensor.from_numpy, gradients)
+        return None, *(None if each is None else Tensor.from_numpy(each) for each in gradients)
 
 
 class PlainCpuOps(MindSporeOps):
@@ -63,10 +67,13 @@ class CpuOps(PlainCpuOps):
     def matmul(self, left: Tensor, right: Tensor, *, transpose_right: bool = False) -> Tensor:
         # MindSpore hands every product to other threads and spins meanwhile. On two cores it multiplies on
         # one, and on a busy machine each handover costs a time slice.
-        return _Kernel.apply(partial(kernels.matmul, transpose_right=transpose_right), left, right)
+        kernel = partial(kernels.matmul, transpose_right=transpose_right, frozen=_is_frozen(right))
+        return _Kernel.apply(kernel, left, right)
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return self.matmul(x, weight) if bias is None else _Kernel.apply(kernels.linear, x, weight, bias)
+        if bias is None:
+            return self.matmul(x, weight)
+        return _Kernel.apply(partial(kernels.linear, frozen=_is_frozen(weight)), x, weight, bias)
 
     def take(self, x: Tensor, indices: Indices) -> Tensor:
         # The gradient of MindSpore's gather costs ten times the gather.

@@ -41,10 +41,15 @@ def _product(left: Floats, right: Floats) -> Floats:
     return out
 
 
-def matmul(left: Floats, right: Floats, *, transpose_right: bool = False) -> Differentiable:
+def matmul(
+    left: Floats, right: Floats, *, transpose_right: bool = False, frozen: bool = False
+) -> Differentiable:
+    """If `right` is `frozen`, it gets no gradient."""
     turned = right.swapaxes(-1, -2)
 
-    def backward(above: Floats) -> list[Floats]:
+    def backward(above: Floats) -> list[Floats | None]:
+        if frozen:
+            return [_product(above, right if transpose_right else turned), None]
         if transpose_right:
             return [_product(above, right), _product(above.swapaxes(-1, -2), left)]
         return [_product(above, turned), _product(left.swapaxes(-1, -2), above)]
@@ -52,8 +57,8 @@ def matmul(left: Floats, right: Floats, *, transpose_right: bool = False) -> Dif
     return _product(left, turned if transpose_right else right), backward
 
 
-def linear(x: Floats, weight: Floats, bias: Floats) -> Differentiable:
-    out, of_factors = matmul(x, weight)
+def linear(x: Floats, weight: Floats, bias: Floats, *, frozen: bool = False) -> Differentiable:
+    out, of_factors = matmul(x, weight, frozen=frozen)
     out += bias
     return out, lambda above: [*of_factors(above), above.sum(axis=0)]
 
