@@ -19,6 +19,7 @@ from wenxin_x.graphs.host import HostOps
 from wenxin_x.model_io.exported import DESCRIPTION
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.weights.adapters import HEAD_CONFIG
+from wenxin_x.model_io.weights.config import read_model_config
 from wenxin_x.networks import Batch, Layout, Scope
 from wenxin_x.networks.continuer import whole_rows
 from wenxin_x.networks.vectors import SentenceVectors
@@ -131,7 +132,7 @@ def verify_in_transformers(
             raise ExportMismatchError(f"AutoTokenizer gives other ids for {text!r:.60}")
 
     task_class = model.network.architecture.auto_class(model.family.transformers_class or "")
-    if not task_class and transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder:
+    if not task_class and read_model_config(str(folder)).get("is_encoder_decoder"):
         task_class = "TextEncoding"
     auto_class = getattr(transformers, f"AutoModelFor{task_class}" if task_class else "AutoModel")
     network = _in_peft(folder, auto_class) if is_adapter else auto_class.from_pretrained(folder)

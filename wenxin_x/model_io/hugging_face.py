@@ -28,7 +28,7 @@ def transformers_config(model: SavedModel, tokenizer_class: str = "", format: st
         lacking = "Siamese towers" if network.towers else "a tagger with a CRF"
     elif network.vectors and family.few_shot:
         lacking = "a few-shot classifier, whose head reads a sentence vector"
-    elif network.vectors and format == "hf":  # a bare encoder, with Sentence Transformers' modules beside it
+    elif network.vectors:  # a bare encoder, with Sentence Transformers' modules beside it
         if config := network.architecture.write_config(network, model.preprocessor, "", tokenizer_class):
             bare = "EncoderModel" if config.get("is_encoder_decoder") else "Model"
             config["architectures"] = [re.sub(r"For([A-Z].*)?$", bare, config["architectures"][0])]

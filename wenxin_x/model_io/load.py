@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from wenxin_x._support.sentence_files import SentenceFiles
+from wenxin_x._support.sentence_files import MODULES, SentenceFiles
 from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
@@ -112,7 +112,7 @@ def _open_foreign(model: str) -> SavedModel:
     checkpoint = StoredModel.open(model)
     family = trained_family(checkpoint.foreign) if checkpoint.foreign else None
     # A sentence model made from a generator keeps that one's class. The hub is not asked about other heads.
-    may_embed = family is None or family.writes_text or Path(model).expanduser().is_dir()
+    may_embed = family is None or family.writes_text or Path(model, MODULES).expanduser().is_file()
     files = SentenceFiles.find(model) if may_embed else None
     if files or family is None or checkpoint.head is None:
         return open_for_vectors(replace(checkpoint, name=model), files)

@@ -13,6 +13,7 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.model_io.folder import SavedModel, find_model_folder
 from wenxin_x.model_io.hugging_face import foreign_weights, transformers_config
 from wenxin_x.model_io.lora import ADAPTER_FILE, FrozenBase, SavedAdapter, changed_base, factor_names, in_body
+from wenxin_x.model_io.sentence_modules import write_modules
 from wenxin_x.model_io.stored import StoredModel
 from wenxin_x.model_io.weights.adapters import (
     HEAD_CONFIG,
@@ -23,6 +24,7 @@ from wenxin_x.model_io.weights.adapters import (
     PeftAdapter,
     counterpart,
 )
+from wenxin_x.networks.vectors import SCOPE
 
 _HEAD_KEYS = ("id2label", "label2id", "problem_type", "pad_token_id")
 
@@ -61,7 +63,10 @@ class PeftWriter:
         model, lora, task = self.model, self.adapter.lora, self.model.family.transformers_class
         assert self.base.foreign, "`of` has checked"
         merged = foreign_weights(model, self.base.foreign["model_type"])
-        short = self.base.foreign_names(task, model.build_network().params)
+        if model.network.vectors:
+            write_modules(folder, model)
+        params = [each for each in model.build_network().params if not each.name.startswith(f"{SCOPE}.")]
+        short = self.base.foreign_names(task, params)
         full = {ours: counterpart(theirs, merged) or theirs for ours, theirs in short.items()}
         earlier = PeftAdapter.open(lora.base)  # a run that started from an adapter adds to it
         whole = self._whole_modules(short, full, earlier)
