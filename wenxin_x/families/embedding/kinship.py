@@ -26,7 +26,7 @@ def text_key(text: str) -> int:
 
 def matches(scores: NDArray[Any]) -> Flags:
     """Which pairs count as right answers: those with a high score, and those with none, which is NaN."""
-    unscored = np.isnan(scores)
+    unscored: Flags = np.isnan(scores)
     if unscored.all():
         return unscored
     low, high = np.nanmin(scores), np.nanmax(scores)

@@ -130,10 +130,10 @@ class Lessons:
     def _partners(self, examples: Indices) -> Indices:
         # The batch stands for the step: its examples and their order follow from the seed and the step.
         random = np.random.default_rng([self._seed, *examples[:8].tolist()])
-        order, starts, sizes, places = (
-            each[examples] if n else each for n, each in enumerate(self._by_label)
-        )
-        return order[starts + (places + random.integers(1, np.maximum(sizes, 2))) % sizes]
+        order, *of_each_row = self._by_label
+        starts, sizes, places = (each[examples] for each in of_each_row)
+        others: Indices = starts + (places + random.integers(1, np.maximum(sizes, 2))) % sizes
+        return order.take(others)
 
     def _rivals(self, rows: Rows, matching: Flags) -> Flags:
         count, keys = len(matching), rows["key"]
