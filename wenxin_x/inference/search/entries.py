@@ -32,7 +32,7 @@ def discard(store: Store, keys: Sequence[str]) -> None:
 
 def _quick_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, cast(Any, xxhash.xxh3_64)).hexdigest()
+        return str(hashlib.file_digest(file, cast(Any, xxhash.xxh3_64)).hexdigest())
 
 
 def record_digests(writer: EntryWriter) -> None:
