@@ -123,6 +123,12 @@ def test_peft_runs_the_export_of_a_generator(tmp_path, make, task):
     assert json.loads((done.path / "adapter_config.json").read_text())["task_type"] == task
 
 
+def test_peft_runs_the_export_of_a_sentence_model(bert, tmp_path):
+    run = lora_run(bert, tmp_path / "run", "embedding")
+    done = wenxin_x.export(run.path, format="peft", output=tmp_path / "adapter")
+    assert done.check["transformers_difference"] < 1e-4
+
+
 def test_pefts_own_adapter_predicts_the_same_and_can_be_built_upon(tmp_path):
     import transformers
 
