@@ -52,6 +52,7 @@ def measure(name, options, folder):
         epochs=options.epochs,
         eval_every=10**9,
         precision=options.precision,
+        skip_bad_rows=True,  # two of the Chinese questions are empty
         progress=False,
         **recipe,
     )
