@@ -22,7 +22,7 @@ _FUNCTIONS: dict[Function, Callable[[Any], Any]] = {
     "relu": functional.relu,
     "rsqrt": paddle.rsqrt,
     "sigmoid": functional.sigmoid,
-    "silu": functional.silu,
+    "silu": lambda x: x * functional.sigmoid(x),  # the gradient of Paddle's own is NaN far below zero
     "sin": paddle.sin,
     "softplus": functional.softplus,
     "tanh": paddle.tanh,

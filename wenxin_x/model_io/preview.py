@@ -40,6 +40,14 @@ def refuse_unsupported(model: str | None, task: str | None, data: Any = None) ->
         require_service(model, ARCHITECTURES[body.kind if body else model], family)
 
 
+def warn_if_unsupported(model: str | None, task: str | None) -> None:
+    """Preparing data takes only a model's tokenizer, and the rows may be meant for a loop of the user's."""
+    try:
+        refuse_unsupported(model, task)
+    except ConfigError as error:
+        warnings.warn(f"`train` would refuse this model. {error}", WenxinXWarning, stacklevel=2)
+
+
 def require_service(model: str, architecture: Architecture, family: Family) -> None:
     if family.needs not in architecture.serves and not (family.reads_vectors and architecture.gives_vectors):
         able = [each for each in ARCHITECTURES if family.needs in each.serves]

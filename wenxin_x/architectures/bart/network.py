@@ -47,6 +47,10 @@ class BartConfig(ArchitectureConfig):
     activation_dropout: float = 0.0
 
 
+def _places(layout: Layout) -> Indices:
+    return layout.positions + _FIRST_POSITION
+
+
 class _Inputs:
     def __init__(self, scope: Scope, config: BartConfig, words: Embedding) -> None:
         size, init = config.positions + _FIRST_POSITION, normal(config.init_deviation)
@@ -54,11 +58,12 @@ class _Inputs:
         self.norm = LayerNorm(scope / "norm", config.width, _EPSILON)
         self.words, self.config = words, config
 
-    def __call__(self, ops: Ops, ids: Indices, positions: Indices) -> Tensor:
-        x = self.words(ops, ids)
+    def __call__(self, ops: Ops, tokens: Tokens, past: Layout | None = None) -> Tensor:
+        places = past.tokens + _FIRST_POSITION if past else ops.derive(tokens.layout, _places)
+        x = self.words(ops, tokens.ids)
         if self.config.scaled_words:
             x = x * self.config.width**0.5
-        x = self.norm(ops, x + self.positions(ops, positions + _FIRST_POSITION))
+        x = self.norm(ops, x + self.positions(ops, places))
         return ops.dropout(x, self.config.dropout)
 
 
@@ -132,7 +137,7 @@ class BartNetwork(Generator[list[Memory]]):
         self.start_id, self.output_bias = config.start_id, np.array(config.output_bias, np.float32)
 
     def encode(self, ops: Ops, source: Tokens) -> tuple[list[Memory], list[Memory]]:
-        x = self.source_inputs(ops, source.ids, source.layout.positions)
+        x = self.source_inputs(ops, source)
         for block in self.encoder_blocks:
             x = ops.recomputed(partial(block, ops, source.layout), x)
         return [block.cross.remember(ops, x, source.layout) for block in self.decoder_blocks], []
@@ -141,7 +146,7 @@ class BartNetwork(Generator[list[Memory]]):
         self, ops: Ops, tokens: Tokens, source: list[Memory], past: list[Memory]
     ) -> tuple[Tensor, list[Memory]]:
         layout, kept = tokens.layout, []
-        x = self.target_inputs(ops, tokens.ids, past[0].layout.tokens if past else layout.positions)
+        x = self.target_inputs(ops, tokens, past[0].layout if past else None)
         for number, (block, read) in enumerate(zip(self.decoder_blocks, source, strict=True)):
             if ops.recomputer:  # a training pass, which keeps no past
                 x = ops.recomputed(partial(block.whole_target, ops, layout, read), x, read.keys, read.values)
