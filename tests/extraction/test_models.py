@@ -1,5 +1,6 @@
 """`spans` and `relations` learn, choose their thresholds on dev, and answer in the user's own offsets."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -176,3 +177,13 @@ def test_an_export_keeps_the_thresholds_and_the_answers(run, model, tmp_path, fo
     result = exported.evaluate("sample")
     assert result.fitted == run.metrics["fitted"]
     assert result.metrics == pytest.approx(run.metrics["dev"], abs=1e-3)
+
+
+def test_a_model_of_the_first_format_predicts_as_it_did(backend_name):
+    stored = Path(__file__).with_name("version1")
+    expected = json.loads((stored / "expected.json").read_bytes())
+    model = wenxin_x.load(stored / "model", backend=backend_name)
+    assert model.predict(expected["texts"]) == approximately(expected["predictions"])
+    assert (
+        model.evaluate([{"text": SENTENCE, "triples": list(map(list, TRIPLES))}]).fitted == expected["fitted"]
+    )

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from datasets_cache import Ragged
-from wenxin_x.data.rows import RowSource, take_rows
+from wenxin_x.data.rows import Rows, RowSource, take_rows
 from wenxin_x.networks import Batch, Indices, Network
 from wenxin_x.runtime.team import Team, deal
 from wenxin_x.training.whole_batch import WholeBatch
+
+_LONG_ROW = 256
 
 
 class Work(NamedTuple):
@@ -18,6 +20,12 @@ class Work(NamedTuple):
     weight: float  # of the whole global batch, which each part's summed loss is divided by
     rows: int  # in the whole global batch
     whole: WholeBatch | None = None  # for a network that compares rows
+
+
+def _load(rows: Rows) -> int:
+    """Count tokens. Those of a long row count for more, since attention's memory grows with its square."""
+    lengths = rows["input_ids"].lengths
+    return int(np.maximum(lengths, lengths**2 // _LONG_ROW).sum())
 
 
 def share_of_batch(
@@ -38,7 +46,7 @@ def share_of_batch(
         return Batch(network.with_noise(source.take(own), noise))
 
     def cut(own: Indices) -> list[Batch]:
-        needed = -(-len(source.take(own)["input_ids"].values) // most_tokens) if most_tokens else 1
+        needed = -(-_load(source.take(own)) // most_tokens) if most_tokens else 1
         return [batch(part) for part in np.array_split(own, min(max(accumulate, needed), len(own)))]
 
     if network.compares_rows:
