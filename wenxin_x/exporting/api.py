@@ -63,6 +63,11 @@ def export(
     model = open_trained(name).with_length_limit()
     if model.open_graphs:
         raise ConfigError(f"{name} is already an exported graph.\nFix: export the run that it was made from.")
+    if model.headless:
+        raise ConfigError(
+            f"{name} is pretrained only: it has no head for a task, and does not say how to pool its vectors."
+            f"\nFix: fine-tune it with `wenxin-x train --model {name}`, then export the run folder."
+        )
     write = _preflight(name, model, format)
     backend = backend or _own_backend(Path(name).expanduser())
 
