@@ -6,6 +6,7 @@ import pytest
 import wenxin_x
 from tests.embedding.sentence_models import PROMPTS, TEXTS, sentence_model
 from tests.support import read_lines
+from tests.training.tiny_models import tiny_decoder
 
 pytestmark = pytest.mark.reference
 
@@ -59,6 +60,13 @@ def test_a_folder_that_the_installed_release_saved(theirs, bert, tmp_path):
 
 def test_a_plain_encoder_is_pooled_as_there(theirs, bert):
     assert_same_vectors(wenxin_x.load(bert), theirs(bert))
+
+
+@pytest.mark.parametrize("kind", ["llama", "qwen3"])
+def test_a_decoder_gives_its_last_token(theirs, tmp_path, kind):
+    decoder = tiny_decoder(tmp_path / "plain", template=None, model_type=kind)
+    folder = sentence_model(tmp_path / "model", decoder, pooling=("lasttoken",))
+    assert_same_vectors(wenxin_x.load(folder), theirs(folder), ("query", "passage"))
 
 
 @pytest.mark.parametrize("encoder", ["bert", "t5"])

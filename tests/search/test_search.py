@@ -86,6 +86,39 @@ def test_the_models_prompts_and_its_measure_are_used(load, bert, tmp_path):
 
 
 @pytest.mark.paddle
+@pytest.mark.parametrize(("measure", "power"), [("euclidean", 2), ("manhattan", 1)])
+def test_a_model_that_declares_a_distance_is_ranked_by_it(load, bert, tmp_path, measure, power):
+    model, documents = load(sentence_model(bert, tmp_path / "m", similarity_fn_name=measure)), texts(30)
+    scores = -np.linalg.norm(model.embed(QUERIES)[:, None] - model.embed(documents), power, axis=2)
+    assert_best(model.search(QUERIES, documents), scores, 10)
+    assert_best(model.search(QUERIES, documents, top_k=8, approximate=True), scores, 8)
+    with pytest.raises(wenxin_x.ConfigError, match=r"(?s)by 'maxsim'.*Fix:"):
+        load(sentence_model(bert, tmp_path / "other", similarity_fn_name="maxsim")).search("a", documents)
+
+
+@pytest.mark.paddle
+def test_a_prefix_goes_before_every_text(load):
+    model, plain, documents = load(prefix="good: "), load(), texts(12)
+    scores = cosines(plain, QUERIES, documents, "good: ", "good: ")
+    assert_best(model.search(QUERIES, documents), scores, 10)
+    # These two find its vectors in the cache, or must not.
+    assert_best(plain.search(QUERIES, documents, query_prompt="good: ", document_prompt="good: "), scores, 10)
+    other = model.search(QUERIES, documents, document_prompt="bad: ")
+    assert_best(other, cosines(plain, QUERIES, documents, "good: ", "bad: "), 10)
+
+
+@pytest.mark.paddle
+def test_a_classifier_also_finds_a_corpus_by_the_names_of_retrieval(load, tmp_path):
+    model = load(reranker(tmp_path / "classifier", ["question", "praise"]))
+    for name, rows in {
+        "faq.csv": ["id,answer", "7,good film", "8,bad room"],
+        "own.tsv": ["good film\tquestion", "bad room\tpraise"],
+    }.items():
+        [hit] = model.search("good film", write(tmp_path / name, rows), top_k=1)["hits"]
+        assert (hit["row"], hit["text"]) == (0, "good film")
+
+
+@pytest.mark.paddle
 @pytest.mark.parametrize("approximate", [False, True])
 def test_a_long_document_is_one_hit_that_names_its_passage(load, approximate):
     model, wanted = load(max_length=16), "The food was really very awful and very very bad."
@@ -156,6 +189,8 @@ def test_reranking_orders_the_candidates_by_the_label_that_means_a_match(model, 
     assert_best(results, scores, 3)
     before = {hit["row"]: hit["score"] for hit in candidates[0]["hits"]}
     assert all(hit["similarity"] == before[hit["row"]] for hit in results[0]["hits"])
+    terse = load(folder, top_k=1)  # its predictions hold only the best label's score
+    assert model.search(QUERIES, documents, top_k=3, rerank=terse, candidates=8) == results
     other = model.search(
         QUERIES, documents, top_k=3, rerank=folder, candidates=8, rerank_label="not_entailment"
     )
@@ -239,6 +274,7 @@ def test_a_table_of_results_has_a_row_for_each_hit(model, tmp_path):
         (["--query", "a", "--output", "q.txt"], "already exists"),
         (["--query", "a", "--top-k", "0"], "top_k is 0"),
         (["--query", "a", "--candidates", "20"], "add --rerank"),
+        (["--query", "a", "--rerank", "judge", "--candidates", "5"], "or lower --top-k"),
         (["--query", "a", "--passage-tokens", "9999"], "use 510 or fewer"),
         (["--query", "a", "--rerank", "BERT"], "cannot rerank"),
         (["--query", "a", "--rerank", "judge"], "name it with --rerank-label"),

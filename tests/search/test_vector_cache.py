@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xxhash
 from safetensors.numpy import load_file, save_file
 
 import wenxin_x
@@ -45,6 +46,30 @@ def test_vectors_follow_the_model_and_not_its_path(load, bert, tmp_path):
     save_file(weights, moved / "model.safetensors")
     assert before.open_corpus(documents).encoded == 0  # it still runs the old weights
     assert load(moved).open_corpus(documents).encoded == 5
+
+
+def test_only_a_search_hashes_the_weights(load, monkeypatch):
+    hashed, digest = [], xxhash.xxh3_128_hexdigest
+    monkeypatch.setattr(xxhash, "xxh3_128_hexdigest", lambda data: hashed.append(1) or digest(data))
+    (model := load()).embed(QUERIES)
+    assert not hashed
+    model.open_corpus(QUERIES)
+    assert hashed
+
+
+def test_workers_share_the_cache_and_notice_replaced_weights(load, bert, tmp_path, monkeypatch):
+    documents, folder = texts(5), shutil.copytree(bert, tmp_path / "model")
+    load().open_corpus(documents)
+    shared = load(folder, workers=2)
+    assert shared.open_corpus(documents).encoded == 0
+
+    weights = load_file(folder / "model.safetensors")
+    save_file({name: value + 1 for name, value in weights.items()}, folder / "model.safetensors")
+    monkeypatch.setattr(
+        shared.__class__, "embed", lambda _, *given, **rest: load(folder).embed(*given, **rest)
+    )
+    with pytest.raises(wenxin_x.ConfigError, match="weights changed during the search"):
+        shared.search("good", documents)
 
 
 @pytest.mark.filterwarnings("ignore::wenxin_x.WenxinXWarning")

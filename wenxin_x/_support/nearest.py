@@ -11,6 +11,8 @@ Vectors: TypeAlias = NDArray[np.float32]
 
 BLOCK_ROWS = 16_384
 QUERIES_AT_ONCE = 256  # their scores for one block take 16 MB
+_DISTANCES = {"euclidean": "euclidean", "manhattan": "cityblock"}  # with SciPy's names
+MEASURES = ("cosine", "dot", *_DISTANCES)
 
 
 class Block(NamedTuple):
@@ -20,10 +22,17 @@ class Block(NamedTuple):
     vectors: Vectors
     rows: Indices | None = None  # each passage's row of `vectors`, unless they line up
     scales: Vectors | None = None  # each passage's score is multiplied by its own
+    measure: str = (
+        "dot"  # for "cosine", the queries have length 1, and `vectors` too unless there are `scales`
+    )
 
     def scores(self, queries: Vectors) -> Vectors:
-        """Return [queries, passages]."""
-        if len(queries) == 1:
+        """Return [queries, passages]. A distance is negated, so that the highest score is always the best."""
+        if self.measure in _DISTANCES:
+            from scipy.spatial.distance import cdist
+
+            scores: Vectors = (0 - cdist(queries, self.vectors, _DISTANCES[self.measure])).astype(np.float32)
+        elif len(queries) == 1:
             # Row by row, on this thread. It waits for memory either way, and BLAS's threads would also wait
             # for the cores on which the framework's still spin after encoding the query.
             scores = (self.vectors[:, None, :] @ queries.T).reshape(1, -1)

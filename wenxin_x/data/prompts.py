@@ -76,6 +76,12 @@ class Prompts:
         replaced = {other for name in given for other in _ROLES.get(name, ()) if other != self.default}
         return replace(self, named={k: v for k, v in self.named.items() if k not in replaced} | given)
 
+    def with_prefix(self, text: str) -> "Prompts":
+        """One prompt for queries, documents and lone texts alike. An empty one changes nothing."""
+        if not text:
+            return self
+        return replace(self.with_named(query=text, document=text, default=text), default="default")
+
     def encode(
         self, tokenizer: Tokenizer, texts: Sequence[str], prompts: Sequence[str], limit: int | None
     ) -> dict[str, Column]:

@@ -1,7 +1,7 @@
 """MindText's tokenising arguments: checked when given, and turned into a `DataSpec` when needed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, cast
 
@@ -180,11 +180,9 @@ class TokenizingSettings:
         if "query_prompt" not in FAMILIES[self.family].options:
             return None
         prompts = Prompts.of_model(tokenizer) if self.own_model and not self.plain else Prompts()
-        if every := self.prefix:
-            prompts = replace(
-                prompts.with_named(query=every, document=every, default=every), default="default"
-            )
-        return prompts.with_named(query=self.query_prompt, document=self.document_prompt)
+        return prompts.with_prefix(self.prefix).with_named(
+            query=self.query_prompt, document=self.document_prompt
+        )
 
     def _load_tokenizer(self, name: str, lang: str) -> "Tokenizer | Splitter":
         from wenxin_x.data.tokenizers import load_pretrained

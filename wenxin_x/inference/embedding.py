@@ -14,6 +14,7 @@ import numpy as np
 
 from wenxin_x._support.files import check_output, new_output
 from wenxin_x.data.examples import Example
+from wenxin_x.data.prompts import Prompts
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.inputs import read_inputs, read_object_inputs
 from wenxin_x.errors import DataError
@@ -48,8 +49,7 @@ class Embedder(ABC):
     @property
     def prompts(self) -> dict[str, str]:
         """The text of each named prompt that `embed` knows. `query` and `document` are always there."""
-        prompts = as_vector_model(self._saved).preprocessor.prompts
-        assert prompts, "every vector model has them"
+        prompts = prompts_of(as_vector_model(self._saved))
         return {name: prompts.text_of(name) for name in ("query", "document", *prompts.named)}
 
     def embed(
@@ -134,13 +134,17 @@ class Embedder(ABC):
         return map(_gathered, iter(lambda: list(islice(answers, _VECTORS_AT_ONCE)), []))
 
 
+def prompts_of(vector_model: SavedModel) -> Prompts:
+    preprocessor = vector_model.preprocessor
+    assert preprocessor.prompts, "every vector model has them"
+    return preprocessor.prompts.with_prefix(preprocessor.prefix)
+
+
 def with_prompt(model: SavedModel, prompt: str | None) -> SavedModel:
     """Return the vector model, set to put the prompt of this name or text before every text."""
     model = as_vector_model(model)
-    prompts, prefix = model.preprocessor.prompts, model.preprocessor.prefix
-    assert prompts, "every vector model has them"
-    text = prefix if prefix and prompt is None else prompts.text_of(prompt)
-    chosen = replace(prompts, named={"chosen": text}, default="chosen")
+    prompts = prompts_of(model)
+    chosen = replace(prompts, named={"chosen": prompts.text_of(prompt)}, default="chosen")
     return replace(model, preprocessor=replace(model.preprocessor, prompts=chosen, prefix=""))
 
 

@@ -13,7 +13,7 @@ from wenxin_x.data.arguments import from_keywords
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import Decoding
 from wenxin_x.inference.model import Model
-from wenxin_x.inference.origin import DigestedWeights, Origin, export_digest
+from wenxin_x.inference.origin import Origin, export_digest, live_digest, weights_digest
 from wenxin_x.inference.predictor import Predictor
 from wenxin_x.model_io.fit import check_fit, check_target_fit
 from wenxin_x.model_io.load import chosen_precision, open_trained, start_trained
@@ -91,18 +91,20 @@ def load(
         where = {"model": name, "workers": workers, "backend": backend, "device": device}
         how = {"precision": precision, "split_model": split_model}
         launched = LaunchedModel(described, where | how | given | asdict(decoding))
-        launched._origin = origin(precision=precision, weights_digest=partial(_stored_digest, name))
+        launched._origin = origin(
+            precision=precision, weights_digest=partial(_stored_digest, name), reloads=True
+        )
         return launched
     team = join_team(open_backend(backend, device)) if shared else ALONE
-    chosen, weights = chosen_precision(saved, backend, device, precision), DigestedWeights(saved.weights)
+    chosen = chosen_precision(saved, backend, device, precision)
     network, session = start_trained(
-        replace(saved, weights=weights),
-        backend,
-        device,
-        cast(PredictionPrecision, chosen),
-        team if split_model else ALONE,
+        saved, backend, device, cast(PredictionPrecision, chosen), team if split_model else ALONE
     )
-    digest = export_digest(Path(name).expanduser()) if saved.open_graphs else weights.digest(network.params)
+    digest = (
+        export_digest(Path(name).expanduser())
+        if saved.open_graphs
+        else partial(live_digest, network.params, session)
+    )
     predictor = Predictor(
         network=network,
         session=session,
@@ -113,10 +115,10 @@ def load(
         fitted=saved.fitted,
     )
     loaded = Model(described, predictor)
-    loaded._origin = origin(precision=chosen, weights_digest=lambda: digest)
+    loaded._origin = origin(precision=chosen, weights_digest=digest)
     return loaded
 
 
 def _stored_digest(name: str) -> str:
     saved = open_trained(name)
-    return DigestedWeights(saved.weights).digest(saved.build_network().params)
+    return weights_digest(saved.build_network().params, saved.weights.__getitem__)

@@ -1,8 +1,9 @@
 """Where a live model came from and how it runs. What is cached for a model is keyed by this."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,8 @@ import xxhash
 
 from datasets_cache.manifest import canonical, file_sha256
 from wenxin_x._support.checksums import CHECKSUMS
-from wenxin_x._support.tensor_files import LazyTensors
 from wenxin_x.networks import Param, Weights
+from wenxin_x.runtime.backend import Session
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,37 +21,32 @@ class Origin:
     backend: str
     device: str
     precision: str
-    weights_digest: Callable[[], str]
+    weights_digest: Callable[[], str]  # it may read every weight, so only a search calls it
+    reloads: bool = False  # each call reads the weights from their files again
 
 
-class DigestedWeights(LazyTensors):
-    """Hashes each tensor as a back end reads it.
-
-    So the digest is that of the live weights, even if their file is replaced later, as a running training
-    does. XXH3 takes a twentieth of SHA-256's time, which every `load` would pay.
-    """
-
-    def __init__(self, weights: Mapping[str, Weights]) -> None:
-        digests: dict[str, str] = {}
-
-        def read(name: str) -> Weights:
-            tensor = weights[name]
-            digests[name] = xxhash.xxh3_128_hexdigest(np.ascontiguousarray(tensor).data)
-            return tensor
-
-        super().__init__(weights, read)
-        self._digests = digests
-
-    def digest(self, params: Sequence[Param]) -> str:
-        for param in params:
-            if param.name not in self._digests:
-                self._read(param.name)
-        return hashlib.sha256(canonical(self._digests).encode()).hexdigest()
+def weights_digest(params: Sequence[Param], read: Callable[[str], Weights]) -> str:
+    """Holds one tensor at a time. XXH3 takes a twentieth of SHA-256's time."""
+    digests = {
+        param.name: xxhash.xxh3_128_hexdigest(np.ascontiguousarray(read(param.name)).data) for param in params
+    }
+    return hashlib.sha256(canonical(digests).encode()).hexdigest()
 
 
-def export_digest(folder: Path) -> str:
-    """An export's checksums cover its graphs, and were verified when it was opened."""
-    files = [folder / CHECKSUMS] if (folder / CHECKSUMS).is_file() else sorted(folder.rglob("*"))
-    return hashlib.sha256(
-        canonical([file_sha256(each) for each in files if each.is_file()]).encode()
-    ).hexdigest()
+def live_digest(params: Sequence[Param], session: Session) -> str:
+    """The weights' file may have been replaced since they were loaded, as a running training does."""
+    return weights_digest(params, lambda name: session.weights([name])[name])
+
+
+def export_digest(folder: Path) -> Callable[[], str]:
+    """An export's checksums cover its graphs, and were just verified, so they are read at once."""
+    if not (folder / CHECKSUMS).is_file():
+        return partial(
+            _files_digest, [each for each in sorted(folder.absolute().rglob("*")) if each.is_file()]
+        )
+    digest = _files_digest([folder / CHECKSUMS])
+    return lambda: digest
+
+
+def _files_digest(files: Sequence[Path]) -> str:
+    return hashlib.sha256(canonical(list(map(file_sha256, files))).encode()).hexdigest()

@@ -37,9 +37,8 @@ def texts_in(example: Example, *, negatives: bool = True) -> list[str]:
 
 
 def encode(preprocessor: Preprocessor, examples: list[Example], targets: bool) -> Encoded:
-    prompts = preprocessor.prompts or Prompts()
-    alone = preprocessor.prefix or prompts.text_of(None)
-    query, document = prompts.text_of("query"), prompts.text_of("document")
+    prompts = (preprocessor.prompts or Prompts()).with_prefix(preprocessor.prefix)
+    alone, query, document = map(prompts.text_of, (None, "query", "document"))
     listed = [texts_in(example, negatives=targets) for example in examples]
     texts = [text for own in listed for text in own]
     before = [

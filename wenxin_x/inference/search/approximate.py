@@ -13,7 +13,7 @@ import numpy as np
 
 from datasets_cache import CacheError, Entry, EntryWriter, Store
 from datasets_cache.manifest import write_stamp
-from wenxin_x._support.nearest import BLOCK_ROWS, Matches, Vectors, nearest, unit
+from wenxin_x._support.nearest import BLOCK_ROWS, Block, Matches, Vectors, nearest
 from wenxin_x.data.split_info import INDEX_ENTRY
 from wenxin_x.errors import ConfigError
 from wenxin_x.inference.search.documents import Documents
@@ -29,6 +29,8 @@ _BREADTHS = (64, 128, 256, 512, 1024)  # how many candidates a walk through the 
 _BUILDING_BREADTH = 96
 _STALE_SHARE = 0.1  # an older index is extended, unless more of its texts than this have left the corpus
 _INDEX, _KEYS = "index.usearch", "keys.npy"
+# usearch has no Manhattan distance. The Euclidean one finds the candidates, and the recall shows the cost.
+_METRICS = {"cosine": "cos", "dot": "ip", "euclidean": "l2sq", "manhattan": "l2sq"}
 
 
 def import_usearch() -> Any:
@@ -45,16 +47,14 @@ def import_usearch() -> Any:
 class ApproximateIndex:
     """The graph holds 16-bit vectors under their texts' keys. What it finds is scored again exactly."""
 
-    def __init__(
-        self, documents: Documents, vectors: StoredVectors, model: dict[str, Any], *, cosine: bool
-    ) -> None:
+    def __init__(self, documents: Documents, vectors: StoredVectors, model: dict[str, Any]) -> None:
         """`model` is the recipe of the vectors."""
-        self._documents, self._vectors, self._cosine = documents, vectors, cosine
+        self._documents, self._vectors = documents, vectors
         self._usearch, self._store, self._turn = import_usearch(), Store(), threading.Lock()
         self._by_key = np.argsort(documents.passages.keys, kind="stable")
         self._keys = documents.passages.keys[self._by_key]
         self._kind = {"format": FORMAT_VERSION, "usearch": self._usearch.__version__, "vectors": model}
-        self._kind["metric"] = "cos" if cosine else "ip"
+        self._kind["metric"] = _METRICS[vectors.measure]
         self._replaced: list[str] = []
         recipe = {**self._kind, "texts": keys_digest(self._keys)}
         self._entry, _ = self._store.get_or_build(
@@ -82,8 +82,8 @@ class ApproximateIndex:
             if len(np.unique(rows[passages])) >= count:
                 # Equal texts get equal scores only from one product.
                 _, firsts, same = np.unique(self._documents.passages.keys[passages], True, True)
-                vectors = self._vectors.take(passages[firsts])
-                scores = (unit(vectors) if self._cosine else vectors) @ query
+                vectors = self._vectors.comparable(self._vectors.take(passages[firsts]))
+                [scores] = Block(firsts, vectors, measure=self._vectors.measure).scores(query[None])
                 return Matches(np.full(len(passages), number), passages, scores[same])
             asked *= 4  # they were passages of a few documents, or texts that have left the corpus
         everything = nearest(query[None], self._vectors.blocks(), rows, count)
@@ -142,8 +142,7 @@ class ApproximateIndex:
         """Find the narrowest walk that has the wanted recall, with some of the passages as queries."""
         size = min(RECALL_QUERIES, len(self._vectors))
         sample = np.random.default_rng(0).choice(len(self._vectors), size, replace=False)
-        queries = self._vectors.take(sample)
-        recall = self.recall_on(unit(queries) if self._cosine else queries, own=sample)
+        recall = self.recall_on(self._vectors.comparable(self._vectors.take(sample)), own=sample)
         for breadth in _BREADTHS:
             self._graph.expansion_search = breadth
             if (found := recall()) >= WANTED_RECALL:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from wenxin_x._support.checks import check_whole_numbers
-from wenxin_x._support.nearest import BLOCK_ROWS, QUERIES_AT_ONCE, Vectors, nearest, unit
+from wenxin_x._support.nearest import BLOCK_ROWS, QUERIES_AT_ONCE, Vectors, nearest
 from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.examples import Example
 from wenxin_x.errors import ConfigError
@@ -41,7 +41,12 @@ class Ranking:
         check_whole_numbers(self, "top_k")
         if self.top_k is None:
             raise ConfigError("top_k is None.\nFix: use a whole number, 1 or more.")
-        check_whole_numbers(self, "candidates", least=self.top_k)
+        check_whole_numbers(self, "candidates")
+        if self.candidates is not None and self.candidates < self.top_k:
+            raise ConfigError(
+                f"candidates is {self.candidates}, too few to choose the top {self.top_k} from.\n"
+                f"Fix: raise --candidates to {self.top_k} or more, or lower --top-k."
+            )
         if not (isinstance(self.rerank, str | os.PathLike | None) or hasattr(self.rerank, "predict_file")):
             raise ConfigError(
                 f"rerank is {self.rerank!r:.60}.\nFix: give a model's id or folder, or a loaded one."
@@ -79,7 +84,7 @@ class Corpus:
         self.passages, self.encoded = len(self._vectors), cache.encoded
         self._index = None
         if approximate:
-            self._index = ApproximateIndex(documents, self._vectors, cache.recipe, cosine=embedder.cosine)
+            self._index = ApproximateIndex(documents, self._vectors, cache.recipe)
             logger.info(
                 "The approximate index finds %.1f%% of the exact top %d, with its own passages as queries.",
                 100 * self._index.recall,
@@ -110,8 +115,7 @@ class Corpus:
         return self._index.recall_on(self._embed(texts))() if self._index and texts else 1.0
 
     def _embed(self, queries: list[str]) -> Vectors:
-        vectors = self._embedder.embed(queries, self._query_prompt)
-        return unit(vectors) if self._embedder.cosine else vectors
+        return self._vectors.comparable(self._embedder.embed(queries, self._query_prompt))
 
     def _stream(self, queries: Iterable[Example], ranking: Ranking) -> Iterator[tuple[Example, Result]]:
         reranker = self._reranker(ranking)
@@ -141,7 +145,7 @@ class Corpus:
                 matches = self._index.nearest(vectors, count)
             else:
                 matches = nearest(vectors, self._vectors.blocks(), self._documents.passages.rows, count)
-            if self._embedder.cosine:  # rounding may take it past 1
+            if self._vectors.measure == "cosine":  # rounding may take it past 1
                 matches = matches._replace(scores=matches.scores.clip(-1, 1))
             for query, passage, score in zip(*(column.tolist() for column in matches), strict=True):
                 hits[asked[query]].append(self._documents.hit(passage, score))

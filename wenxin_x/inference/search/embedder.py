@@ -5,9 +5,10 @@ from dataclasses import MISSING, fields, is_dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from wenxin_x._support.nearest import Vectors
+from wenxin_x._support.nearest import MEASURES, Vectors
 from wenxin_x.data.tokenizers.base import digest_of
 from wenxin_x.errors import ConfigError
+from wenxin_x.inference.embedding import prompts_of
 from wenxin_x.inference.search.passages import Cutter
 from wenxin_x.model_io.vectors import as_vector_model
 
@@ -27,17 +28,26 @@ class Embedder:
         # The model keeps its embedder. With a copy there is no cycle, so both are freed once it is dropped.
         self._model, self._vector_model = copy(model), as_vector_model(model._saved)
         self.origin, self.task, self.family = model._origin, model._saved.task, model._saved.family
-        self._preprocessor = self._vector_model.preprocessor
-        assert self._preprocessor.prompts, "every vector model has them"
-        self._prompts, config = self._preprocessor.prompts, self._vector_model.network.vectors
-        self.cosine = config is None or config.similarity != "dot"
+        self._preprocessor, self.labels = self._vector_model.preprocessor, model.labels
+        self._prompts, config = prompts_of(self._vector_model), self._vector_model.network.vectors
+        self.measure = config.similarity if config else "cosine"
+        if self.measure not in MEASURES:
+            raise ConfigError(
+                f"{self.origin.name} compares its vectors by {self.measure!r}, which is not supported.\n"
+                f"Fix: use a model whose similarity_fn_name is one of {', '.join(MEASURES)}."
+            )
+
+    @cached_property
+    def _weights_digest(self) -> str:
+        with self._model._turn:
+            return self.origin.weights_digest()
 
     @cached_property
     def digest(self) -> str:
         """Part of a cache key, so it is a stored format."""
         return digest_of(
             {
-                "weights": self.origin.weights_digest(),
+                "weights": self._weights_digest,
                 "precision": self.origin.precision,
                 "body": _chosen(self._vector_model.network.body),
                 "vectors": _chosen(self._vector_model.network.vectors) or {},
@@ -49,10 +59,16 @@ class Embedder:
         )
 
     def prompt_text(self, prompt: str | None) -> str:
-        return self._preprocessor.prefix or self._prompts.text_of(prompt)
+        return self._prompts.text_of(prompt)
 
     def embed(self, texts: list[str], prompt: str | None) -> Vectors:
-        return self._model.embed(texts, prompt=prompt)
+        vectors = self._model.embed(texts, prompt=prompt)
+        if self.origin.reloads and self._weights_digest != self.origin.weights_digest():
+            raise ConfigError(
+                f"{self.origin.name}: its weights changed during the search, and workers read them anew.\n"
+                "Fix: wait until its training ends and load it again, or leave out --workers."
+            )
+        return vectors
 
     def cutter(self, prompt: str | None, passage_tokens: int | None = None) -> Cutter:
         """Its passages fit the model beside the prompt and the special tokens."""

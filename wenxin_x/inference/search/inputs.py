@@ -1,13 +1,13 @@
 """How a corpus and its queries are read: as `predict` reads inputs, with the column names of retrieval."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from wenxin_x.data.examples import Example
-from wenxin_x.data.formats.options import TEXT_NAMES, column_number
+from wenxin_x.data.formats.options import TEXT_NAMES, column_number, name_key, usual_names
 from wenxin_x.data.formats.values import RowFault, as_text
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.inputs import read_object_inputs
@@ -27,10 +27,20 @@ def task_for(embedder: Embedder, role: Role) -> TaskInfo:
     """A classifier's run knows the layout of its users' files; a run on pairs, only its columns' names."""
     own = embedder.task
     if role == "corpus" and embedder.family.texts == (1,) and embedder.family.has_labels:
-        return own
+        return _with_corpus_names(own, embedder.labels)
     trained = own.columns.get("text_pair" if role == "corpus" else "text")
     names: Any = (*([trained] if trained and not column_number(trained) else []), *_NAMES[role].split())
     return replace(TEXTS, columns={"text": names})
+
+
+def _with_corpus_names(task: TaskInfo, labels: Sequence[str]) -> TaskInfo:
+    """They come after its own. One that is also a label is left out, or a row could pass for a header."""
+    trained, taken = task.columns.get("text"), set(map(name_key, labels))
+    if task.name != task.family or column_number(trained):  # its layout is a built-in set's, or by position
+        return task
+    later = [name for name in _NAMES["corpus"].split() if name not in taken]
+    names: Any = (*filter(None, [trained]), *usual_names(task.family, "text"), *later)
+    return replace(task, columns={**task.columns, "text": names})
 
 
 def as_rows(given: Any, role: Role) -> Any:

@@ -36,7 +36,7 @@ class _SplitVectors:
         return unit(np.hstack([unit(part.take(numbers)) for part in self._parts]))
 
     def blocks(self) -> Iterator[Block]:
-        if len(self._parts) == 1 and self._parts[0].cosine:
+        if len(self._parts) == 1 and self._parts[0].measure == "cosine":
             yield from self._parts[0].blocks()
             return
         for start in range(0, len(self.inputs), BLOCK_ROWS):

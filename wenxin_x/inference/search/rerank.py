@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,8 @@ _ACTIVATIONS: dict[str, Callable[[float], float]] = {
 class Reranker:
     def __init__(self, model: "Model", label: str | None) -> None:
         """`label` is the one whose probability is the score."""
-        self._model, name, saved = model, model._origin.name, model._saved
+        self._model, name, saved = copy(model), model._origin.name, model._saved
+        self._model._top_k = None  # every label's score is needed, however it was loaded
         family = saved.family
         if saved.paired is None and family.with_second_text:
             family = family_named(family.with_second_text)
@@ -76,7 +78,7 @@ class Reranker:
     def _score(self, prediction: Prediction) -> float:
         if not self._worth:
             return self._activation(prediction["score"])
-        return float(sum(worth * prediction["scores"].get(label, 0) for label, worth in self._worth.items()))
+        return float(sum(worth * prediction["scores"][label] for label, worth in self._worth.items()))
 
 
 def _worth_of_labels(name: str, labels: Sequence[str]) -> dict[str, float]:

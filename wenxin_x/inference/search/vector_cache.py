@@ -19,7 +19,7 @@ from datasets_cache.errors import DamagedEntryError
 from datasets_cache.inventory import Found
 from datasets_cache.maintenance import prune
 from datasets_cache.manifest import write_stamp
-from wenxin_x._support.nearest import BLOCK_ROWS, Block, Vectors, inverse_lengths
+from wenxin_x._support.nearest import BLOCK_ROWS, Block, Vectors, inverse_lengths, unit
 from wenxin_x.data.split_info import VECTORS_ENTRY
 from wenxin_x.inference.search.embedder import Embedder
 from wenxin_x.inference.search.entries import check_digests, discard, entries_with, record_digests
@@ -59,9 +59,9 @@ class Shelf:
 class StoredVectors:
     """The vectors of a list of texts, mapped from the shelves on which they lie."""
 
-    def __init__(self, shelves: Sequence[Shelf], homes: Indices, rows: Indices, *, cosine: bool) -> None:
+    def __init__(self, shelves: Sequence[Shelf], homes: Indices, rows: Indices, *, measure: str) -> None:
         """`homes` has the shelf of each text, and `rows` its row there."""
-        self._shelves, self._homes, self._rows, self.cosine = shelves, homes, rows, cosine
+        self._shelves, self._homes, self._rows, self.measure = shelves, homes, rows, measure
         self.width = shelves[0].vectors.shape[1] if shelves else 0
 
     def __len__(self) -> int:
@@ -74,6 +74,10 @@ class StoredVectors:
             here = homes == home
             taken[here] = self._shelves[home].vectors[self._rows[numbers[here]]]
         return taken
+
+    def comparable(self, vectors: Vectors) -> Vectors:
+        """Return vectors as a `Block` needs its queries."""
+        return unit(vectors) if self.measure == "cosine" else vectors
 
     def blocks(self) -> Iterator[Block]:
         """Yield each text once. Only vectors that lie far apart are copied, a block at a time."""
@@ -90,12 +94,14 @@ class StoredVectors:
                 numbers = np.sort(here[start : start + BLOCK_ROWS])
                 rows = self._rows[numbers]
                 first, end = rows.min(), rows.max() + 1
-                scales = shelf.scales[rows] if self.cosine else None
+                scales = shelf.scales[rows] if self.measure == "cosine" else None
                 if end - first > 2 * len(rows):
-                    plan.append((Block(numbers, shelf.vectors, None, scales), rows))
+                    plan.append((Block(numbers, shelf.vectors, None, scales, self.measure), rows))
                 else:
                     picked = None if np.array_equal(rows, np.arange(first, end)) else rows - first
-                    plan.append((Block(numbers, shelf.vectors[first:end], picked, scales), None))
+                    plan.append(
+                        (Block(numbers, shelf.vectors[first:end], picked, scales, self.measure), None)
+                    )
         return plan
 
 
@@ -144,7 +150,7 @@ class VectorCache:
             entry = self._shelve(keys[numbers], self._encode(numbers, read), origin)
             check_digests(entry)  # it may be a damaged one that could not be deleted
             use(entry)
-        return StoredVectors(shelves, homes[places], rows[places], cosine=self._embedder.cosine)
+        return StoredVectors(shelves, homes[places], rows[places], measure=self._embedder.measure)
 
     def _encode(self, numbers: Indices, read: Callable[[Indices], list[str]]) -> Iterator[Vectors]:
         for start in range(0, len(numbers), _ENCODED_AT_ONCE):
