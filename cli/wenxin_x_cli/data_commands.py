@@ -39,12 +39,12 @@ def _data_of(task: dict[str, Any]) -> str:
     return "downloads (hub)" if task["sources"][0].startswith("hf:") else "downloads"
 
 
-def _prepared(options: dict[str, Any]) -> "PreparedData":
-    from wenxin_x.dataset.options import open_dataset
+def _prepared(options: dict[str, Any], *, auditing: bool = False) -> "PreparedData":
+    from wenxin_x.dataset.options import open_dataset, open_for_audit
     from wenxin_x.model_io.preview import refuse_unsupported
 
     refuse_unsupported(options.get("model"), options["task"])
-    return open_dataset(**options)._prepare()
+    return (open_for_audit if auditing else open_dataset)(**options)._prepare()
 
 
 @command
@@ -89,9 +89,7 @@ def check(data: DataOptions, near: _NearOptions) -> Outcome:
     """Audit a data set before training: labels, lengths, duplicates, overlap and what gets lost."""
     from wenxin_x.data.audit import audit
 
-    options = data.given()
-    options["allow_unknown_targets"] = True  # they are a finding here
-    prepared = _prepared(options)
+    prepared = _prepared(data.given(), auditing=True)
     report = audit(prepared)
     if near.near_duplicates or near.sentence_model or near.similarity is not None:
         from wenxin_x.inference.search.near_duplicates import add_near_duplicates

@@ -10,11 +10,12 @@ import pytest
 
 import wenxin_x
 from tests.chat.talk import messages
+from tests.support import cli, cli_json
 from tests.training.tiny_models import CHATML, tiny_decoder
 from wenxin_x._support.hub import import_transformers
 from wenxin_x.data.chat import ChatFormat
 from wenxin_x.data.examples import Turn
-from wenxin_x.dataset.options import open_dataset
+from wenxin_x.dataset.options import open_dataset, open_for_audit
 from wenxin_x.networks.continuer import whole_rows
 
 END = "<|im_end|>"
@@ -90,6 +91,9 @@ def test_every_layout_gives_the_same_row(llama):
         },
         {"prompt": CHAT[:-1], "completion": CHAT[-1:]},
         {"system": "Be brief.", "history": pairs, "instruction": "play", "input": "", "output": "spielen"},
+        {"history": CHAT[:-2], "instruction": "play", "output": "spielen"},
+        {"system": "Be brief.", "history": list(map(tuple, pairs)), "query": "play", "response": "spielen"},
+        {"system": "Be brief.", "history": pairs, "prompt": "play", "response": "spielen"},
     ]
     expected = read_and_learnt(prepare(llama, [{"messages": CHAT}]))
     assert [read_and_learnt(prepare(llama, [row])) for row in layouts] == [expected] * len(layouts)
@@ -161,6 +165,44 @@ def test_the_default_model_has_the_datas_language(monkeypatch, caplog, source, t
         dataset = open_dataset("generation", data=[(source, target)] * 3)
     assert dataset._task_info().defaults.model == dataset._settings.tokenizer == model
     assert (f"The model is {model}" in caplog.text) == ("Qwen" in model)
+
+
+def test_check_audits_the_model_that_train_would_take(monkeypatch, llama):
+    def audited():
+        return open_for_audit("generation", data=[("Two dogs", "两只狗")] * 3)._settings
+
+    monkeypatch.setattr("wenxin_x.dataset.base.MULTILINGUAL_WRITER", str(llama))
+    assert (audited().tokenizer, audited().allow_unknown_targets) == (str(llama), True)
+    monkeypatch.setattr("wenxin_x.dataset.chat.find_model_file", lambda *_: None)
+    assert audited().tokenizer == "google-t5/t5-small"
+
+
+@pytest.mark.parametrize(("end", "first"), [("\r", "two"), ("\n", "two " * 20_000)], ids=["returns", "long"])
+def test_bare_lists_of_messages_stay_apart_and_check_shows_their_roles(llama, tmp_path, end, first):
+    rows = [messages(first, "zwei"), CHAT]
+    (path := tmp_path / "chats.jsonl").write_text(end.join(map(json.dumps, rows)) + end, newline="")
+    options = "check", "--task", "generation", "--data", path, "--model", llama, "--dev-fraction", 0
+    _, second = cli_json(*options)["splits"]["train"]["first_examples"]
+    assert (second["turns"], second["target"]) == (CHAT[:-1], ["spielen"])
+    assert "system: 'Be brief.', user: 'two dogs', assistant: 'zwei Hunde', ..." in cli(*options).stdout
+
+
+def test_user_messages_with_no_other_turn_are_separate_inputs(llama):
+    model = wenxin_x.load(llama, max_new_tokens=3)
+    assert model.predict([*messages("two"), *messages("red")]) == model.predict(["two", "red"])
+
+
+def test_what_a_turn_holds_beside_its_text_is_counted(llama):
+    question, reply = messages("two", "zwei")
+    rows = [
+        [question, {"role": "function_call", "content": '{"name": "count"}'}, reply],
+        [question, reply | {"reasoning_content": "Two is zwei."}],
+        [question, reply | {"weight": 0}],
+        [question, reply | {"weight": 1, "tool_calls": None, "reasoning_content": ""}],
+    ]
+    data = prepare(llama, rows)
+    assert read_and_learnt(data, 0) == read_and_learnt(data, 3)
+    assert list(data.splits["train"].info.notes.values()) == [1, 1, 1]
 
 
 def test_the_first_stored_format_still_spells_as_it_did():

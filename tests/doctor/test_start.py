@@ -83,6 +83,13 @@ def test_a_wrong_kernel_is_switched_off_and_the_run_is_right(
 
 
 @pytest.mark.backend
+def test_a_key_store_that_loses_its_keys_is_switched_off(card, sound):
+    card(lambda *_: {"put": lambda ops, x, places, rows: x}, "key store")
+    with pytest.warns(WenxinXWarning, match="The put kernel in fp32 disagrees"):
+        wenxin_x.load(sound)
+
+
+@pytest.mark.backend
 def test_prediction_is_checked_too(card, sound, backend_name):
     expected = wenxin_x.load(sound, backend=backend_name, device="cpu").predict(TEXTS)
     card(zero_attention, "attention")

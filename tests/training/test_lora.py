@@ -158,6 +158,15 @@ def test_an_adapter_that_cannot_be_used_says_why(adapter, load, tmp_path, change
         load(bare_copy(adapter, tmp_path / "bare", **changes))
 
 
+def test_an_adapters_head_is_not_taken_for_one_that_pretraining_left(run, adapter, bert, load, tmp_path):
+    """The published DeBERTa-v3 has this tensor."""
+    base = Path(shutil.copytree(bert, tmp_path / "base"))
+    left = {"mask_predictions.classifier.weight": np.zeros((1, 32), np.float32)}
+    save_file(load_file(base / "model.safetensors") | left, base / "model.safetensors")
+    moved = bare_copy(adapter, tmp_path / "bare", base_model_name_or_path=str(base))
+    np.testing.assert_allclose(scores(load(moved)), scores(load(run.path)), atol=1e-5)
+
+
 def test_an_adapter_on_another_base_is_refused(adapter, load, tmp_path):
     other = tiny_encoder(tmp_path / "other", intermediate_size=16)
     with pytest.raises(wenxin_x.ConfigError, match="the model that it was trained on"):

@@ -20,6 +20,7 @@ logger = logging.getLogger("wenxin_x")
 EXAMPLES_SHOWN = 3
 _LOGGED = 2
 _CHARACTERS = 80
+_TURNS = 5
 
 
 def find_layouts(sources: Mapping[str, Source]) -> dict[str, dict[str, Any]]:
@@ -71,9 +72,11 @@ def _plain(target: Any) -> Any:
 
 
 def _as_json(example: Example, rules: DataRules) -> dict[str, Any]:
+    turns = [{"role": role, "content": text} for role, text in example.turns or ()]
     fields = {
         "id": example.id,
         "text": example.text,
+        "turns": turns if turns[1:] else None,
         "text_pair": example.text_pair,
         "text_negative": example.text_negative,
         "words": example.words and [example.text[start:end] for start, end in example.words],
@@ -95,6 +98,9 @@ def example_line(example: Mapping[str, Any]) -> str:
     texts = " + ".join(
         _short(example[key]) for key in ("text", "text_pair", "text_negative") if key in example
     )
+    if "turns" in example:
+        turns = [f"{turn['role']}: {_short(turn['content'], _CHARACTERS // 2)}" for turn in example["turns"]]
+        texts = ", ".join(turns if len(turns) <= _TURNS else [*turns[: _TURNS - 2], "...", *turns[-2:]])
     return texts if target is None else f"{texts} -> {_short(target)}"
 
 

@@ -58,6 +58,17 @@ def open_dataset(
     return dataset
 
 
+def open_for_audit(task: str, **options: Any) -> Dataset:
+    """As `train` would open it, but targets that cannot be written are a finding, and no error."""
+    dataset = open_dataset(task, **options)
+    chosen = not (options.get("model") or options.get("tokenizer")) and dataset._needs_other_writer
+    if chosen and decoder_config(model := str(dataset._settings.tokenizer)) is None:
+        logger.info("%s cannot be fetched, so the data is checked against the usual model.", model)
+        return open_dataset(task, **options | {"allow_unknown_targets": True})
+    dataset._settings = replace(dataset._settings, allow_unknown_targets=True)
+    return dataset
+
+
 def _sentence_length(dataset: Dataset) -> int | None:
     """A sentence model is trained at the length at which it is used."""
     if "query_prompt" not in dataset._options.rules.options or dataset._settings.plain:

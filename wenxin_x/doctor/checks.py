@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.doctor.operations import OPERATIONS, Operation, projected
+from wenxin_x.doctor.operations import OPERATIONS, WITHOUT_GRADIENT, Operation, projected
 from wenxin_x.networks import Layout, Ops, Param, Tensor, Weights
 from wenxin_x.networks.params import constant
 from wenxin_x.runtime.backend import AdamW, Backend, Execution, Session
@@ -166,11 +166,12 @@ def _adamw(subject: Subject) -> float:
 
 CHECKS: dict[str, Callable[[Subject], float]] = {
     **{name: partial(_operation, operation) for name, operation in OPERATIONS.items()},
+    **{name: partial(_prediction, operation) for name, operation in WITHOUT_GRADIENT.items()},
     "dropout": _dropout,
     "attention dropout": _attention_dropout,
     "residual dropout": _residual_dropout,
     "clipping and AdamW": _adamw,
 }
 PREDICTION_CHECKS: dict[str, Callable[[Subject], float]] = {
-    name: partial(_prediction, operation) for name, operation in OPERATIONS.items()
+    name: partial(_prediction, operation) for name, operation in (OPERATIONS | WITHOUT_GRADIENT).items()
 }

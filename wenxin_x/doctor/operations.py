@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wenxin_x.graphs.host import HostOps
 from wenxin_x.networks import Function, Layout, Ops, Tensor
-from wenxin_x.networks.ops import Projections
+from wenxin_x.networks.ops import Projections, Stored
 from wenxin_x.networks.rotary import Rotary
 
 # A row of one token, and one that crosses the 128-token blocks of flash attention.
@@ -58,6 +58,14 @@ def _decode(ops: Ops, queries: Tensor, past: Tensor, new: Tensor) -> Tensor:
     )
     chosen = ops.select_memory(memory, np.array([2, 0, 2, 3]))
     return ops.attention(projected(ops, queries), Layout.uniform(4), chosen, scale=0.11)
+
+
+def _step(ops: Ops, queries: Tensor, past: Tensor, new: Tensor) -> Tensor:
+    """A chat model's step: new keys go to scattered places, and two rows share their beginning."""
+    places, seen = np.array([9, 2, 6]), np.array([0, 1, 4, 9, 2, 0, 1, 6])
+    keys, values = (ops.put(projected(ops, past * by), places, projected(ops, new * by)) for by in (1.0, 2.0))
+    stored = Stored(keys, values, seen, _layout((5, 3)), 1)
+    return ops.cached_attention(projected(ops, queries), _layout((2, 1)), stored, scale=0.11, reach=None)
 
 
 def _lstm(ops: Ops, x: Tensor, inward: Tensor, onward: Tensor, bias: Tensor) -> Tensor:
@@ -174,3 +182,4 @@ OPERATIONS = {
     "base-width norm": Operation(lambda ops, *inputs: ops.layer_norm(*inputs, 1e-12), _rows_of(768)),
     "large-width norm": Operation(lambda ops, *inputs: ops.layer_norm(*inputs, 1e-12), _rows_of(1024)),
 }
+WITHOUT_GRADIENT = {"key store": Operation(_step, [(3, _WIDTH), (12, _WIDTH // 2), (3, _WIDTH // 2)])}

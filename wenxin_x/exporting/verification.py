@@ -101,7 +101,13 @@ def _alike(found: Any, expected: Any, allowed: float) -> bool:
 def _in_peft(folder: Path, auto_class: Any) -> Any:
     described = read_json_object(folder / DESCRIPTION)
     head = described[HEAD_CONFIG] | {"ignore_mismatched_sizes": True}  # the base may have a head of its own
-    base = auto_class.from_pretrained(described["base"], dtype="float32", **head)
+    their_log = import_module("transformers").logging
+    level = their_log.get_verbosity()
+    their_log.set_verbosity_error()  # or it warns that the head is missing, which the adapter then brings
+    try:
+        base = auto_class.from_pretrained(described["base"], dtype="float32", **head)
+    finally:
+        their_log.set_verbosity(level)
     # The adapted model itself, because PEFT's wrapper for questions drops the segment ids.
     return import_module("peft").PeftModel.from_pretrained(base, str(folder)).get_base_model()
 

@@ -33,6 +33,8 @@ def transformers_config(model: SavedModel, tokenizer_class: str = "", format: st
             bare = "EncoderModel" if config.get("is_encoder_decoder") else "Model"
             config["architectures"] = [re.sub(r"For([A-Z].*)?$", bare, config["architectures"][0])]
     elif family.transformers_class:
+        if network.architecture.model_types:
+            lacking = f"this network with a head for {family.name}"
         config = network.architecture.write_config(
             network, model.preprocessor, family.transformers_class, tokenizer_class
         )

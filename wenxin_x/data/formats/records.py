@@ -1,6 +1,7 @@
 """Tables whose rows are mappings: JSON, JSON lines, Parquet, MindRecord and Python objects."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain, islice
@@ -19,6 +20,7 @@ from wenxin_x.data.formats.text import (
     read_lines,
     too_large,
 )
+from wenxin_x.data.formats.values import is_message_list
 from wenxin_x.errors import DataError
 
 Records: TypeAlias = Iterable[tuple[int, Any] | Rejected]
@@ -141,10 +143,19 @@ def document_prefix(path: Path, options: ReadOptions) -> str | None:
     if rest.strip() and _parses(first):
         return None
     if start.startswith("["):
-        return "item"
+        return (
+            None if "texts" in options.rules.reads and _has_a_chat_a_line(path, options.encoding) else "item"
+        )
     if start.startswith("{") and (wrapper := _wrapper_key(path, options)):
         return f"{wrapper}.item"
     return "" if first.strip() == "{" else None  # indented objects, one after another
+
+
+def _has_a_chat_a_line(path: Path, encoding: str) -> bool:
+    """Read as one array, its conversations would be joined. A line may be long, or end in a lone return."""
+    start = "".join(islice(read_blocks(path, encoding), MAX_ROW_CHARACTERS // BLOCK_BYTES)).lstrip()
+    first, *rest = re.split(r"[\r\n]\s*(?=\S)", start, maxsplit=1)
+    return bool(rest) and _parses(first) and is_message_list(_DECODER.decode(first))
 
 
 def json_items(path: Path, encoding: str, prefix: str) -> Iterator[Any]:

@@ -1,7 +1,7 @@
 """Turns a table's rows into examples."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -32,6 +32,16 @@ class Conversation:
 
     def __str__(self) -> str:
         return "\n".join(turn.text for turn in self.turns)
+
+
+def is_turn(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(
+        value.keys() & {"role", "from"} and value.keys() & {"content", "value"}
+    )
+
+
+def is_message_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and is_turn(value[0])
 
 
 class RowFault(Exception):

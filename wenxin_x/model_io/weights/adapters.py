@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from wenxin_x._support.files import read_json_object
 from wenxin_x._support.hub import ADAPTER_CONFIG, adapter_base, find_own_file
+from wenxin_x.architectures.base import ARCHITECTURES
 from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.model_io.weights._pytorch import open_pytorch
 from wenxin_x.model_io.weights._safetensors import open_safetensors
@@ -43,11 +44,19 @@ class Factors(NamedTuple):
     scale: float
 
 
+@cache
+def _body_prefixes() -> tuple[str, ...]:
+    return tuple(prefix for each in ARCHITECTURES for prefix in (*each.model_types, *each.body_prefixes))
+
+
 def counterpart(name: str, names: Collection[str]) -> str | None:
-    """Find a tensor among those of a model that may be saved with or without a prefix, such as `bert.`."""
-    if found := next((each for each in (name, name.partition(".")[2]) if each in names), None):
-        return found
-    return next((each for each in names if each.partition(".")[2] == name), None)
+    """Find a tensor among those of a model that may be saved with or without a prefix, such as `bert.`.
+
+    Only a body's prefix counts: DeBERTa-v3's `mask_predictions.classifier` is no task's `classifier`.
+    """
+    prefixes, (first, _, rest) = _body_prefixes(), name.partition(".")
+    spellings = name, *[rest] * (first in prefixes), *(f"{prefix}.{name}" for prefix in prefixes)
+    return next((each for each in spellings if each in names), None)
 
 
 class PeftAdapter:
