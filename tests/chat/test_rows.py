@@ -192,6 +192,12 @@ def test_user_messages_with_no_other_turn_are_separate_inputs(llama):
     assert model.predict([*messages("two"), *messages("red")]) == model.predict(["two", "red"])
 
 
+def test_scoring_a_model_does_not_choose_another(llama, caplog):
+    with caplog.at_level(logging.INFO, "wenxin_x"):
+        wenxin_x.load(llama, max_new_tokens=1).evaluate([("Two dogs", "两只狗")])
+    assert "The model is" not in caplog.text
+
+
 def test_what_a_turn_holds_beside_its_text_is_counted(llama):
     question, reply = messages("two", "zwei")
     rows = [

@@ -52,6 +52,7 @@ def find_split(
             # New files for the model's own task are most likely laid out as its training files were.
             usual = _chosen_columns(model.task, dataset_class(own)) | habitual_keywords(model.task)
             options = {**usual, **options}
+        options = {"allow_unknown_targets": True, **options}  # so that no default writer is chosen and named
         if "buckets" not in options:  # or the task's default model would be asked for its length
             options = {"max_length": model.preprocessor.max_length, **options}
     dataset = as_dataset(data, task, None, options)
