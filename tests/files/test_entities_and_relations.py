@@ -8,7 +8,7 @@ import pytest
 
 import wenxin_x
 from tests.files.reading import json_lines, rows, sources
-from tests.support import cli_json
+from tests.support import cli, cli_json
 from wenxin_x import DataError
 from wenxin_x.data.annotations import annotation_of
 from wenxin_x.data.examples import Rejected
@@ -121,6 +121,30 @@ TYPED = {
         "entities": {name: [each[name] for each in NAMED] for name in NAMED[0]},
         "relations": {name: [each[name] for each in BY_INDEX] for name in BY_INDEX[0]},
     },
+    "ids first": {
+        "text": TEXT,
+        "entities": [[key, *each] for key, each in zip((2, 1, 7), ENTITIES, strict=True)],
+        "relations": DOCCANO["relations"],
+    },
+    "quoted words, the end included": {
+        "tokens": WORDS,
+        "entities": [
+            each | {"end": each["end"] - 1, "text": " ".join(WORDS[each["start"] : each["end"]])}
+            for each in COUNTED
+        ],
+        "relations": BY_INDEX,
+    },
+    "NYT": {
+        "sentText": TEXT,
+        "entityMentions": [
+            {"start": number, "label": label, "text": TEXT[start:end]}
+            for number, (start, end, label) in enumerate(ENTITIES)
+        ],
+        "relationMentions": [
+            {"em1Text": one, "label": label, "em2Text": other}
+            for one, label, other in (*STRINGS, ["Ann", "None", "Oslo"])
+        ],
+    },
     "doccano": {"id": 1, "text": TEXT, **DOCCANO, "Comments": []},
     "older doccano": {"id": 1, "data": TEXT, "label": DOCCANO},
     "Label Studio": studio(arrow("a", "c", "right", "works for"), arrow("b", "c", "left", "is in")),
@@ -153,6 +177,75 @@ def test_triples_need_no_entity_types(write):
     assert read(write, {"text": "Ann, 1990", "triples": [["Ann", "born", 1990]]})[1] == [
         ((0, 3), "born", (5, 9))
     ]
+
+
+def test_a_year_beside_a_string_names_no_entity_by_its_place(write):
+    record = {"text": "Ann, 1990", "entities": [["Ann", "PER"], [1990, "DATE"]]}
+    assert read(write, record | {"triples": [["Ann", "born", 1990]]}) == (
+        [(0, 3, "PER"), (5, 9, "DATE")],
+        [((0, 3), "born", (5, 9))],
+    )
+
+
+def test_a_type_may_be_a_number(write):
+    assert read(write, {"text": TEXT, "entities": [[0, 3, 7]]}, "spans") == ([(0, 3, "7")], [])
+
+
+def test_tags_that_are_numbers_get_a_warning(write):
+    path = write("a.jsonl", json_lines({"tokens": WORDS, "ner_tags": [1, 0, 3, 4]}))
+    result = cli("check", "--task", "spans", "--data", path, "--tokenizer", "raw", "--dev-fraction", 0)
+    assert "The tags are the numbers 0 to 4" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "triples",
+    [
+        [["Ann", "in", ["Oslo", "Bank"]]],
+        [{"subject": "Ann", "predicate": "in", "object": ["Oslo", "Bank"]}],
+        [{"subject": "Ann", "predicate": "in", "object": {"@value": ["Oslo", "Bank"]}}],
+        [[[0, 3, "Ann"], "in", [11, 15, "Oslo"]], [[0, 3, "Ann"], "in", [16, 20, "Bank"]]],
+    ],
+)
+def test_a_string_of_the_text_is_not_taken_for_a_type(write, triples):
+    assert read(write, {"text": TEXT, "triples": triples}) == (
+        [(0, 3, ""), (11, 15, ""), (16, 20, "")],
+        [((0, 3), "in", (11, 15)), ((0, 3), "in", (16, 20))],
+    )
+
+
+def test_an_absent_string_is_not_taken_for_a_type(write):
+    record = {"text": "林安的公司", "entities": [["林安", "人"], ["远山", "公司"]]}
+    assert read(write, record, "spans")[0] == [(-1, -1, "公司"), (0, 2, "人")]
+    record = {"text": "林安的公司", "entities": [["人", "林安"]]}
+    assert read(write, record, "spans")[0] == [(0, 2, "人")]
+
+
+def test_an_object_with_an_empty_value_is_a_miss(write):
+    record = {"text": TEXT, "spo_list": [spo("Ann", "PER", "in", {"@value": ""}, {"@value": "LOC"})]}
+    assert read(write, record) == ([(-1, -1, "LOC"), (0, 3, "PER")], [((0, 3), "in", (-1, -1))])
+
+
+@pytest.mark.parametrize("relations", [[STRINGS[0]], [{"head": 0, "tail": 1, "type": "works for"}]])
+def test_tags_beside_relations_are_their_entities(write, relations):
+    record = {"tokens": WORDS, "ner_tags": ["B-PER", "O", "B-ORG", "I-ORG"], "relations": relations}
+    assert read(write, record) == (ENTITIES[::2], TRIPLES[:1])
+
+
+def test_tacreds_ends_are_their_last_words(write):
+    places = {"subj_start": 0, "subj_end": 0, "obj_start": 2, "obj_end": 3}
+    record = {"token": WORDS, "relation": "works for", "subj_type": "PER", "obj_type": "ORG", **places}
+    assert read(write, record) == (ENTITIES[::2], TRIPLES[:1])
+
+
+def test_a_start_alone_chooses_the_occurrence(write):
+    table = "sentence,relation,head,head_offset,tail,tail_offset\n北京的林安爱北京,爱,林安,3,北京,6\n"
+    assert understood(*rows("relations", write("a.csv", table)))[1] == [((3, 5), "爱", (6, 8))]
+
+
+def test_a_table_of_predictions_is_read_past_its_apostrophes_and_empty_lines(write):
+    table = "id,text,entity,entity_type,entity_start,entity_end\n1,'@bo met Ann,'@bo,PER,0,3\n2,,,,,\n"
+    [example] = rows("spans", write("a.csv", table + "1,'@bo met Ann,Ann,PER,8,11\n"))
+    assert (example.text, understood(example)[0]) == ("@bo met Ann", [(0, 3, "PER"), (8, 11, "PER")])
 
 
 def test_each_slot_of_an_object_is_a_relation(write):
@@ -299,6 +392,8 @@ def test_the_wrong_family_names_the_right_one(write):
     assert "--task relations" in source.describe()["ignored"][0]
     with pytest.raises(DataError, match="--task spans"):
         rows("relations", write("a.conll", "Ann\tB-PER\nleft\tO\n"))
+    [fault] = rows("relations", write("b.jsonl", json_lines({"text": TEXT, "label": ENTITIES})))
+    assert "--task spans" in fault.fix
 
 
 @pytest.mark.parametrize(

@@ -98,3 +98,11 @@ def test_cmeie_ignores_the_entities_types_as_its_published_rule_does():
     found = [{"relations": [triple(ANN, "in", OSLO)]}]
     ours, theirs = (scored(task, records, found).result() for task in ("relations", "cmeie"))
     assert (ours["f1"], theirs["f1"], theirs["strict_f1"]) == (0, 1, 0)
+
+
+def test_cmeie_ignores_case_and_the_marks_around_a_title():
+    text = "ct见《指南》，CT"
+    records = [{"text": text, "triples": [["CT", "见", "指南"]]}]
+    found = [{"relations": [triple(entity(0, 2, "", text), "见", entity(3, 7, "", text))]}]
+    ours, theirs = (scored(task, records, found).result() for task in ("relations", "cmeie"))
+    assert (ours["untyped_f1"], theirs["f1"], theirs["strict_f1"]) == (0, 1, 0)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 ABSENT = -1
-# In `TaskInfo.details`: the set's published rule does not ask for the types of a triple's two entities.
-IGNORES_TYPES = "triples_ignore_types"
+# In `TaskInfo.details`: CMeIE's rule. It ignores the types of a triple's two entities, their case, and
+# the marks around a title.
+LOOSE_TRIPLES = "triples_ignore_types"
 
 
 class Entity(NamedTuple):

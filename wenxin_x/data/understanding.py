@@ -45,7 +45,8 @@ def report_examples(prepared: PreparedData, spec: DataSpec) -> None:
                 )
                 logger.info("%s: the first examples were read as:%s", split.name, lines)
     tags = prepared.labels
-    if spec.rules.has_words and spec.labels is None and tags and all(map(str.isdecimal, tags)):
+    reads_tags = spec.rules.has_words or {"entities", "relations"} & {*spec.rules.reads} == {"entities"}
+    if reads_tags and spec.labels is None and tags and all(map(str.isdecimal, tags)):
         warnings.warn(
             f"The tags are the numbers {tags[0]} to {tags[-1]}, so each is scored as a kind of entity, even "
             "one that stands for O. Name them, from 0 up, as in --labels O,B-LOC,I-LOC.",

@@ -12,6 +12,7 @@ from typing import Any, TextIO, TypeAlias
 
 from wenxin_x._support.files import strict_json
 from wenxin_x._support.suggest import unknown_name
+from wenxin_x.data.formats.values import FORMULA
 
 logger = logging.getLogger("wenxin_x")
 
@@ -21,8 +22,6 @@ FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet")
 
 # JSON allows these raw, but many readers would break the line at them.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-# Chinese and Japanese spreadsheets also take the full-width signs.
-_FORMULA = re.compile(r"\s*[=\uff1d].|[\t\r\n]*[-+@\uff0d\uff0b\uff20].", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[-+][0-9.,]+(?:[eE][-+]?[0-9]+)?%?")
 _BREAKS_A_TSV_CELL = re.compile(r'^"|[\t\r\n]')
 
@@ -82,7 +81,7 @@ def _without_formulas(rows: Iterable[Row]) -> Iterator[list[str]]:
     for row in rows:
         cells = list(map(cell_text, row))
         for place, cell in enumerate(cells):
-            if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
+            if FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
                 cells[place], marked = f"'{cell}", marked + 1
         yield cells
     if marked:

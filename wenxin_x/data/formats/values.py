@@ -1,6 +1,7 @@
 """Turns a table's rows into examples."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -14,6 +15,8 @@ from wenxin_x.data.formats.printed import is_pythons_list, is_shortened, printed
 from wenxin_x.data.formats.text import MAX_ROW_CHARACTERS, too_large
 
 LEVEL_SEPARATOR = "/"
+# A cell that a spreadsheet would run. Chinese and Japanese ones also take the full-width signs.
+FORMULA = re.compile(r"\s*[=\uff1d].|[\t\r\n]*[-+@\uff0d\uff0b\uff20].", re.DOTALL)
 
 _REMEMBERED_LABELS = 10_000
 _TELLING_ROWS = 200

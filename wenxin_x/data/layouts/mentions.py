@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from wenxin_x.data.formats.options import name_key, shown
+from wenxin_x.data.formats.options import shown
 from wenxin_x.data.formats.records import TypedFraction
 from wenxin_x.data.formats.values import RowFault, as_text
 from wenxin_x.data.layouts.base import Record, first_of, nested
 from wenxin_x.data.layouts.offsets import whole_number
-from wenxin_x.data.layouts.spans import LABELS, STARTS, Written, written_spans
+from wenxin_x.data.layouts.relation_fields import relation_fields
+from wenxin_x.data.layouts.spans import ENDS, LABELS, STARTS, Written, written_spans
 
 NOWHERE = -1  # both offsets of a mention that is only a string
 MAIN_SLOT = "@value"
@@ -19,23 +19,11 @@ MAIN_SLOT = "@value"
 _STRINGS = ("text", "entity", "mention", "name", "word", "value", "span")
 _TYPES = (*LABELS, "category", "entity_group")
 _PLACES = ("char_span", "offset", "offsets", "pos", "position", "span")
-_ENDS = (
-    "subject head subj sub h source from arg1 em1 entity1 e1 s 主体 主语 头实体 实体1",
-    "object tail obj t target to child arg2 em2 entity2 e2 o 客体 宾语 尾实体 实体2",
-)
-_PREDICATES = "predicate relation relationtype rel type label labels r p 关系 关系类型 谓语"
-# What follows an end's name in a field that describes it, as in subject_type.
-_SUFFIXES = {
-    "value": ("span", "", "idx", "text", "entity", "name"),
-    "id": ("id",),
-    "type": ("type", "label", "类型"),
-    "start": ("start", "startidx"),
-    "end": ("end", "endidx"),
-    "offset": ("charspan", "offset", "pos"),
-}
-_NO_RELATION = ("no_relation", "NA")
+_NO_RELATION = ("no_relation", "NA", "None")
 _ENTITY_FIX = 'write them as [{"start": 0, "end": 2, "label": "LOC"}] or [{"text": "Oslo", "label": "LOC"}].'
 _RELATION_FIX = 'write them as [["Ann", "lives in", "Oslo"]]; docs/layouts.md has the other ways.'
+_REFERENCE_FIX = "name each end by its entity's id, or by its place in the list from 0."
+_NO_ENTITIES_FIX = 'list the row\'s "entities" too. If it has only entities, use --task spans.'
 
 
 class _Id(str):
@@ -52,30 +40,6 @@ class Marks(NamedTuple):
     mentions: list[Written]  # a label is empty where the file gives no type
     listed: int  # this many are the row's own list of entities; the rest are written inside relations
     links: list[Link]
-
-
-class RelationFields(NamedTuple):
-    subject: dict[str, Any]  # which field holds each of _SUFFIXES
-    label: Any
-    object: dict[str, Any]
-
-
-@lru_cache(maxsize=256)
-def relation_fields(names: tuple[Any, ...]) -> RelationFields | None:
-    """What an object's fields, or a table's columns, say of a relation. None unless both ends are there."""
-    spelt = {name_key(name): name for name in names}
-
-    def fields(stem: str) -> dict[str, Any]:
-        found = {part: first_of(spelt, *(stem + end for end in ends)) for part, ends in _SUFFIXES.items()}
-        return {part: name for part, name in found.items() if name is not None}
-
-    subject, other = (
-        next((each for each in map(fields, stems.split()) if each.keys() & {"value", "id", "start"}), None)
-        for stems in _ENDS
-    )
-    if subject is None or other is None:
-        return None
-    return RelationFields(subject, first_of(spelt, *_PREDICATES.split()), other)
 
 
 def holds_both(cell: Any) -> bool:
@@ -105,7 +69,8 @@ def read_marks(entities: Any, relations: Any, text: str) -> Marks:
     listed = len(mentions)
     with _reading("relations", relations, _RELATION_FIX):
         triples = [triple for item in _by_item(nested(relations) or ()) for triple in _triples(item)]
-    triples = [_with_numbers(triple, by_position.keys() | by_id.keys()) for triple in triples]
+    names = by_position.keys() | by_id.keys()
+    triples = [_with_strings(_with_numbers(triple, names), by_id, text) for triple in triples]
     numbers = {str(end) for each in triples for end in each[::2] if isinstance(end, int)}
     # Numbers count the entities from 0, unless they are among the entities' ids and no 0 belies it.
     has_ids = not numbers.isdisjoint(by_id) and ("0" in by_id or "0" not in numbers)
@@ -117,9 +82,7 @@ def read_marks(entities: Any, relations: Any, text: str) -> Marks:
             known = by_id if has_ids or (isinstance(end, _Id) and by_id) else by_position
             if str(end) not in known:
                 reason = f"a relation names the entity {end}, which is not among the row's {len(groups)}"
-                raise RowFault(
-                    reason, "name each end by its entity's id, or by its place in the list from 0."
-                )
+                raise RowFault(reason, _REFERENCE_FIX if listed else _NO_ENTITIES_FIX)
             return known[str(end)]
         if isinstance(end, str) and end in by_id:
             return by_id[end]
@@ -139,6 +102,19 @@ def _with_numbers(triple: tuple[Any, Any, Any], known: set[str]) -> tuple[Any, A
         one, other = (end if isinstance(end, _Id) else whole_number(end) for end in triple[::2])
         if {str(one), str(other)} <= known:
             return one, triple[1], other
+    return triple
+
+
+def _with_strings(triple: tuple[Any, Any, Any], ids: Mapping[str, int], text: str) -> tuple[Any, Any, Any]:
+    """A number beside a string may be a year. Two ends such as [0, 3, "Ann"] give their text, not a type."""
+    one, label, other = triple
+    if type(one) is str and one not in ids and isinstance(other, int) and str(other) in text:
+        return one, label, {"text": other}
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        with suppress(TypeError, ValueError, LookupError):
+            ends = _as_fields(one, text), _as_fields(other, text)
+            if all(text[end["start"] : end["end"]] == end["label"] and "text" not in end for end in ends):
+                return {**ends[0], "label": None}, label, {**ends[1], "label": None}
     return triple
 
 
@@ -179,8 +155,12 @@ def _listed(cell: Any, text: str) -> Iterator[tuple[Any, list[Written]]]:
         cell.keys() & {*STARTS} or (cell.keys() & {*_STRINGS[:3]} and cell.keys() & {*LABELS})
     )
     if by_field or not isinstance(cell, Mapping):
-        for item in _by_item(cell):
-            yield item.get("id") if isinstance(item, Mapping) else None, _mentions(item, text)
+        items = _by_item(cell)
+        # A string that is absent must not change places with a type that happens to be in the text.
+        pairs = (item for item in items if isinstance(item, list | tuple) and len(item) == 2)
+        guide = "" if any(str(first) in text for first, _ in pairs) else text
+        for fields in (_as_fields(item, guide) for item in items):
+            yield fields.get("id"), _mentions(fields, text)
         return
     for label, found in cell.items():  # {type: [string]}, or CLUENER's {type: {string: places}}
         if isinstance(found, Mapping):
@@ -197,6 +177,8 @@ def _mentions(item: Any, text: str) -> list[Written]:
     label = first_of(fields, *_TYPES)
     if place := next(filter(_is_place, map(nested, map(fields.get, _PLACES))), None):
         fields |= {"start": place[0], "end": place[1], "text": _string_in(fields)}
+    elif first_of(fields, *ENDS) is None and _string_in(fields):
+        fields = _with_end(fields, text)
     start = first_of(fields, *STARTS)
     if start is not None and whole_number(start) != NOWHERE:
         found = written_spans([{**fields, "label": label}])
@@ -206,6 +188,17 @@ def _mentions(item: Any, text: str) -> list[Written]:
     else:
         raise RowFault(f"{shown(item)} has neither offsets nor a text", "give each entity one or the other.")
     return [mention._replace(label=_name(mention.label)) for mention in found]
+
+
+def _with_end(fields: dict[str, Any], text: str) -> dict[str, Any]:
+    """A start alone places a string that is there. If it is not, the number counts something else."""
+    string, rest = _string_in(fields) or "", {name: fields[name] for name in fields.keys() - {*STARTS}}
+    with suppress(ValueError):
+        if (start := whole_number(first_of(fields, *STARTS, "offset"))) >= 0 and text.startswith(
+            string, start
+        ):
+            return rest | {"start": start, "end": start + len(string), "text": string}
+    return rest
 
 
 def _each(value: Any) -> list[Any]:
@@ -225,7 +218,11 @@ def _as_fields(item: Any, text: str) -> Record:
         return {"text": item}
     numbers = [each for each in item if _is_number(each)]
     names = [each for each in item if isinstance(each, str) and not _is_number(each)]
-    if len(numbers) < 2 and len(item) > 2:  # as in ["8", "14", "LOC"]
+    if len(item) == 4 and all(isinstance(each, int) for each in item[:3]):
+        return dict(zip(("id", "start", "end", "label"), item, strict=True))
+    if len(item) == len(numbers) == 3:  # the type is a number
+        names = [as_text(numbers.pop())]
+    elif len(numbers) < 2 and len(item) > 2:  # as in ["8", "14", "LOC"]
         numbers, names = [whole_number(each) for each in item[:2]], list(item[2:])
     elif len(numbers) < 2:
         numbers, names = [], [as_text(each) for each in item]
@@ -240,7 +237,7 @@ def _triples(item: Any) -> Iterator[tuple[Any, Any, Any]]:
     if not isinstance(item, Mapping):
         first, second, third = _by_item(item)
         if not (_is_number(first) and _is_number(second)):
-            yield first, second, third
+            yield from ((first, second, each) for each in _objects(first, third))
             return
         item = {"head": whole_number(first), "tail": whole_number(second), "type": third}
     if (fields := relation_fields(tuple(item))) is None:
@@ -250,7 +247,15 @@ def _triples(item: Any) -> Iterator[tuple[Any, Any, Any]]:
     )
     for label in _each(item.get(fields.label)):
         for slot, end in _slots(other):
-            yield _end(subject), label if slot == MAIN_SLOT else f"{_name(label)}_{slot}", _end(end)
+            name = label if slot == MAIN_SLOT else f"{_name(label)}_{slot}"
+            for value in _objects(subject.get("value"), end.get("value")):
+                yield _end(subject), name, _end(end if value is None else {**end, "value": value})
+
+
+def _objects(subject: Any, value: Any) -> Sequence[Any]:
+    """Beside a subject that is only a string, a list of strings is several objects."""
+    is_list = isinstance(subject, str) and isinstance(value, list | tuple) and value
+    return value if is_list and all(type(each) is str for each in value) else [value]
 
 
 def _slots(end: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -260,9 +265,11 @@ def _slots(end: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         yield MAIN_SLOT, end
         return
     for slot, filler in value.items():
-        if filler not in (None, "") or slot == MAIN_SLOT:
-            own = kind.get(slot) if isinstance(kind, Mapping) else kind if slot == MAIN_SLOT else None
-            yield slot, {"value": filler if isinstance(filler, list) else as_text(filler), "type": own}
+        own = kind.get(slot) if isinstance(kind, Mapping) else kind if slot == MAIN_SLOT else None
+        if string := filler if isinstance(filler, list) else as_text(filler).strip():
+            yield slot, {"value": string, "type": own}
+        elif slot == MAIN_SLOT:
+            yield slot, {"start": NOWHERE, "type": own}
 
 
 def _end(parts: dict[str, Any]) -> Any:

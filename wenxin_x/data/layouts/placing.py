@@ -14,6 +14,8 @@ from wenxin_x.data.layouts.mentions import NOWHERE, Marks
 from wenxin_x.data.layouts.spans import Span, Written, cut_words, place_spans, place_word_spans
 from wenxin_x.data.layouts.words import Places
 
+_LAST_WORD = "words, with the end included"
+
 
 def occurrences(text: str, string: str) -> list[tuple[int, int]]:
     """Where the string stands as whole words; failing that, inside words; failing that, spaced otherwise."""
@@ -90,15 +92,17 @@ def _spans(written: list[Written], text: str, words: Places | None, notes: Notes
     def counting(unit: str) -> list[Span]:
         if unit == "characters":
             return place_spans(written, text, notes)
-        return place_word_spans(written, text, words or [each.span() for each in re.finditer(r"\S+", text)])
+        spans = [span._replace(end=span.end + (unit == _LAST_WORD)) for span in written]
+        return place_word_spans(spans, text, words or [each.span() for each in re.finditer(r"\S+", text)])
 
     usual, other = ("characters", "words") if words is None else ("words", "characters")
     try:
         return counting(usual) if written else []
     except RowFault:
-        with suppress(RowFault):
-            if all(span.quote for span in written) and (spans := counting(other)):
-                notes[f"rows whose offsets were found to count {other}"] += 1
+        for unit in (other, _LAST_WORD) if all(span.quote for span in written) else ():
+            with suppress(RowFault):
+                spans = counting(unit)
+                notes[f"rows whose offsets were found to count {unit}"] += 1
                 return spans
         raise
 

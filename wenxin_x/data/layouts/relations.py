@@ -1,21 +1,28 @@
 """Rows that list their entities beside their relations, and tables with a triple or an entity a row."""
 
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from wenxin_x.data.examples import Rejected
 from wenxin_x.data.formats.options import Notes, ReadOptions, Rows
 from wenxin_x.data.formats.records import Records
+from wenxin_x.data.formats.values import FORMULA
 from wenxin_x.data.layouts.base import Record, Table, TableLayout, nested, objects_in
-from wenxin_x.data.layouts.mentions import holds_both, read_marks, relation_fields
+from wenxin_x.data.layouts.mentions import holds_both, read_marks
+from wenxin_x.data.layouts.offsets import whole_number
+from wenxin_x.data.layouts.relation_fields import relation_fields
 from wenxin_x.data.layouts.spans import ENDS, LABELS, STARTS
 from wenxin_x.data.layouts.words import Places, listed
 
 ENTITY_NAMES = "entities spans entity_mentions entity_list"
 RELATION_NAMES = "relations spo_list triples triple_list relation_list relation_mentions"
+SCHEME_TAG = re.compile(r"O|[BIESMLU][-_].+")
 
 _TARGET = "the annotations"  # a field that no table has
+_TACRED = ("token", "subj_end", "obj_end")
 _ENTITY_COLUMNS = {
     "text": ("entity", "mention", "entity_text", "实体"),
     "label": ("entity_type", "entity_label", *LABELS, "实体类型", "类型"),
@@ -43,12 +50,20 @@ def _is_filled(cell: Any) -> bool:
 # Lists of entities and relations
 
 
+def are_scheme_tags(cell: Any) -> bool:
+    tags = listed(cell) or ()
+    return bool(tags) and all(isinstance(tag, str) and SCHEME_TAG.fullmatch(tag) for tag in tags)
+
+
 def _list_columns(table: Table, options: ReadOptions) -> tuple[Any, Any]:
     """The entities' column and the relations'."""
     own = table.find(*options.names_for("label"))
     if "relations" not in options.rules.reads:
         return own, None
     entities = table.find(*ENTITY_NAMES.split(), "label", "labels")
+    for name in (entities,) if entities is not None else map(table.find, ("ner_tags", "tags")):
+        if any(map(are_scheme_tags, table.values(name))):
+            return name, own
     cells = [nested(cell) for cell in table.values(entities) if cell != ""]
     is_list = entities != own and all(isinstance(cell, list | tuple | Mapping) for cell in cells)
     return entities if is_list else None, own
@@ -168,13 +183,21 @@ def _entity_columns(table: Table, options: ReadOptions) -> dict[Any, Any]:
     return columns if text is not None and text not in columns.values() else {}
 
 
-def _gathered(table: Table, text: Any, columns: dict[Any, Any], kind: str) -> Records:
+def _gathered(table: Table, text: Any, columns: dict[Any, Any], kind: str, *, blanks: bool) -> Records:
     """One record for each text, wherever its rows are. An empty text cell repeats the one above."""
     has_offsets = any(part.endswith(("start", "offset")) for part in columns)
+    has_strings = not {"text", "subject"}.isdisjoint(columns)
+    # Its ends are the last word, and not the one after it.
+    is_tacred = (text, columns.get("subject_end"), columns.get("object_end")) == _TACRED
 
     def with_item(record: Record) -> Record:
         """A fault is found here, where the row still has its own line."""
+        if has_strings:
+            record = {name: _unguarded(cell) for name, cell in record.items()}
         item = {part: _plain(record.get(name)) for part, name in columns.items()}
+        if is_tacred:
+            with suppress(ValueError):
+                item |= {part: whole_number(item[part]) + 1 for part in ("subject_end", "object_end")}
         items = [item] if any(map(_is_filled, item.values())) else []
         cell: dict[str, Any] = {"entities": None, "relations": None, kind: items}
         read_marks(cell["entities"], cell["relations"], "")
@@ -187,12 +210,19 @@ def _gathered(table: Table, text: Any, columns: dict[Any, Any], kind: str) -> Re
             yield row
             continue
         record, items = row[1], row[1][_TARGET][kind]
+        if not (blanks or items or _is_filled(record.get(text))):
+            continue  # the prediction for an empty line
         if _is_filled(record.get(text)) or not items or last is None:
             key = str(record.get(text))
             last = groups.setdefault(key if has_offsets else " ".join(key.split()), row)[1]
         if last is not record:
             last[_TARGET][kind] += items
     yield from groups.values()
+
+
+def _unguarded(cell: Any) -> Any:
+    """A CSV file of predictions has an apostrophe before a formula, which its offsets do not count."""
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and FORMULA.match(cell, 1) else cell
 
 
 def _plain(cell: Any) -> Any:
@@ -203,8 +233,8 @@ def _plain(cell: Any) -> Any:
 def _a_row_each(name: str, kind: str, find: Callable[[Table, ReadOptions], dict[Any, Any]]) -> TableLayout:
     def read(table: Table, options: ReadOptions, notes: Notes) -> Rows:
         text = _text_column(table, options)
-        texts = replace(table, records=_gathered(table, text, find(table, options), kind))
-        return texts.rows(dict, options, text=text, label=_TARGET)
+        texts = _gathered(table, text, find(table, options), kind, blanks=options.purpose == "predict")
+        return replace(table, records=texts).rows(dict, options, text=text, label=_TARGET)
 
     return TableLayout(
         name=name, recognises=lambda table, options: bool(find(table, options)), read=read, row_for_row=False

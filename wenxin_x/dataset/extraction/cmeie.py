@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from wenxin_x.data.annotations import IGNORES_TYPES
+from wenxin_x.data.annotations import LOOSE_TRIPLES
 from wenxin_x.data.language import CHINESE_MODEL
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.base import RelationsBaseDataset
@@ -26,4 +26,4 @@ class CMeIEDataset(RelationsBaseDataset):
     default_tokenizer = "cn-char"
 
     def _task_info(self) -> TaskInfo:
-        return replace(super()._task_info(), details={IGNORES_TYPES: True})
+        return replace(super()._task_info(), details={LOOSE_TRIPLES: True})

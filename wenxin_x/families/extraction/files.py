@@ -1,6 +1,5 @@
 """Turns a row's text and annotations, in any spelling, into entities and relations."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,14 +11,13 @@ from wenxin_x.data.layouts.base import nested
 from wenxin_x.data.layouts.counting import counted_alike
 from wenxin_x.data.layouts.mentions import Marks, holds_both, holds_relations, read_marks
 from wenxin_x.data.layouts.placing import place_marks, recounted, with_offsets
-from wenxin_x.data.layouts.relations import WordsInText
+from wenxin_x.data.layouts.relations import SCHEME_TAG, WordsInText, are_scheme_tags
 from wenxin_x.data.layouts.spans import Written
 from wenxin_x.data.layouts.words import Places, joined, listed
 from wenxin_x.errors import DataError
 from wenxin_x.families.tagging.files import read_tagged
 from wenxin_x.families.tagging.schemes import entity_spans
 
-_SCHEME_TAG = re.compile(r"O|[BIESMLU][-_].+")
 _ABSENT = "not in the text, so never learnt and always missed"
 _ABSENT_NAMED = 20
 
@@ -81,17 +79,24 @@ def _parsed(rows: Rows, options: ReadOptions, file: str, notes: Notes) -> Rows:
                     f"the {noun} is missing", "write [] where the text has none, or remove the row."
                 )
             elif "relations" not in options.rules.reads and _holds_tags(label, text, words):
-                given = (
-                    [text[slice(*word)] for word in words or ()] if isinstance(cell, WordsInText) else cell
-                )
-                tagged_text, places, tags = read_tagged(given, label, options, notes)
-                text, words = (text, words) if given is not cell else (tagged_text, places)
+                text, words, tags = _tagged(cell, label, options, notes)
                 marks = _tagged_entities(text, words or (), tags)
+            elif holds_both(label) and are_scheme_tags(label["entities"]):
+                text, words, tags = _tagged(cell, label["entities"], options, notes)
+                marks = read_marks(list(entity_spans(tags)), label.get("relations"), text)
             elif label is not None:
                 marks = _marks(nested(label), text, options)
             yield line, (text, words, None, marks, key, None)
         except RowFault as fault:
             yield fault.at(file, line)
+
+
+def _tagged(cell: Any, tags: Any, options: ReadOptions, notes: Notes) -> tuple[str, Places | None, Any]:
+    """The text, its words, and a tag for each."""
+    if not isinstance(cell, WordsInText):
+        return read_tagged(cell, tags, options, notes)
+    words = [cell.text[start:end] for start, end in cell.words]
+    return cell.text, cell.words, read_tagged(words, tags, options, notes)[2]
 
 
 def _text_and_words(cell: Any, options: ReadOptions) -> tuple[str, Places | None]:
@@ -111,7 +116,7 @@ def _holds_tags(label: Any, text: str, words: Places | None) -> bool:
         return bool(as_text(label, "tag list").strip()) and not str(label).lstrip().startswith(("[{", "[["))
     if not items or any(isinstance(item, Mapping | list | tuple) for item in items):
         return False
-    if any(_SCHEME_TAG.fullmatch(str(item)) for item in items):
+    if any(SCHEME_TAG.fullmatch(str(item)) for item in items):
         return True
     counts = (len(text), len(text.split())) if words is None else (len(words),)
     return len(items) in counts and not all(str(item) in text for item in items)
@@ -137,4 +142,4 @@ def _note_absent(annotation: Annotation, line: int, notes: Notes) -> None:
     for string in dict.fromkeys(entity.text for entity in annotation.entities if entity.is_absent):
         notes[total] += 1
         if notes[total] <= _ABSENT_NAMED:
-            notes[f"line {line}: {shown(string) if string else 'the entity at -1'} is {_ABSENT}"] += 1
+            notes[f"line {line}: {shown(string) if string else 'an entity with no string'} is {_ABSENT}"] += 1

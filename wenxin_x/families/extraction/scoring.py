@@ -1,12 +1,12 @@
 """Strict micro F1 of entities and of triples. Gold that was given as strings is matched by its strings."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 from wenxin_x.data.annotations import (
-    IGNORES_TYPES,
+    LOOSE_TRIPLES,
     Annotation,
     Entities,
     Entity,
@@ -28,6 +28,7 @@ class Rule(NamedTuple):
 
     by_string: bool = False
     typed: bool = True
+    loose: bool = False  # strings may differ in case, and in the marks around a title
 
     @classmethod
     def of(cls, gold: Annotation) -> "Rule":
@@ -37,7 +38,8 @@ class Rule(NamedTuple):
     def key(self, item: Entity | Relation) -> Hashable:
         if isinstance(item, Relation):
             return self.key(item.subject), item.label, self.key(item.object)
-        place = item.text if self.by_string or item.is_absent else (item.start, item.end)
+        string = _loosely(item.text) if self.loose else item.text
+        place = string if self.by_string or item.is_absent else (item.start, item.end)
         return place, item.label if self.typed else ""
 
     def kinds(self, items: Iterable[Entity | Relation]) -> dict[Hashable, str]:
@@ -46,6 +48,10 @@ class Rule(NamedTuple):
             self.key(item): item.label if self.typed or isinstance(item, Relation) else UNTYPED
             for item in items
         }
+
+
+def _loosely(string: str) -> str:
+    return (string[1:-1] if string.startswith("《") and string.endswith("》") else string).lower()
 
 
 _DEMANDS = {
@@ -57,7 +63,7 @@ _DEMANDS = {
 
 
 def triple_rule(rule: Rule, task: TaskInfo) -> Rule:
-    return rule._replace(typed=False) if task.details.get(IGNORES_TYPES) else rule
+    return rule._replace(typed=False, loose=True) if task.details.get(LOOSE_TRIPLES) else rule
 
 
 def predicted_annotation(prediction: Mapping[str, Any]) -> Annotation:
@@ -73,8 +79,8 @@ def nested_entities(entities: Entities) -> list[Entity]:
 class _Matches:
     """A text with no gold does not show how its file counts, so its false finds are kept for every rule."""
 
-    def __init__(self, *, typed: bool = True) -> None:
-        self._typed = typed
+    def __init__(self, ease: Callable[[Rule], Rule] = lambda rule: rule) -> None:
+        self._ease = ease
         self._counts = ClassCounts()
         self._rules: Counter[Rule] = Counter()
         self._unruled = {rule: Counter[str]() for rule in _DEMANDS}
@@ -84,10 +90,10 @@ class _Matches:
     ) -> None:
         if rule is None:
             for each, counts in self._unruled.items():
-                counts.update(each.kinds(found).values())
+                counts.update(self._ease(each).kinds(found).values())
             return
-        rule = rule._replace(typed=rule.typed and self._typed)
         self._rules[rule] += 1
+        rule = self._ease(rule)
         expected, predicted = rule.kinds(gold), rule.kinds(found)
         self._counts.add(
             expected.values(), predicted.values(), (expected[k] for k in expected.keys() & predicted)
@@ -95,7 +101,7 @@ class _Matches:
 
     @property
     def rule(self) -> Rule:
-        return max(self._rules, key=self._rules.__getitem__, default=Rule(typed=self._typed))
+        return max(self._rules, key=self._rules.__getitem__, default=Rule())
 
     def by_type(self) -> ClassCounts:
         counts = deepcopy(self._counts)
@@ -156,8 +162,9 @@ class EntityScorer:
 class RelationScorer(EntityScorer):
     def __init__(self, task: TaskInfo) -> None:
         super().__init__()
-        self._strict, self._untyped = _Matches(), _Matches(typed=False)
-        self._triples = self._untyped if task.details.get(IGNORES_TYPES) else self._strict
+        self._strict = _Matches()
+        self._untyped = _Matches(lambda rule: triple_rule(rule, task)._replace(typed=False))
+        self._triples = self._untyped if task.details.get(LOOSE_TRIPLES) else self._strict
 
     def _add(self, gold: Annotation, found: Annotation, rule: Rule | None) -> None:
         super()._add(gold, found, rule)
