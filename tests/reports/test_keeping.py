@@ -83,13 +83,13 @@ def test_a_resumed_run_reports_the_model_kept_before_the_break(train, reviews, r
 
 
 def test_dev_is_read_once_an_evaluation_and_never_quoted_in_the_model(train, reviews, tmp_path, monkeypatch):
-    seen, run_chunk = [], Predictor.run
+    seen, run_chunk = [], Predictor.drafts
 
     def counting(predictor, chunk, **options):
         seen.extend(chunk.examples)
         return run_chunk(predictor, chunk, **options)
 
-    monkeypatch.setattr(Predictor, "run", counting)
+    monkeypatch.setattr(Predictor, "drafts", counting)
     run = train(reviews, tmp_path / "run", skip_bad_rows=True, eval_every=2, metric="loss")
     assert len(seen) == 2 * 300
     assert [path.name for path in (run.path / "findings").iterdir()] == [

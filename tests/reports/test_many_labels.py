@@ -19,13 +19,13 @@ def test_thousands_of_labels_are_evaluated_and_reported_a_few_at_a_time(train, t
     rows = [(f"w{row % 50}", f"c{row % 5000}") for row in range(10_000)]
     write_table(tmp_path / "train.csv", rows)
     write_table(tmp_path / "dev.csv", rows[:500])
-    held, run_chunk = [], Predictor.run
+    held, run_chunk = [], Predictor.drafts
 
     def counting(predictor, chunk, **options):
         held.append(len(chunk.examples) * len(predictor.preprocessor.labels))
         return run_chunk(predictor, chunk, **options)
 
-    monkeypatch.setattr(Predictor, "run", counting)
+    monkeypatch.setattr(Predictor, "drafts", counting)
     run = train(tmp_path, tmp_path / "run", max_steps=1)
     assert len(rows_of(open_report(run), "labels")) == 500
     assert len(wenxin_x.load(run.path).evaluate().classes) == 5000

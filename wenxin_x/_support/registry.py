@@ -1,12 +1,36 @@
 """Things that packages offer through entry points. Ours are offered the same way, in pyproject.toml."""
 
+import sys
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
+
 Item = TypeVar("Item")
+
+
+def offered(group: str) -> "EntryPoints":
+    """Return a group's entry points. Installing a package changes its folder's time, and so is noticed."""
+    folders = []
+    for folder in sys.path:
+        with suppress(OSError):
+            folders.append((folder, Path(folder).stat().st_mtime_ns))
+    return _scan(group, tuple(folders))
+
+
+@lru_cache(maxsize=8)
+def _scan(group: str, _folders: tuple[tuple[str, int], ...]) -> "EntryPoints":
+    """This reads a file of every installed package."""
+    from importlib.metadata import entry_points
+
+    return entry_points(group=group)
 
 
 class Registry(Generic[Item]):
@@ -17,13 +41,9 @@ class Registry(Generic[Item]):
         self._made: dict[str, Item] = {}
 
     def _entries(self) -> dict[str, Any]:
-        from importlib.metadata import entry_points
-
         found: dict[str, Any] = {}
         # Ours come first, and no plug-in takes one of their names.
-        for entry in sorted(
-            entry_points(group=self._group), key=lambda e: not e.value.startswith("wenxin_x.")
-        ):
+        for entry in sorted(offered(self._group), key=lambda e: not e.value.startswith("wenxin_x.")):
             found.setdefault(entry.name, entry)
         return found
 

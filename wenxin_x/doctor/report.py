@@ -4,12 +4,13 @@ import logging
 import os
 import platform
 from dataclasses import asdict, dataclass, field
-from importlib.metadata import PackageNotFoundError, entry_points, version
+from importlib.metadata import PackageNotFoundError, version
 from types import SimpleNamespace
 from typing import Any
 
 from wenxin_x._support.checks import check_whole_numbers
 from wenxin_x._support.processes import Helper, ProcessError
+from wenxin_x._support.registry import offered
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 from wenxin_x.runtime.cards import Card, driver_problem, visible_cards
@@ -91,7 +92,7 @@ def examine(backend: str | None = None, device: str = "auto", workers: int | Non
     `workers` take part in the all-reduce; by default there is one for each card.
     """
     check_whole_numbers(SimpleNamespace(workers=workers), "workers")
-    known = sorted(entry_points(group="wenxin_x.backends").names)
+    known = sorted(offered("wenxin_x.backends").names)
     if backend is not None and backend not in known:
         raise unknown_name("back end", backend, known)
     if device not in _DEVICES:

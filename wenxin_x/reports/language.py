@@ -18,7 +18,7 @@ class Language:
     """In `languages/NAME.toml`, each key is an English text, and `{}` stands for a value."""
 
     def __init__(self, name: str = "en") -> None:
-        self.tag = LANGUAGES[name]
+        self.name, self.tag = name, LANGUAGES[name]
         source = (
             "" if name == "en" else (files(__package__) / "languages" / f"{name}.toml").read_text("utf-8")
         )

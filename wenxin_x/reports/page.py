@@ -1,6 +1,7 @@
 """Writes one self-contained HTML file. Every value is escaped, and the page may load and run nothing."""
 
 import math
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,9 +29,12 @@ def tiny(value: float | None) -> str:
     return ABSENT if value is None else f"{value:.1e}" if value else "0"
 
 
-def _templates(language: Language) -> "Environment":
+@cache  # compiling the templates takes longer than filling them
+def _templates(name: str) -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
+
+    language = Language(name)
 
     def worded(text: str, *values: object) -> str:
         """`text` is a template's own, and may hold tags. The values are escaped."""
@@ -49,7 +53,7 @@ def _templates(language: Language) -> "Environment":
 
 
 def write_page(path: Path, template: str, language: Language | None = None, /, **values: Any) -> None:
-    page = _templates(language or Language()).get_template(template).render(values)
+    page = _templates(language.name if language else "en").get_template(template).render(values)
     with published(path) as partial:
         # A file's name may hold bytes that are not text.
         partial.write_text(page, encoding="utf-8", errors="backslashreplace")

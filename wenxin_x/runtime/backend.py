@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple, Protocol, SupportsFloat, TypeVar, runtime_checkable
 
 import numpy as np
 
+from wenxin_x._support.registry import offered
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Ops, Param, Tensor, Weights
@@ -158,7 +158,7 @@ class DistributedBackend(Backend, Protocol):
 
 def open_backend(name: str, device: str = "auto") -> Backend:
     """Import a framework. An entry point is a function from a device name to a `Backend`."""
-    known = entry_points(group="wenxin_x.backends")
+    known = offered("wenxin_x.backends")
     if name not in known.names:
         raise unknown_name("back end", name, sorted(known.names))
     try:
