@@ -41,9 +41,9 @@ def _data_of(task: dict[str, Any]) -> str:
 
 def _prepared(options: dict[str, Any], *, auditing: bool = False) -> "PreparedData":
     from wenxin_x.dataset.options import open_dataset, open_for_audit
-    from wenxin_x.model_io.preview import refuse_unsupported
+    from wenxin_x.model_io.preview import warn_if_unsupported
 
-    refuse_unsupported(options.get("model"), options["task"])
+    warn_if_unsupported(options.get("model"), options["task"])
     return (open_for_audit if auditing else open_dataset)(**options)._prepare()
 
 

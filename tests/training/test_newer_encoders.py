@@ -91,8 +91,8 @@ def test_a_published_modernbert_reads_past_512_tokens(tmp_path):
     [
         ("train", {"model_type": "xlnet"}, ["'xlnet'", "modernbert", "deberta-v2"]),
         ("compare", {"model_type": "deberta-v2", "vocab_size": 9, "conv_kernel_size": 3}, ["DeBERTa-v3"]),
-        ("check", {"model_type": "modernbert", "rope_scaling": {"type": "longrope"}}, ["'longrope'", "yarn"]),
-        ("prepare", {"model_type": "modernbert", "hidden_activation": "mish"}, ["'mish'", "gelu"]),
+        ("train", {"model_type": "modernbert", "rope_scaling": {"type": "longrope"}}, ["'longrope'", "yarn"]),
+        ("train", {"model_type": "modernbert", "hidden_activation": "mish"}, ["'mish'", "gelu"]),
         ("train --task generation", {"model_type": "modernbert"}, ["cannot do generation", "t5"]),
     ],
 )
@@ -105,3 +105,13 @@ def test_a_model_is_refused_from_its_config_alone(tmp_path, command, config, wor
     )
     assert result.exit_code == 2
     assert [word for word in [*words, "\nFix: "] if word not in result.stderr] == [], result.stderr
+
+
+@pytest.mark.parametrize("command", ["prepare", "check"])
+def test_data_is_still_prepared_with_the_tokenizer_of_a_model_that_cannot_be_trained(tmp_path, command):
+    config = tiny_encoder(tmp_path) / "config.json"
+    config.write_text(
+        json.dumps(json.loads(config.read_text()) | {"position_embedding_type": "relative_key"})
+    )
+    result = cli(command, "--task", "classification", "--data", "sample", "--model", tmp_path)
+    assert (result.exit_code, "`train` would refuse this model" in result.stderr) == (0, True), result.stderr

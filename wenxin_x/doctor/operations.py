@@ -137,7 +137,6 @@ class Operation:
 
 OPERATIONS = {
     "linear": Operation(lambda ops, *inputs: ops.linear(*inputs), [_CELLS, (_WIDTH, 72), (72,)]),
-    "frozen layers": Operation(_frozen, [(20, _WIDTH), (_WIDTH, 8), (8, _WIDTH)]),
     "tied output": Operation(
         lambda ops, x, table: ops.matmul(x, table, transpose_right=True), [_CELLS, (99, _WIDTH)]
     ),
@@ -151,6 +150,7 @@ OPERATIONS = {
         [_CELLS, _CELLS, _ROW, _ROW],
     ),
     "rms norm": Operation(lambda ops, x, scale: ops.rms_norm(x * 300.0, scale, 1e-6), [_CELLS, _ROW]),
+    "frozen layers": Operation(_frozen, [(20, _WIDTH), (_WIDTH, 8), (8, _WIDTH)]),
     "max pool": Operation(lambda ops, x: ops.max_pool(x, _layout()), [_CELLS]),
     "cross-entropy": Operation(
         lambda ops, x: ops.cross_entropy(projected(ops, x * 3.0), np.arange(_CELLS[0]) % _WIDTH), [_CELLS]
