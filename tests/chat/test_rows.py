@@ -180,7 +180,7 @@ def test_check_audits_the_model_that_train_would_take(monkeypatch, llama):
 @pytest.mark.parametrize(("end", "first"), [("\r", "two"), ("\n", "two " * 20_000)], ids=["returns", "long"])
 def test_bare_lists_of_messages_stay_apart_and_check_shows_their_roles(llama, tmp_path, end, first):
     rows = [messages(first, "zwei"), CHAT]
-    (path := tmp_path / "chats.jsonl").write_text(end.join(map(json.dumps, rows)) + end, newline="")
+    (path := tmp_path / "chats.txt").write_text(end.join(map(json.dumps, rows)) + end, newline="")
     options = "check", "--task", "generation", "--data", path, "--model", llama, "--dev-fraction", 0
     _, second = cli_json(*options)["splits"]["train"]["first_examples"]
     assert (second["turns"], second["target"]) == (CHAT[:-1], ["spielen"])

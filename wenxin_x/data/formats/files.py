@@ -1,5 +1,6 @@
 """Chooses the reader for a file, and joins it to the family's way of making examples."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -40,6 +41,7 @@ _BY_SUFFIX = {
     ".mindrecord": "mindrecord",
     **dict.fromkeys(SPREADSHEET_SUFFIXES, "spreadsheet"),
 }
+_MESSAGES = re.compile(r'\[\s*\{\s*"(role|from|content)"\s*:')
 _NOT_TEXT = {
     **dict.fromkeys((".xlsb", ".et", ".numbers"), ("a spreadsheet", "save it as .xlsx or CSV UTF-8")),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz"), ("an archive", "unpack it")),
@@ -56,7 +58,8 @@ def find_format(path: Path, options: ReadOptions) -> str:
         raise DataError(f"{path}: this is {kind}, not a data file that can be read.\nFix: {fix}.")
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
-    if suffix != ".tsv" and next(read_blocks(path, options.encoding), "").lstrip().startswith('{"'):
+    start = "" if suffix == ".tsv" else next(read_blocks(path, options.encoding), "").lstrip()
+    if start.startswith('{"') or ("texts" in options.rules.reads and _MESSAGES.match(start)):
         return "json"
     if own := options.rules.find_format(path, options):
         return own
