@@ -64,7 +64,8 @@ def open_for_audit(task: str, **options: Any) -> Dataset:
     chosen = not (options.get("model") or options.get("tokenizer")) and dataset._needs_other_writer
     if chosen and decoder_config(model := str(dataset._settings.tokenizer)) is None:
         logger.info("%s cannot be fetched, so the data is checked against the usual model.", model)
-        return open_dataset(task, **options | {"allow_unknown_targets": True})
+        options["allow_unknown_targets"] = True
+        return open_dataset(task, **options)
     dataset._settings = replace(dataset._settings, allow_unknown_targets=True)
     return dataset
 

@@ -61,7 +61,7 @@ def chances(ops: Ops, logits: Tensor) -> NDArray[Any]:
 
 
 def _rarer_when_longer(_: np.random.Generator, shape: tuple[int, ...]) -> Weights:
-    return (-2.5 - 2 * np.log1p(np.arange(shape[0], dtype=np.float32))).reshape(shape)
+    return np.asarray(-2.5 - 2 * np.log1p(np.arange(shape[0], dtype=np.float32)), np.float32).reshape(shape)
 
 
 def _binary_loss(ops: Ops, logits: Tensor, batch: Batch) -> Tensor:

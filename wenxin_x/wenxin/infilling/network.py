@@ -165,6 +165,7 @@ class ErnieInfillingGeneration(WenxinNetwork, Generator[list[Memory]]):
 
     def _embed(self, ops: Ops, ids: Indices, positions: Indices, segments: Indices) -> Tensor:
         tables = self.ernie.embeddings
+        assert tables.positions, "ERNIE learns its positions"
         x = (
             tables.words(ops, ids)
             + tables.positions(ops, positions)
