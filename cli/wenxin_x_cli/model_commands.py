@@ -83,6 +83,12 @@ def evaluate(
     label_map: Annotated[
         str | None, typer.Option(help="The data's label for each of the model's: LABEL_0=bad,LABEL_1=good.")
     ] = None,
+    query_prompt: Annotated[
+        str | None, typer.Option(help="Text put before each query in embedding; else the model's.")
+    ] = None,
+    document_prompt: Annotated[
+        str | None, typer.Option(help="The same for each answer and negative.")
+    ] = None,
     plugin: Plugins = None,
 ) -> Outcome:
     """Score a model on labelled data; by default, on the dev split of its run."""
@@ -91,7 +97,11 @@ def evaluate(
     load_classes(plugin)
     mapping = pairs("--label-map", label_map) if label_map else None
     result = wenxin_x.load(model, **loading.given()).evaluate(
-        split=split, label_map=mapping, **source.given()
+        split=split,
+        label_map=mapping,
+        query_prompt=query_prompt,
+        document_prompt=document_prompt,
+        **source.given(),
     )
     title = f"{result.examples:,} examples of {result.data}"
     if result.dropped:

@@ -70,6 +70,17 @@ def test_no_duplicate_and_no_other_right_answer_is_a_negative(train, cosines):
     ]
 
 
+@pytest.mark.paddle
+def test_evaluate_puts_the_given_prompts_before_the_texts(bert):
+    def scores(query="", answer="", **prompts):
+        rows = [{"query": query + asked, "answer": answer + found} for asked, found in PAIRS]
+        return model.evaluate(rows, **prompts).metrics
+
+    model = wenxin_x.load(bert)
+    prompts = {"query_prompt": "the film was good ", "document_prompt": "bad day "}
+    assert scores(**prompts) == scores(*prompts.values()) != scores()
+
+
 def test_nor_is_a_right_answer_that_only_a_row_outside_the_batch_names(train):
     rows = [(query, answer) for query in ("Anna", "David", "Maria") for answer in ("film", "meal", "room")]
     assert train(rows, batch_size=3, max_steps=3)[1] == [0, 0, 0]

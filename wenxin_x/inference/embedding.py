@@ -33,12 +33,12 @@ TEXTS = TaskInfo(name="classification", family="classification", metrics=())
 _VECTORS_AT_ONCE = 1024
 
 
-class Embedder(ABC):
+class MakingVectors(ABC):
     _saved: SavedModel
     _team: Team
 
     @abstractmethod
-    def _for_vectors(self, prompt: str | None) -> "Embedder":
+    def _for_vectors(self, prompt: str | None) -> "MakingVectors":
         """Return a model that shares this one's weights and its turn, and predicts vectors."""
 
     @abstractmethod

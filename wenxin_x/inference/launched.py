@@ -45,8 +45,10 @@ class LaunchedModel(Model):
                 handed_over = _read_examples(folder / _EXAMPLES, self._saved.family)
                 yield from zip(handed_over, map(json.loads, lines), strict=True)
 
-    def _score(self, split: LabelledSplit, labels: tuple[str, ...]) -> Evaluation:
-        scoring = [split.task.to_json(), split.description, split.dropped, labels]
+    def _score(
+        self, split: LabelledSplit, labels: tuple[str, ...], prompts: Mapping[str, str | None]
+    ) -> Evaluation:
+        scoring = [split.task.to_json(), split.description, split.dropped, labels, prompts]
         with scratch_folder() as folder:
             return Evaluation(**self._launch(folder, split.read(), scoring))
 
@@ -75,14 +77,14 @@ def _work(
     if embedding:
         model = model._for_vectors(**embedding)
     if scoring:
-        task, description, dropped, labels = scoring
+        task, description, dropped, labels, prompts = scoring
         split = LabelledSplit(
             task=TaskInfo.from_json(task),
             description=description,
             read=lambda: _read_examples(source, model._saved.family),
             dropped=dropped,
         )
-        return model._score(split, tuple(labels)).to_json()
+        return model._score(split, tuple(labels), prompts).to_json()
     answers = model._stream(_read_examples(source, model._saved.family), options["top_k"])
     predictions = (prediction for _, prediction in answers)
     if model._team.leads:

@@ -15,16 +15,13 @@ from wenxin_x._support.files import check_output, new_output
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import truncated_examples
+from wenxin_x.data.rules import refuse_option
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.inputs import is_laid_out, read_inputs, read_object_inputs
 from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Prediction, family_named
 from wenxin_x.families.cells import with_best_scores
-from wenxin_x.inference.embedding import (
-    Embedder,
-    vector_predictor,
-    with_prompt,
-)
+from wenxin_x.inference.embedding import MakingVectors, prompts_of, vector_predictor, with_prompt
 from wenxin_x.inference.evaluation import Evaluation, evaluate_chunks
 from wenxin_x.inference.given import column_names, listed_examples
 from wenxin_x.inference.labels import rename_labels
@@ -39,7 +36,7 @@ from wenxin_x.runtime.workers.joining import by_leader
 _MANY_LABELS = 100  # from here on, picking a row's best scores is quicker than listing them all
 
 
-class Model(Embedder, Searching):
+class Model(MakingVectors, Searching):
     """Made by `wenxin_x.load`. Threads may share one; they take turns."""
 
     def __init__(self, saved: SavedModel, predictor: Predictor) -> None:
@@ -155,13 +152,20 @@ class Model(Embedder, Searching):
         task: str | None = None,
         split: str | None = None,
         label_map: Mapping[str, str] | None = None,
+        query_prompt: str | None = None,
+        document_prompt: str | None = None,
         **data_options: Any,
     ) -> Evaluation:
         """Score the model. `data`, `task` and `data_options` are as in `train`.
 
         With none of them, the run's own data is used. `split` defaults to dev, and a lone file is scored
-        whole. `label_map` gives the data's label for any of the model's whose name differs.
+        whole. `label_map` gives the data's label for any of the model's whose name differs. The two
+        prompts replace a sentence model's own, for this call.
         """
+        prompts = {"query": query_prompt, "document": document_prompt}
+        for role, text in prompts.items():
+            if text and f"{role}_prompt" not in self._saved.family.options:
+                raise refuse_option(f"{role}_prompt", self._saved.family.name)
         found = find_split(self._saved, data, task, split, data_options)
         ours, theirs = self._saved.family, family_named(found.task.family)
         if (ours.head_name or ours.name) != (theirs.head_name or theirs.name):
@@ -172,10 +176,15 @@ class Model(Embedder, Searching):
             )
         labels = self._labels_in(found, label_map or {})
         with self._turn:
-            return self._score(found, labels)
+            return self._score(found, labels, prompts)
 
-    def _score(self, split: LabelledSplit, labels: tuple[str, ...]) -> Evaluation:
+    def _score(
+        self, split: LabelledSplit, labels: tuple[str, ...], prompts: Mapping[str, str | None]
+    ) -> Evaluation:
         preprocessor = replace(self._saved.preprocessor, labels=labels)
+        if preprocessor.prompts:
+            chosen = prompts_of(self._saved).with_named(**prompts)
+            preprocessor = replace(preprocessor, prompts=chosen, prefix="")
         chunks = map(preprocessor.encode, in_chunks(map(self._checked, split.read()), labels))
         predictor = replace(self._keeping(None), preprocessor=preprocessor)
         return evaluate_chunks(
