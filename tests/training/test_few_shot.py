@@ -108,7 +108,7 @@ def test_multilabel_starts_with_thresholds_that_give_one_label_or_two(few, load)
 
 
 @pytest.mark.paddle
-@pytest.mark.filterwarnings("ignore:train has nearly as many labels")
+@pytest.mark.filterwarnings("error:train has nearly as many labels")
 def test_one_row_a_label_is_enough_though_without_the_flag_they_look_like_ids(few, train, load, bert):
     data = [
         {"text": f"{letter} {letter}", "label": str(n)} for n, letter in enumerate("abcdefghijklmnopqrstuv")

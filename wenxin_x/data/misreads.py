@@ -99,9 +99,11 @@ def misread_signs(data: PreparedData) -> list[dict[str, Any]]:
     return [{"split": split.name, "kind": kind, "message": message} for kind, message in signs]
 
 
-def warn_of_misreads(data: PreparedData) -> None:
+def warn_of_misreads(data: PreparedData, *, few_shot: bool = False) -> None:
+    """With `few_shot`, a row or two for each label is what is expected."""
     for sign in misread_signs(data):
-        warnings.warn(sign["message"], WenxinXWarning, stacklevel=3)
+        if not (few_shot and sign["kind"] == "many_labels"):
+            warnings.warn(sign["message"], WenxinXWarning, stacklevel=3)
 
 
 def _label_counts(split: Split, labels: tuple[str, ...]) -> dict[str, int]:

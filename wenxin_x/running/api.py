@@ -111,7 +111,7 @@ def train(
         prepared = dataset._prepare()
     prepared.entry.verify()
     if launched_rank() == 0:
-        warn_of_misreads(prepared)
+        warn_of_misreads(prepared, few_shot=few_shot)
     additions.check_names(available_metrics(prepared.task, prepared.labels))
     if began and vectors is None:
         keywords["vectors"] = began["settings"].get("vectors")
