@@ -406,3 +406,9 @@ def test_the_wrong_family_names_the_right_one(write):
 def test_texts_whose_triples_quote_them_are_not_augmented(write, tmp_path, name, content):
     with pytest.raises(DataError, match="would not fit a changed text"):
         wenxin_x.augment(write(name, content), tmp_path / f"more-{name}")
+
+
+def test_columns_that_only_share_a_triples_names_do_not_stop_augmenting(write, tmp_path):
+    table = write("a.csv", f"text,subject,object,label\n{TEXT},Travel,Visa,news\n")
+    wenxin_x.augment(table, tmp_path / "more.csv")
+    assert (tmp_path / "more.csv").read_text().count("Travel,Visa,news") > 1

@@ -53,11 +53,10 @@ class TextTable:
         """Refuse a row whose annotations a change of its text would make wrong."""
         for line, row in self.read():
             cells = row if isinstance(row, Mapping) else dict(enumerate(row))
-            names = {*map(name_key, self.names or cells)}
-            if any(columns <= names for columns in _STRING_COLUMNS):
+            if self._quotes_its_text(cells):
                 raise _annotated(self.path, line)
             for key, cell in cells.items():
-                name = self.names[key] if self.names and isinstance(key, int) else key
+                name = self._name_of(key)
                 if key in self.texts:
                     if isinstance(cell, list | dict):
                         raise DataError(
@@ -67,6 +66,16 @@ class TextTable:
                 elif _points_into_text(name_key(name), cell):
                     raise _annotated(self.path, line)
             yield row
+
+    def _quotes_its_text(self, cells: Mapping[Any, Any]) -> bool:
+        """The names alone do not tell: an email has a subject too."""
+        named = {name_key(self._name_of(key)): key for key in cells}
+        columns = {named[name] for names in _STRING_COLUMNS if names <= named.keys() for name in names}
+        quotes = [cell_text(cells[key]).strip() for key in columns if key not in self.texts]
+        return any(quote and quote in cell_text(cells.get(key)) for quote in quotes for key in self.texts)
+
+    def _name_of(self, key: Any) -> Any:
+        return self.names[key] if self.names and isinstance(key, int) else key
 
     def texts_of(self, row: Any) -> dict[Any, str]:
         """A number or an empty cell is no text."""
