@@ -62,7 +62,10 @@ class Store:
 
     def holds(self, name: str, recipe: Mapping[str, JSON]) -> bool:
         """Whether an entry, sound or not, is there for `name` and `recipe`."""
-        return (self._root / "entries" / f"{slug(name)}-{self.key(name, recipe)}").exists()
+        return self._entry_path(name, self.key(name, recipe)).exists()
+
+    def _entry_path(self, name: str, key: str) -> Path:
+        return self._root / "entries" / f"{slug(name)}-{key}"
 
     def get_or_build(
         self,
@@ -80,8 +83,8 @@ class Store:
         logged only if it replaces a damaged entry.
         """
         recipe = json.loads(json.dumps(dict(recipe)))
-        key = make_key(name, recipe)
-        path = self._root / "entries" / f"{slug(name)}-{key}"
+        key = self.key(name, recipe)
+        path = self._entry_path(name, key)
         entry, _ = self._reuse(path, key)
         if entry:
             return entry, True

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wenxin_x_cli.options import RunningOptions, TableOptions
-from wenxin_x_cli.output import Outcome, command
+from wenxin_x_cli.output import Outcome, command, flagged
 
 
 @command
@@ -37,9 +37,7 @@ def embed(
     counts = wenxin_x.load(model, **loading.given()).embed_file(
         source, output, prompt=prompt, format=format, overwrite=overwrite, **reading.given()
     )
-    flagged = ", ".join(f"{counts[kind]:,} {kind}" for kind in ("empty", "truncated") if counts[kind])
     vectors = f"{counts['examples']:,} vector{'s' * (counts['examples'] != 1)} of {counts['width']:,} values"
     return Outcome(
-        {**counts, "output": str(output)},
-        f"Wrote {vectors} to {output}" + (f" (inputs: {flagged})." if flagged else "."),
+        {**counts, "output": str(output)}, f"Wrote {vectors} to {output}{flagged(counts, 'inputs')}."
     )

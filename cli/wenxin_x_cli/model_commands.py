@@ -16,7 +16,7 @@ from wenxin_x_cli.options import (
     TrainOptions,
     pairs,
 )
-from wenxin_x_cli.output import Outcome, command
+from wenxin_x_cli.output import Outcome, command, flagged
 from wenxin_x_cli.score_tables import class_table, threshold_table
 from wenxin_x_cli.wenxin_commands import (
     Plugins,
@@ -152,8 +152,6 @@ def predict(
     counts = wenxin_x.load(model, top_k=top_k, **loading.given()).predict_file(
         source, output, format=format, overwrite=overwrite, **reading.given()
     )
-    flagged = ", ".join(f"{counts[kind]:,} {kind}" for kind in ("empty", "truncated") if counts[kind])
-    summary = f"Wrote {counts['examples']:,} prediction{'s' * (counts['examples'] != 1)} to {output}" + (
-        f" (inputs: {flagged})." if flagged else "."
-    )
+    predictions = f"{counts['examples']:,} prediction{'s' * (counts['examples'] != 1)}"
+    summary = f"Wrote {predictions} to {output}{flagged(counts, 'inputs')}."
     return Outcome({**counts, "output": str(output)}, summary)

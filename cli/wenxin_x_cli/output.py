@@ -7,7 +7,7 @@ import io
 import logging
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated, Any
 
@@ -47,6 +47,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
         ).rstrip()
         for line in lines
     )
+
+
+def flagged(counts: Mapping[str, Any], what: str) -> str:
+    """Return a remark on those of the inputs that were empty or cut, or nothing if none was."""
+    listed = ", ".join(f"{counts[kind]:,} {kind}" for kind in ("empty", "truncated") if counts[kind])
+    return f" ({what}: {listed})" if listed else ""
 
 
 def command(function: Callable[..., Outcome]) -> Callable[..., None]:

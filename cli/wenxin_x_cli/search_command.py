@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from wenxin_x_cli.options import RunningOptions, TableOptions, _Options
-from wenxin_x_cli.output import Outcome, command
+from wenxin_x_cli.output import Outcome, command, flagged
 
 
 def _option(text: str, *names: str) -> Any:
@@ -82,9 +82,8 @@ def search(
         is_plain = printable(line) == line and len(line.splitlines()) == 1
         return Outcome(found, line if is_plain else strict_json(found))
     asked = "1 query" if found["queries"] == 1 else f"{found['queries']:,} queries"
-    flagged = ", ".join(f"{found[kind]:,} {kind}" for kind in ("empty", "truncated") if found[kind])
     lines = [
-        f"Wrote the hits of {asked} to {output}" + (f" (queries: {flagged})." if flagged else "."),
+        f"Wrote the hits of {asked} to {output}{flagged(found, 'queries')}.",
         "Documents: {documents:,}. Passages: {passages:,}. Newly encoded: {encoded:,}.".format(**found),
     ]
     return Outcome({**found, "output": str(output)}, "\n".join(lines))

@@ -11,8 +11,9 @@ from safetensors.numpy import load_file
 import wenxin_x
 from tests.support import cli, read_lines
 from tests.training.tiny_models import tiny_encoder
+from wenxin_x.data.language import ENGLISH_SENTENCE_MODEL, MULTILINGUAL_SENTENCE_MODEL
 from wenxin_x.dataset import CLSBaseDataset
-from wenxin_x.dataset.few_shot import ENGLISH_MODEL, MULTILINGUAL_MODEL, for_few_shot
+from wenxin_x.dataset.few_shot import for_few_shot
 
 TOPICS = {
     "food": ("bread", "soup", "rice", "cheese"),
@@ -174,10 +175,10 @@ def test_the_command_suggests_the_flag_and_with_it_says_what_was_not_scored(bert
 @pytest.mark.parametrize(
     ("text", "model"),
     [
-        ("Where is my new card? It has not come.", ENGLISH_MODEL),
-        ("我的新卡在哪里", MULTILINGUAL_MODEL),
-        ("Waar is mijn nieuwe kaart? Hij kwam vandaag weer niet met de post.", MULTILINGUAL_MODEL),
-        ("Где моя карта? Where is it?", MULTILINGUAL_MODEL),
+        ("Where is my new card? It has not come.", ENGLISH_SENTENCE_MODEL),
+        ("我的新卡在哪里", MULTILINGUAL_SENTENCE_MODEL),
+        ("Waar is mijn nieuwe kaart? Hij kwam vandaag weer niet met de post.", MULTILINGUAL_SENTENCE_MODEL),
+        ("Где моя карта? Where is it?", MULTILINGUAL_SENTENCE_MODEL),
     ],
 )
 def test_the_model_suits_the_language_and_is_named(caplog, text, model):

@@ -55,6 +55,12 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return content
 
 
+def file_of_ours(model: str, name: str) -> Path | None:
+    """Return the file of that name in one of our model folders, or in the run that holds the folder."""
+    places = (Path(model, inner, name).expanduser() for inner in ("", "model"))
+    return next((path for path in places if path.is_file()), None)
+
+
 def check_output(source: Path, target: Path, *, overwrite: bool) -> None:
     if not target.exists():
         return

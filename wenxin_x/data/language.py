@@ -8,13 +8,16 @@ from wenxin_x.data.examples import Example, Source
 
 CHINESE_MODEL = "nghuyong/ernie-3.0-base-zh"
 MULTILINGUAL_WRITER = "Qwen/Qwen3-0.6B"
+ENGLISH_SENTENCE_MODEL = "sentence-transformers/all-mpnet-base-v2"
+SMALL_ENGLISH_SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"  # where many texts are encoded
+MULTILINGUAL_SENTENCE_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ROWS_READ = 200
+MOST_UNWRITABLE = 0.2  # the share of train's targets that a model may lack tokens for
 
 _HAN = re.compile("[\u3400-\u9fff]")
 _OTHER_WORD = re.compile("[^\\W\\d\u3400-\u9fff]+")
 # T5's vocabulary was made from English, German, French and Romanian, and has no other letters.
 _BEYOND_T5 = re.compile(r"[^\W\d_a-záàâăäçéèêîóôöșşßțţùûü]", re.IGNORECASE)
-_MOST_SHARE = 0.2  # of targets that T5 cannot write; above it, preparing them for T5 is refused
 
 # They fill English sentences, and few of them are also common in another language.
 _ENGLISH_WORDS = """
@@ -47,6 +50,5 @@ def is_beyond_t5(source: Source) -> bool:
     rows = [row for row in islice(source, ROWS_READ) if isinstance(row, Example)]
     unwritable = sum(bool(_BEYOND_T5.search(str(row.target))) for row in rows)
     sources = "".join(row.text[:500] for row in rows)
-    return unwritable > _MOST_SHARE * len(rows) or len(_BEYOND_T5.findall(sources)) > _MOST_SHARE * len(
-        sources
-    )
+    unreadable = len(_BEYOND_T5.findall(sources))
+    return unwritable > MOST_UNWRITABLE * len(rows) or unreadable > MOST_UNWRITABLE * len(sources)

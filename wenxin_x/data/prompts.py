@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
 from datasets_cache import Ragged
+from wenxin_x._support.files import file_of_ours
 from wenxin_x._support.sentence_files import SentenceFiles
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.encoders.arrays import ranges
@@ -46,9 +46,8 @@ class Prompts:
     @classmethod
     def of_model(cls, model: str) -> "Prompts":
         """Those of a published model, or of one of our model folders or runs."""
-        for folder in (Path(model).expanduser(), Path(model, "model").expanduser()):
-            if (path := folder / "preprocessor.json").is_file():
-                return cls(**read_versioned(path).get("prompts", {}))
+        if path := file_of_ours(model, "preprocessor.json"):
+            return cls(**read_versioned(path).get("prompts", {}))
         return cls.published(SentenceFiles.find(model))
 
     def for_classifying(self) -> "Prompts":

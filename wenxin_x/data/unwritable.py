@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wenxin_x.data.language import MOST_UNWRITABLE
 from wenxin_x.data.prepared import PreparedData, PreparedSplit
 from wenxin_x.data.preprocessor import first_reference
 from wenxin_x.errors import DataError, WenxinXWarning
@@ -13,7 +14,6 @@ from wenxin_x.errors import DataError, WenxinXWarning
 if TYPE_CHECKING:
     from wenxin_x.data.tokenizers.base import Tokenizer
 
-_MOST_SHARE = 0.2
 _ROWS_AT_ONCE = 65_536
 _EXAMPLES_SEARCHED = 50
 _CHARACTERS_SHOWN = 20
@@ -48,7 +48,7 @@ def check_targets(data: PreparedData, *, allowed: bool) -> None:
             f"{len(numbers):,} of {split.num_examples:,} targets in {split.name} ({share:.1%}), and this is "
             f"the first. It has no token for: {_lacking(tokenizer, list(map(first_reference, examples)))}"
         )
-        if split.name == "train" and share > _MOST_SHARE and not allowed:
+        if split.name == "train" and share > MOST_UNWRITABLE and not allowed:
             raise DataError(
                 f"{message}\nThe model would learn to answer with gaps, or with nothing.\n"
                 "Fix: choose a --model whose tokenizer knows these, or train --model seq2seq from scratch. "

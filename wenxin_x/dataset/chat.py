@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from wenxin_x._support.files import unreadable
+from wenxin_x._support.files import file_of_ours, unreadable
 from wenxin_x._support.hub import find_model_file
 from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig
 from wenxin_x.data.chat import PLAIN_TEMPLATE, ChatFormat
@@ -26,14 +26,9 @@ def _read(path: Path | None) -> dict[str, Any]:
         raise unreadable(path, error) from error
 
 
-def _own_file(model: str, name: str) -> dict[str, Any]:
-    """Of one of our model folders, or of the run that holds it."""
-    return _read(Path(model, name).expanduser()) or _read(Path(model, "model", name).expanduser())
-
-
 def decoder_config(model: str) -> dict[str, Any] | None:
     """Return None unless the model continues text. One of our own folders gives only its limit."""
-    if network := _own_file(model, "model.json").get("network"):
+    if network := _read(file_of_ours(model, "model.json")).get("network"):
         own = NetworkConfig.from_json(network)
         longest = own.architecture.longest_row(own.body)
         return {"max_position_embeddings": longest} if own.architecture.continues else None
@@ -51,7 +46,7 @@ def generation_config(model: str) -> dict[str, Any]:
 
 def chat_format(model: str, tokenizer: Tokenizer) -> ChatFormat | None:
     """Return None for a model that reads its source apart from what it writes."""
-    if stored := _own_file(model, PREPROCESSOR_FILE).get("chat"):
+    if stored := _read(file_of_ours(model, PREPROCESSOR_FILE)).get("chat"):
         return ChatFormat.from_json(stored)
     if not isinstance(tokenizer, PretrainedTokenizer) or (config := decoder_config(model)) is None:
         return None

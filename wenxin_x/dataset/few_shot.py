@@ -9,16 +9,13 @@ from typing import Any
 
 from wenxin_x.architectures.base import preset_named
 from wenxin_x.data.batching import Splits
-from wenxin_x.data.language import is_english
+from wenxin_x.data.language import ENGLISH_SENTENCE_MODEL, MULTILINGUAL_SENTENCE_MODEL, is_english
 from wenxin_x.dataset.base import DEV_FRACTION, Dataset
 from wenxin_x.dataset.settings import PLAIN_TOKENIZERS
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import all_families, family_named
 
 logger = logging.getLogger("wenxin_x")
-
-ENGLISH_MODEL = "sentence-transformers/all-mpnet-base-v2"
-MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def for_few_shot(
@@ -66,7 +63,7 @@ def _model_for(dataset: Dataset) -> str:
     english = dataset.lang.partition("-")[0] == "en" and (
         dataset._lang_given or is_english(next(iter(dataset._sources().values())))
     )
-    model = ENGLISH_MODEL if english else MULTILINGUAL_MODEL
+    model = ENGLISH_SENTENCE_MODEL if english else MULTILINGUAL_SENTENCE_MODEL
     reason = "is English" if english else "may not be English"
     logger.info("The few-shot model is %s, because the text %s. --model names another.", model, reason)
     return model

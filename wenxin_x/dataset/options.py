@@ -2,9 +2,9 @@
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from wenxin_x._support.files import file_of_ours
 from wenxin_x._support.sentence_files import SentenceFiles, published_length
 from wenxin_x.architectures.base import preset_named
 from wenxin_x.data.preprocessor import PREPROCESSOR_FILE
@@ -75,10 +75,9 @@ def _sentence_length(dataset: Dataset) -> int | None:
     if "query_prompt" not in dataset._options.rules.options or dataset._settings.plain:
         return None
     model = str(dataset._settings.tokenizer)
-    for file in (Path(model, inner, PREPROCESSOR_FILE).expanduser() for inner in ("", "model")):
-        if file.is_file():
-            own = read_versioned(file)
-            return min(own["max_length"] or _SENTENCE_TOKENS, _SENTENCE_TOKENS) if "prompts" in own else None
+    if file := file_of_ours(model, PREPROCESSOR_FILE):
+        own = read_versioned(file)
+        return min(own["max_length"] or _SENTENCE_TOKENS, _SENTENCE_TOKENS) if "prompts" in own else None
     length = (files := SentenceFiles.find(model)) and published_length(model, files)
     return min(length, _SENTENCE_TOKENS) if length else None
 

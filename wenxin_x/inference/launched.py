@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from wenxin_x.data.examples import Example
+from wenxin_x.data.records import restore_turns
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.base import Family, Prediction
 from wenxin_x.inference.embedding import with_prompt
@@ -108,4 +109,5 @@ def _read_examples(path: Path, family: Family) -> Iterator[Example]:
             example = Example(*json.loads(line))
             target = None if example.target is None else family.restore_target(example.target)
             words = None if example.words is None else tuple((start, end) for start, end in example.words)
-            yield example._replace(target=target, words=words)
+            turns = example.turns and restore_turns(example.turns)
+            yield example._replace(target=target, words=words, turns=turns)

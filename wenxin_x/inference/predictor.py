@@ -119,9 +119,8 @@ class Predictor:
         outputs: list[Any] = [None] * len(encoded.rows["example"])
         loss = weight = 0.0
         lengths = encoded.rows["input_ids"].lengths
-        refills = (
-            isinstance(self.network, Writer) and self.network.continues
-        )  # so its search makes the batches
+        # The search of a network that continues its prompts makes its own batches.
+        refills = isinstance(self.network, Writer) and self.network.continues
         distinct = np.unique(stand_ins := self.network.stand_ins(encoded.rows))
         for rows in [distinct] if refills else (distinct[each] for each in self._batches(lengths[distinct])):
             batch = Batch(take_rows(encoded.rows, rows))

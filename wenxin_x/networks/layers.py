@@ -158,9 +158,8 @@ class Attention:
     def among(self, ops: Ops, x: Tensor, layout: Layout, bias: Tensor | None = None) -> Tensor:
         """Let the tokens of `x` attend to one another. A card then makes all three projections at once."""
         layers = self.query, self.key, self.value
-        if (
-            not self._usual or ops.watcher is not None or any(each.adapter for each in layers)
-        ):  # these need each projection
+        # These cases need each projection by itself.
+        if not self._usual or ops.watcher is not None or any(each.adapter for each in layers):
             return self(ops, x, layout, self.remember(ops, x, layout), bias=bias)
         weights, biases = [each.weight for each in layers], [each.bias for each in layers if each.bias]
         projections = Projections(ops.read_parts(weights), ops.read_parts(biases), self.heads)

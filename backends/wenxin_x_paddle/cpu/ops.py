@@ -13,7 +13,8 @@ from wenxin_x.networks.tiles import LONGEST_WHOLE, Sight, Tiles
 from wenxin_x.runtime.kernels import activations, cached, norms, rotary
 from wenxin_x.runtime.kernels.compiler import Differentiable
 from wenxin_x_paddle.cpu import libraries, products
-from wenxin_x_paddle.cpu.attention import Plan, attention, extended
+from wenxin_x_paddle.cpu.attention import Plan, attention
+from wenxin_x_paddle.cpu.memories import extended
 from wenxin_x_paddle.cpu.stepping import StepOps
 from wenxin_x_paddle.cpu.tensors import apply_kernel, needs_gradient, view
 from wenxin_x_paddle.ops import PaddleOps

@@ -11,6 +11,7 @@ from wenxin_x.architectures.base import NetworkConfig
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
 from wenxin_x.data.holdout import Holdout
+from wenxin_x.data.language import MULTILINGUAL_SENTENCE_MODEL, SMALL_ENGLISH_SENTENCE_MODEL
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Encoded
 from wenxin_x.data.splits import TaskData
@@ -42,8 +43,8 @@ class Embedding(Family):
     audited = {_OWN_NEGATIVE: "examples whose negative is their own query or answer"}
     head_name = "vector"
     metrics = METRICS
-    defaults = Defaults(model="sentence-transformers/all-MiniLM-L6-v2", max_length=256)
-    chinese_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    defaults = Defaults(model=SMALL_ENGLISH_SENTENCE_MODEL, max_length=256)
+    chinese_model = MULTILINGUAL_SENTENCE_MODEL
 
     # The data
 

@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 
 from wenxin_x._support.nearest import BLOCK_ROWS, QUERIES_AT_ONCE, Block, Vectors, nearest, unit
-from wenxin_x.data.language import is_english
+from wenxin_x.data.language import MULTILINGUAL_SENTENCE_MODEL, SMALL_ENGLISH_SENTENCE_MODEL, is_english
 from wenxin_x.data.splits import Split, TaskData
-from wenxin_x.dataset.few_shot import MULTILINGUAL_MODEL
 from wenxin_x.errors import ConfigError
 from wenxin_x.inference.loading import load
 from wenxin_x.inference.search.embedder import Embedder
 from wenxin_x.inference.search.vector_cache import VectorCache, text_keys
 from wenxin_x.networks import Indices
 
-_ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"  # a small one, since all of train is encoded
 _KIND = "near_duplicates"
 _PLACES_SHOWN = 10
 
@@ -62,7 +60,7 @@ def add_near_duplicates(
             "Fix: give a dev file with --dev, or hold one out with --dev-fraction."
         )
     train = data.splits["train"]
-    usual = _ENGLISH_MODEL if is_english(train.all_examples()) else MULTILINGUAL_MODEL
+    usual = SMALL_ENGLISH_SENTENCE_MODEL if is_english(train.all_examples()) else MULTILINGUAL_SENTENCE_MODEL
     embedder = Embedder(load(sentence_model or usual, **loading))
     fields = ("text",) if train.examples(0, 1)[0].text_pair is None else ("text", "text_pair")
     known = _SplitVectors(train, embedder, fields)
