@@ -18,7 +18,7 @@ cache_app = typer.Typer(help="Look after the cache of prepared data sets and vec
 
 Selectors = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[ENTRY]...", help="Task names, keys or entry paths.", show_default=False),
+    typer.Argument(metavar="[ENTRY]...", help="Entries' names, keys or paths.", show_default=False),
 ]
 
 

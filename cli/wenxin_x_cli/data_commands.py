@@ -78,9 +78,9 @@ class _NearOptions(BackendOptions):
         bool | None,
         _near("Also list the dev examples that are nearly the same as one in train.", "--near-duplicates"),
     ] = None
-    sentence_model: Annotated[str | None, _near("Whose vectors are compared; else one for the language.")] = (
-        None
-    )
+    sentence_model: Annotated[
+        str | None, _near("The model that makes the vectors; else one for the language.")
+    ] = None
     similarity: Annotated[float | None, _near("The least cosine of two near-duplicates; 0.95.")] = None
 
 

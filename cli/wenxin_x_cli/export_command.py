@@ -11,7 +11,9 @@ from wenxin_x_cli.wenxin_commands import Plugins, load_classes
 
 @command
 def export(
-    run: Annotated[str, typer.Argument(help="A run folder, or a fine-tuned Hugging Face folder or id.")],
+    run: Annotated[
+        str, typer.Argument(help="A run folder, or the folder or id of a fine-tuned or sentence model.")
+    ],
     format: Annotated[str, typer.Option(help="paddle, onnx, hf, or peft for a LoRA run's adapter.")],
     output: Annotated[Path, typer.Option(help="A new folder.")],
     backend: Annotated[
@@ -20,7 +22,7 @@ def export(
     ] = None,
     plugin: Plugins = None,
 ) -> Outcome:
-    """Write a self-contained model folder, checked against the run's own predictions."""
+    """Write a model folder or an adapter, checked against the run's own predictions."""
     import wenxin_x
     from wenxin_x.exporting.verification import ExportMismatchError
 

@@ -28,7 +28,7 @@ from wenxin_x_cli.wenxin_commands import (
     train_config,
 )
 
-_MODEL_HELP = "A run folder, an export, or a fine-tuned Hugging Face folder or id."
+_MODEL_HELP = "A run folder, an export, or the folder or id of a fine-tuned, chat or sentence model."
 Model = Annotated[str, typer.Argument(help=_MODEL_HELP)]
 
 

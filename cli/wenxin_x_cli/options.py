@@ -79,7 +79,7 @@ class SourceOptions(ReadingOptions):
             metavar="COLUMN",
         ),
     ] = None
-    text_negative: Annotated[str | None, _data("The column that holds a worse second text, for ranking.")] = (
+    text_negative: Annotated[str | None, _data("The column of a worse match, for ranking or embedding.")] = (
         None
     )
     labels: Annotated[str | None, _data("Every label, separated by commas; else those in train.")] = None
@@ -101,15 +101,21 @@ class DataOptions(SourceOptions):
     tokenizer: Annotated[
         str | None, _data("raw, spacy, cn-char, a hub id or a folder; else the model's.")
     ] = None
-    dev_fraction: Annotated[float | None, _data("Share of train held out if there is no dev; 0.1.")] = None
+    dev_fraction: Annotated[
+        float | None, _data("Share of train held out if there is no dev; 0.1, or 0 with --few-shot.")
+    ] = None
     max_length: MaxLength = None
     doc_stride: DocStride = None
-    max_target_length: Annotated[int | None, _data("Tokens in a generation target.")] = None
+    max_target_length: Annotated[
+        int | None, _data("Tokens in a generation target or a chat's last reply.")
+    ] = None
     prefix: Prefix = None
     query_prompt: Annotated[
         str | None, _data("Text put before each query in embedding; else the model's.")
     ] = None
-    document_prompt: Annotated[str | None, _data("The same for each answer and negative.")] = None
+    document_prompt: Annotated[
+        str | None, _data("Text put before each answer and negative in embedding.")
+    ] = None
     allow_unknown_targets: Annotated[
         bool | None, _data("Go on though the tokenizer cannot write many targets.", "--allow-unknown-targets")
     ] = None
@@ -145,10 +151,8 @@ class RecipeOptions(_Options):
     freeze: Annotated[
         str | None, _training("Leave unchanged: embeddings, encoder, or the lowest N layers.")
     ] = None
-    lora: Annotated[int | None, _training("Train LoRA's factors of this rank, and the head, alone.")] = None
-    lora_alpha: Annotated[float | None, _training("LoRA's change is scaled by this over the rank; 16.")] = (
-        None
-    )
+    lora: Annotated[int | None, _training("LoRA's rank: only its factors and the head train.")] = None
+    lora_alpha: Annotated[float | None, _training("Scales LoRA's change by alpha / rank; 16.")] = None
     lora_targets: Annotated[
         str | None, _training("The layers that LoRA adapts, such as query,value; else every linear one.")
     ] = None
@@ -165,7 +169,7 @@ class RecipeOptions(_Options):
         bool | None, _training("Classify from a few rows a label, with a sentence model.", "--few-shot")
     ] = None
     hard_negatives: Annotated[
-        int | None, _training("Add this many wrong answers a query, mined with the starting model.")
+        int | None, _training("In embedding, wrong answers to mine for each query with the starting model.")
     ] = None
     crf: Annotated[bool | None, _training("Put a CRF on a tagger.", "--crf")] = None
     vectors: Annotated[str | None, _training("word2vec or GloVe text that bow, cnn or lstm starts from.")] = (
@@ -234,10 +238,10 @@ class LoadOptions(RunningOptions):
     temperature: Annotated[
         float | None, _decoding("Sample texts; higher is more varied, and 0 is greedy.")
     ] = None
-    top_p: Annotated[float | None, _decoding("Sample among the likeliest tokens that have this share.")] = (
+    top_p: Annotated[float | None, _decoding("Sample among the likeliest tokens that sum to this share.")] = (
         None
     )
-    seed: Annotated[int | None, _decoding("Decides what is sampled; 42 unless given.")] = None
+    seed: Annotated[int | None, _decoding("Decides what is sampled; 42.")] = None
     max_answer_tokens: Annotated[
         int | None, _decoding("The most tokens in an answer; 30, or 200 for dureader.")
     ] = None

@@ -27,10 +27,10 @@ class SearchOptions(_Options):
         _option("Use an index that is faster on a large corpus, and may miss a hit.", "--approximate"),
     ] = None
     passage_tokens: Annotated[
-        int | None, _option("Longer documents are cut into passages; as many as the model reads.")
+        int | None, _option("Tokens in a passage of a long document; else as many as the model reads.")
     ] = None
     query_prompt: Annotated[str | None, _option("Put before each query, in place of the model's own.")] = None
-    document_prompt: Annotated[str | None, _option("The same for each document.")] = None
+    document_prompt: Annotated[str | None, _option("Put before each document, likewise.")] = None
     query_text: Annotated[str | None, _option("The column of --queries that holds the text.")] = None
 
 
@@ -44,11 +44,13 @@ def search(
     query: Annotated[str | None, typer.Option(help="One query; its JSON line is printed.")] = None,
     queries: Annotated[Path | None, typer.Option(help="A file of queries; it needs --output.")] = None,
     output: Annotated[
-        Path | None, typer.Option(help="A new file; it gets a JSON line for each query.")
+        Path | None, typer.Option(help="A new file: a JSON line a query, or a table with a row a hit.")
     ] = None,
     format: Annotated[
         str | None,
-        typer.Option(help="jsonl; or csv, tsv, xlsx or parquet, a row a hit.", show_default="by the ending"),
+        typer.Option(
+            help="jsonl, csv, tsv, xlsx or parquet.", show_default="the ending of --output, or jsonl"
+        ),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing output file.")] = False,
     options: SearchOptions,
