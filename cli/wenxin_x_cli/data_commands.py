@@ -43,8 +43,9 @@ def _prepared(options: dict[str, Any], *, auditing: bool = False) -> "PreparedDa
     from wenxin_x.dataset.options import open_dataset, open_for_audit
     from wenxin_x.model_io.preview import warn_if_unsupported
 
+    prepared = (open_for_audit if auditing else open_dataset)(**options)._prepare()
     warn_if_unsupported(options.get("model"), options["task"])
-    return (open_for_audit if auditing else open_dataset)(**options)._prepare()
+    return prepared
 
 
 @command
