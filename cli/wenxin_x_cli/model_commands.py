@@ -87,7 +87,7 @@ def evaluate(
         str | None, typer.Option(help="Text put before each query in embedding; else the model's.")
     ] = None,
     document_prompt: Annotated[
-        str | None, typer.Option(help="The same for each answer and negative.")
+        str | None, typer.Option(help="Text put before each answer and negative in embedding.")
     ] = None,
     plugin: Plugins = None,
 ) -> Outcome:
