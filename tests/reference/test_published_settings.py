@@ -62,6 +62,18 @@ def test_an_export_keeps_the_settings(tmp_path, name, format):
     assert (their_texts if format == "hf" else our_texts)(done.path) == their_texts(folder)
 
 
+def test_bart_may_lack_a_row_for_its_mask_token(tmp_path):
+    import transformers
+
+    folder = published(tmp_path, "bart", SUMMARIES)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    assert tokenizer.add_special_tokens({"mask_token": "<mask>"}) == 1
+    tokenizer.save_pretrained(folder)
+    assert our_texts(folder) == their_texts(folder)
+    with pytest.raises(wenxin_x.DataError, match="has no weights for"):
+        wenxin_x.load(folder).predict(["two <mask> dogs"])
+
+
 def test_fine_tuning_keeps_only_the_forced_first_token(tmp_path):
     folder = published(tmp_path / "model", "bart", SETTINGS["as bart-large-cnn"])
     options = {"max_steps": 1, "max_length": 16, "max_target_length": 3, "output": tmp_path / "run"}

@@ -120,7 +120,9 @@ def test_folders_and_files_that_are_in_use(training, backend_name, bert):
     assert_refused(
         ["evaluate", "run", "--backend", backend_name, "--task", "tagging", "--data", "sample"], "is tagging"
     )
-    assert_refused(["evaluate", bert, "--task", "cola", "--data", "sample"], "no head")
+    assert_refused(
+        ["evaluate", bert, "--backend", backend_name, "--task", "cola", "--data", "sample"], "no head"
+    )
 
 
 def test_a_missing_framework_names_the_extra():

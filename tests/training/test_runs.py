@@ -128,6 +128,12 @@ def test_resume_names_what_changed(train):
         train("classification", "bow", SMALL | {"dev": TEN_ROWS[:4]}, epochs=1, resume=True)
 
 
+def test_resume_takes_the_runs_own_model_where_none_is_named(train):
+    first = train("classification", "bow", SMALL, epochs=1)
+    again = train("classification", None, SMALL, tokenizer="raw", epochs=1, resume=True)
+    assert again.metrics == first.metrics
+
+
 def test_a_loss_that_is_not_finite_stops_the_run(train):
     with pytest.raises(wenxin_x.TrainingError, match="learning-rate"):
         train("regression", "cnn", learning_rate=1e30, max_steps=10)

@@ -13,7 +13,7 @@ def check_fit(
 ) -> None:
     """`paired` says that rows have two texts, where the family alone does not."""
     _check_segments(model, body, preprocessor, paired=paired or 1 not in preprocessor.rules.texts)
-    if preprocessor.tokenizer.vocab_size > body.vocab_size:
+    if preprocessor.tokenizer.vocab_size > body.vocab_size + ARCHITECTURES[body.kind].spare_tokens:
         raise ConfigError(
             f"{model}: its tokenizer has {preprocessor.tokenizer.vocab_size:,} tokens, but its embedding "
             f"only {body.vocab_size:,} rows.\nFix: use the vocabulary that was saved with these weights."

@@ -100,13 +100,15 @@ def train(
     if tensorboard:
         require_tensorboard()
     refuse_unknown({name: value for name, value in data_options.items() if value is not None}, train)
+    began = resume and output and Path(output, "run.json").is_file() and RunFolder(Path(output)).description()
+    if began and model is None and not few_shot:  # the default may have been another when it began
+        model = keywords["model"] = began["settings"]["model"]
     refuse_unsupported(model, task, data)
     dataset = as_dataset(data, task, model, data_options)
     if few_shot:
         dataset, keywords["model"] = for_few_shot(dataset, model, None if dataset is data else data_options)
     framework = open_backend(backend, device)  # these two refuse what they must before slow work
     sharing = workers_to_launch(workers, framework) or launched_workers()
-    began = resume and output and Path(output, "run.json").is_file() and RunFolder(Path(output)).description()
     with resuming_on(began["data"]["key"] if began else None):
         prepared = dataset._prepare()
     prepared.entry.verify()

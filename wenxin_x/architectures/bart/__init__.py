@@ -18,6 +18,7 @@ class Bart(Architecture):
     config = BartConfig
     serves = ("decoding",)
     model_types = ("bart",)
+    spare_tokens = 1  # bart-large-cnn has no row for <mask>
     embeddings = ("words.", "encoder.embeddings.")
     body_prefixes = ("model",)
     tied_names = (

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from wenxin_x.architectures.base import ArchitectureConfig
+from wenxin_x.errors import DataError
 from wenxin_x.networks import (
     Attention,
     Embedding,
@@ -59,6 +60,10 @@ class _Inputs:
         self.words, self.config = words, config
 
     def __call__(self, ops: Ops, tokens: Tokens, past: Layout | None = None) -> Tensor:
+        if isinstance(tokens.ids, np.ndarray) and tokens.ids.max() >= self.config.vocab_size:
+            raise DataError(
+                "A text has <mask>, which this BART has no weights for.\nFix: remove it from the text."
+            )
         places = past.tokens + _FIRST_POSITION if past else ops.derive(tokens.layout, _places)
         x = self.words(ops, tokens.ids)
         if self.config.scaled_words:
