@@ -187,11 +187,13 @@ def test_bare_lists_of_messages_stay_apart_and_check_shows_their_roles(llama, tm
     assert "system: 'Be brief.', user: 'two dogs', assistant: 'zwei Hunde', ..." in cli(*options).stdout
 
 
+@pytest.mark.paddle
 def test_user_messages_with_no_other_turn_are_separate_inputs(llama):
     model = wenxin_x.load(llama, max_new_tokens=3)
     assert model.predict([*messages("two"), *messages("red")]) == model.predict(["two", "red"])
 
 
+@pytest.mark.paddle
 def test_scoring_a_model_does_not_choose_another(llama, caplog):
     with caplog.at_level(logging.INFO, "wenxin_x"):
         wenxin_x.load(llama, max_new_tokens=1).evaluate([("Two dogs", "两只狗")])
