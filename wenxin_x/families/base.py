@@ -22,6 +22,7 @@ from wenxin_x.families.cells import answer_cells
 from wenxin_x.families.findings import Baseline, Findings, LowScores
 from wenxin_x.families.scoring import MeanScorer, Scorer
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope
+from wenxin_x.networks.search import Request
 from wenxin_x.networks.vectors import VectorConfig
 
 Prediction: TypeAlias = dict[str, Any]
@@ -65,6 +66,7 @@ class Family(DataRules):
     defaults = Defaults()
     needs: Service = "sentences"
     fits = False  # its predictions are drafts, for `fit` and `decide`
+    stepwise = False  # it has `requests`, so a server can write its texts a token at a time
     few_shot = False  # given `config.vectors`, its network is a `PrototypeNetwork`
     reads_vectors = False  # its head takes a sentence model's vector, made as that model makes it
     one_text_or_two = False  # a model predicts on either, whichever it was trained on
@@ -135,6 +137,12 @@ class Family(DataRules):
     ) -> Outputs:
         """Return the ids that a `Generator` writes for each row."""
         raise self._lacks("generate")
+
+    def requests(
+        self, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
+    ) -> list[Request]:
+        """Return what `generate` would search for, one for each row, to join a search that is running."""
+        raise self._lacks("requests")
 
     def read_out(
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding

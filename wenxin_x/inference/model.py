@@ -15,6 +15,7 @@ from wenxin_x._support.files import check_output, new_output
 from wenxin_x.data.encoders.labels import labels_of
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import truncated_examples
+from wenxin_x.data.rows import Rows
 from wenxin_x.data.rules import refuse_option
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.inputs import is_laid_out, read_inputs, read_object_inputs
@@ -61,14 +62,16 @@ class Model(MakingVectors, Searching):
         `context` and `question`) and, if wanted, an `id`. For reading, a pair is (context, question).
         A DataFrame or a `datasets.Dataset` is read as a file would be; `text` and `text_pair` name columns.
         """
+        examples = self._examples(inputs, text, text_pair)
+        return [prediction for _, prediction in self._stream(examples, self._top_k)]
+
+    def _examples(self, inputs: Any, text: str | None, text_pair: str | None) -> Iterator[Example]:
         self._require_head()
         columns = column_names(inputs)
         if columns is None and not (text or text_pair or is_laid_out(inputs, self._saved.task)):
-            examples = listed_examples(inputs, self._saved.family)
-        else:
-            task = self._task(paired=bool(text_pair) or "text_pair" in (columns or ()))
-            examples = read_object_inputs(inputs, task, text=text, text_pair=text_pair)
-        return [prediction for _, prediction in self._stream(examples, self._top_k)]
+            return listed_examples(inputs, self._saved.family)
+        task = self._task(paired=bool(text_pair) or "text_pair" in (columns or ()))
+        return read_object_inputs(inputs, task, text=text, text_pair=text_pair)
 
     def predict_file(
         self,
@@ -225,17 +228,21 @@ class Model(MakingVectors, Searching):
             with self._turn:  # neither a framework's session nor every tokenizer can serve two threads
                 encoded = self._saved.preprocessor.encode(chunk, targets=False)
                 predictions = predictor.run(encoded).predictions
-            cut = set(truncated_examples(encoded.rows).tolist())
-            for number, (example, whole) in enumerate(zip(chunk, predictions, strict=True)):
-                _require_finite(example, whole)
-                prediction = with_best_scores(whole, top_k) if top_k else whole
-                if not example.text.strip() or (
-                    example.text_pair is not None and not example.text_pair.strip()
-                ):
-                    prediction["empty"] = True
-                if number in cut:
-                    prediction["truncated"] = True
-                yield example, prediction if example.id is None else {"id": example.id, **prediction}
+            yield from self._finished(chunk, encoded.rows, predictions, top_k)
+
+    def _finished(
+        self, chunk: list[Example], rows: Rows, predictions: list[Prediction], top_k: int | None
+    ) -> Iterator[tuple[Example, Prediction]]:
+        """Turn what the family read out into what the user gets. The server's own search ends here too."""
+        cut = set(truncated_examples(rows).tolist())
+        for number, (example, whole) in enumerate(zip(chunk, predictions, strict=True)):
+            _require_finite(example, whole)
+            prediction = with_best_scores(whole, top_k) if top_k else whole
+            if not example.text.strip() or (example.text_pair is not None and not example.text_pair.strip()):
+                prediction["empty"] = True
+            if number in cut:
+                prediction["truncated"] = True
+            yield example, prediction if example.id is None else {"id": example.id, **prediction}
 
 
 def _is_finite(value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from wenxin_x.runtime.team import ALONE, Team, deal
 
 _CHUNK_CHARACTERS = 200_000
 _CHUNK_SCORES = 1_000_000  # a prediction holds one for each label, at about 70 bytes each
-_BATCH_TOKENS = 2048  # keeps attention's memory small; larger batches are no faster on a CPU
+BATCH_TOKENS = 2048  # keeps attention's memory small; larger batches are no faster on a CPU
 
 
 class ChunkResult(NamedTuple):
@@ -55,7 +55,7 @@ def batches_by_length(lengths: Indices, most_rows: int) -> Iterator[Indices]:
     """Yield rows of similar length, longest first."""
     order = np.argsort(-lengths, kind="stable")
     while len(order):
-        size = min(most_rows, max(1, _BATCH_TOKENS // int(lengths[order[0]])))
+        size = min(most_rows, max(1, BATCH_TOKENS // int(lengths[order[0]])))
         yield order[:size]
         order = order[size:]
 
@@ -70,6 +70,7 @@ class Predictor:
     split: bool = False  # the team shares the weights, so each worker takes part in every row
     _asked: Counter[bytes] = field(init=False, default_factory=Counter)  # how often each prompt has come
     fitted: Mapping[str, Any] = field(default_factory=dict)  # what `Family.fit` chose on dev
+    before_batch: Callable[[], None] | None = None  # may raise, to give up work that nobody waits for
 
     @property
     def family(self) -> Family:
@@ -86,8 +87,7 @@ class Predictor:
 
     def drafts(self, encoded: Encoded, *, with_loss: bool = False) -> ChunkResult:
         """In a team, every worker gives the same chunk, computes its share, and gets the whole result."""
-        if self.decoding.samples and isinstance(self.network, Writer):
-            encoded = encoded._replace(rows={**encoded.rows, "draw": self._draws(encoded.rows["input_ids"])})
+        encoded = self.with_draws(encoded)
         if self.team.size == 1 or self.split:
             return self._run(encoded, with_loss)
         owners = encoded.rows["example"]
@@ -102,6 +102,12 @@ class Predictor:
         shares, losses, weights = zip(*self.team.gather(result), strict=True)
         dealt = [prediction for share in shares for prediction in share]
         return ChunkResult([dealt[at] for at in np.argsort(np.concatenate(hands))], sum(losses), sum(weights))
+
+    def with_draws(self, encoded: Encoded) -> Encoded:
+        """Add the column `draw`, if texts are to be sampled."""
+        if not (self.decoding.samples and isinstance(self.network, Writer)):
+            return encoded
+        return encoded._replace(rows={**encoded.rows, "draw": self._draws(encoded.rows["input_ids"])})
 
     def _draws(self, prompts: Ragged) -> NDArray[np.int64]:
         """Return [rows, 2]: what seeds each row's sampling, whatever its batch or worker.
@@ -123,6 +129,8 @@ class Predictor:
         refills = isinstance(self.network, Writer) and self.network.continues
         distinct = np.unique(stand_ins := self.network.stand_ins(encoded.rows))
         for rows in [distinct] if refills else (distinct[each] for each in self._batches(lengths[distinct])):
+            if self.before_batch:
+                self.before_batch()
             batch = Batch(take_rows(encoded.rows, rows))
             scored = with_loss and self.network.has_loss(batch)
             with memory_advice(

@@ -11,7 +11,7 @@ from wenxin_x.networks.choosing import Rules, Text
 from wenxin_x.networks.generator import Writer
 from wenxin_x.networks.ops import Ops
 
-_JOINING_TOKENS = 2048  # of the prompts that join running texts in one step, which bounds its memory
+_JOINING_TOKENS = 2048  # of the prompts that join in one step, which bounds its memory
 
 
 class Request(NamedTuple):
@@ -84,7 +84,7 @@ class Search:
         tokens = 0
         while self._waiting and len(self._running) + len(joining) < self._batch_size:
             room, tokens = room - self._waiting[0].most_tokens, tokens + len(self._waiting[0].ids)
-            full = room < 0 or (continues and tokens > _JOINING_TOKENS and joining)
+            full = room < 0 or (tokens > _JOINING_TOKENS and joining)
             if full and (joining or self._running):
                 break
             joining.append(self._waiting.popleft())
@@ -97,6 +97,18 @@ def _prompts(requests: Sequence[Request]) -> Tokens:
         np.concatenate([request.segments for request in requests]),
         Layout(np.array([len(request.ids) for request in requests])),
     )
+
+
+def requests_for(
+    source: Tokens, rules: Rules, *, limit: int | Indices, seeds: Sequence[Sequence[int]] | None = None
+) -> list[Request]:
+    """Return one for each row, with its number as the key."""
+    layout, requests = source.layout, []
+    for row, most in enumerate(np.broadcast_to(limit, layout.rows).tolist()):
+        cells = slice(layout.starts[row], layout.starts[row] + layout.lengths[row])
+        seed = (row,) if seeds is None else seeds[row]
+        requests.append(Request(row, source.ids[cells], source.segments[cells], rules, most, seed))
+    return requests
 
 
 def search(
@@ -112,10 +124,8 @@ def search(
     """Return each row's ids, with an end id if one came within `limit` tokens, for all rows or for each."""
     layout, results = source.layout, dict[int, Indices]()
     running = Search(network, batch_size or layout.rows)
-    for row, most in enumerate(np.broadcast_to(limit, layout.rows).tolist()):
-        cells = slice(layout.starts[row], layout.starts[row] + layout.lengths[row])
-        seed = (row,) if seeds is None else seeds[row]
-        running.add(Request(row, source.ids[cells], source.segments[cells], rules, most, seed))
+    for request in requests_for(source, rules, limit=limit, seeds=seeds):
+        running.add(request)
     while running.busy:
         results |= {each.key: np.array(each.ids) for each in running.step(ops) if each.finished}
     return [results[row] for row in range(layout.rows)]

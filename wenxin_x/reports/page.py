@@ -30,8 +30,9 @@ def tiny(value: float | None) -> str:
 
 
 @cache  # compiling the templates takes longer than filling them
-def _templates(name: str) -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
+def page_templates(name: str, *packages: str) -> "Environment":
+    """Return the templates in a language: ours, and those of other `packages`, which may extend them."""
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
 
     language = Language(name)
@@ -41,7 +42,7 @@ def _templates(name: str) -> "Environment":
         return Markup(language(text)).format(*values)
 
     templates = Environment(
-        loader=PackageLoader("wenxin_x.reports"),
+        loader=ChoiceLoader([PackageLoader(each) for each in (*packages, "wenxin_x.reports")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -53,7 +54,7 @@ def _templates(name: str) -> "Environment":
 
 
 def write_page(path: Path, template: str, language: Language | None = None, /, **values: Any) -> None:
-    page = _templates(language.name if language else "en").get_template(template).render(values)
+    page = page_templates(language.name if language else "en").get_template(template).render(values)
     with published(path) as partial:
         # A file's name may hold bytes that are not text.
         partial.write_text(page, encoding="utf-8", errors="backslashreplace")

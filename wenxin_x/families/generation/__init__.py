@@ -20,7 +20,7 @@ from wenxin_x.families.generation.scoring import GenerationScorer
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.networks import Batch, Network, Ops, Scope
 from wenxin_x.networks.choosing import Rules
-from wenxin_x.networks.search import search
+from wenxin_x.networks.search import Request, requests_for, search
 
 _NUMBERS = {"two": "zwei", "three": "drei", "four": "vier", "five": "fünf", "six": "sechs"}
 _COLOURS = {"red": "rote", "green": "grüne", "black": "schwarze", "white": "weiße", "small": "kleine"}
@@ -70,6 +70,7 @@ class Generation(Family):
     reads = ("texts",)
     target_noun = "target text"
     targets_repeat = False
+    stepwise = True
     metrics = ("bleu", "rouge_l")
     defaults = Defaults(model="google-t5/t5-small", batch_size=16, learning_rate=3e-4)
     needs, head_name, transformers_class = "decoding", "text", "Seq2SeqLM"
@@ -126,6 +127,17 @@ class Generation(Family):
     def generate(
         self, ops: Ops, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
     ) -> Outputs:
+        wanted = self._wanted(network, batch, preprocessor, decoding)
+        return search(ops, network, batch.inputs, **wanted, batch_size=decoding.batch_size)
+
+    def requests(
+        self, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
+    ) -> list[Request]:
+        return requests_for(batch.inputs, **self._wanted(network, batch, preprocessor, decoding))
+
+    def _wanted(
+        self, network: Any, batch: Batch, preprocessor: Preprocessor, decoding: Decoding
+    ) -> dict[str, Any]:
         limit = decoding.max_new_tokens or preprocessor.max_target_length or preprocessor.max_length or 128
         rules = Rules(
             end_ids=_end_ids(preprocessor),
@@ -136,9 +148,7 @@ class Generation(Family):
             top_p=decoding.top_p or 1.0,
         )
         seeds = [(decoding.seed, *draw) for draw in batch.rows["draw"].tolist()] if decoding.samples else None
-        return search(
-            ops, network, batch.inputs, rules, limit=limit, seeds=seeds, batch_size=decoding.batch_size
-        )
+        return {"rules": rules, "limit": limit, "seeds": seeds}
 
     def read_out(
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
