@@ -1,5 +1,7 @@
 """Repeated inputs, conflicting targets and overlap between splits, from 64-bit hashes alone."""
 
+import hashlib
+import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -43,3 +45,19 @@ class Fingerprints:
 
 def _equals_previous(values: NDArray[np.int64]) -> NDArray[np.bool_]:
     return np.equal(values[1:], values[:-1])
+
+
+def text_key(text: str) -> int:
+    """Equal for texts that differ only in case, spacing or the width of their characters. It is stored."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    digest = hashlib.blake2b(plain.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+def clusters(firsts: NDArray[Any], seconds: NDArray[Any]) -> NDArray[Any]:
+    """Number the examples, each of which has two keys, so that two which share a key have one number."""
+    from scipy import sparse
+
+    keys, ends = np.unique(np.concatenate([firsts, seconds]), return_inverse=True)
+    links = sparse.coo_matrix((np.ones(len(firsts), bool), tuple(np.split(ends, 2))), (len(keys), len(keys)))
+    return np.asarray(sparse.csgraph.connected_components(links, directed=False)[1][ends[: len(firsts)]])

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,14 @@ class Holdout:
             return MOST_STRATA
         return self._strata.setdefault(key, len(self._strata))
 
+    def strata(self) -> NDArray[Any]:
+        """For folds: return what the examples are sorted by."""
+        return np.asarray(self._values)
+
+    def groups(self, parts: int) -> NDArray[Any] | None:
+        """For that many folds: number the examples from 0, so that those to keep together have one number."""
+        return None
+
     def choose(self, fraction: float, seed: int) -> NDArray[np.bool_]:
         """Mark the examples for dev: every n-th, after sorting by stratum and shuffling within each."""
         values = np.asarray(self._values)
@@ -60,6 +69,12 @@ class WholePassages(Holdout):
         self._groups.extend(
             [self._strata.setdefault(hash(each.text), len(self._strata)) for each in examples]
         )
+
+    def strata(self) -> NDArray[Any]:
+        return np.zeros(len(self._groups))
+
+    def groups(self, parts: int) -> NDArray[Any]:
+        return np.asarray(self._groups)
 
     def choose(self, fraction: float, seed: int) -> NDArray[np.bool_]:
         self._values = array("f", [0] * len(self._strata))

@@ -26,7 +26,7 @@ example gives one row.
 Target columns are absent from unlabelled data.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -62,3 +62,24 @@ class RowSource(Protocol):
 
 def take_rows(rows: Rows, indices: NDArray[Any]) -> Rows:
     return {name: column[indices] for name, column in rows.items()}
+
+
+def interleaved(
+    indices: NDArray[Any], edge: int, first: Callable[[Any], Rows], second: Callable[[Any], Rows]
+) -> Rows:
+    """Take rows, in order, from two sources laid end to end. The second's are numbered from `edge`."""
+    later = indices >= edge
+    if not later.any():
+        return first(indices)
+    seconds = second(indices[later] - edge)
+    if later.all():
+        return seconds
+    joined = {name: _joined(column, seconds[name]) for name, column in first(indices[~later]).items()}
+    return take_rows(joined, np.argsort(np.argsort(later, kind="stable")))
+
+
+def _joined(first: Column, second: Column) -> Column:
+    if isinstance(first, Ragged) and isinstance(second, Ragged):
+        values = np.concatenate([first.values, second.values])
+        return Ragged.from_lengths(values, np.concatenate([first.lengths, second.lengths]))
+    return np.concatenate([np.asarray(first), np.asarray(second)])

@@ -10,6 +10,7 @@ from datasets_cache import Store
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.batching import Splits
 from wenxin_x.data.examples import Example
+from wenxin_x.data.folds import as_trained_on, entry_key
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.screening import screened_chunks
 from wenxin_x.data.spellings import Spellings, count_labels
@@ -77,7 +78,7 @@ def _chosen_columns(task: TaskInfo, kind: type[Dataset]) -> dict[str, Any]:
 
 
 def _training_data(model: SavedModel) -> PreparedData:
-    entries = Store().find(model.data_key) if model.data_key else []
+    entries = Store().find(entry_key(model.data_key)) if model.data_key else []
     if not entries:
         cause = (
             f"its cache entry {model.data_key} is not here" if model.data_key else "it was trained elsewhere"
@@ -85,7 +86,7 @@ def _training_data(model: SavedModel) -> PreparedData:
         raise ConfigError(
             f"This model's own data is unknown: {cause}.\nFix: name data with --task and --data."
         )
-    return PreparedData(entries[0])
+    return as_trained_on(PreparedData(entries[0]), model.data_key or "")
 
 
 def _choose(splits: Mapping[str, Any], wanted: str | None) -> tuple[str, Any]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from datasets_cache import Ragged
 from wenxin_x.data.examples import Example
-from wenxin_x.data.rows import Column, Rows, take_rows
+from wenxin_x.data.rows import Column, Rows, interleaved, take_rows
 from wenxin_x.data.splits import TaskData
 from wenxin_x.doctor.start import start_session
 from wenxin_x.families.base import Decoding, family_named
@@ -91,15 +91,7 @@ class RowsWithNames:
             self._names = {**rows, "example": rows["example"] + self.examples}
 
     def take(self, indices: Indices, /) -> Rows:
-        is_name = indices >= self.examples
-        if not is_name.any():
-            return self._train.take(indices)
-        names = take_rows(self._names, indices[is_name] - self.examples)
-        if is_name.all():
-            return names
-        own = self._train.take(indices[~is_name])
-        joined = {column: _joined(own[column], names[column]) for column in own}
-        return take_rows(joined, np.argsort(np.argsort(is_name, kind="stable")))
+        return interleaved(indices, self.examples, self._train.take, partial(take_rows, self._names))
 
     def for_means(self) -> tuple[Rows, NDArray[np.bool_], int]:
         """Return the rows that the head starts from, their labels, and how many of them are not names.
@@ -117,13 +109,6 @@ class RowsWithNames:
         taken, has_label = self.take(indices), np.zeros((len(indices), self._labels), bool)
         has_label[_label_places(taken["label"])] = True
         return taken, has_label, int(chosen.sum())
-
-
-def _joined(first: Column, second: Column) -> Column:
-    if isinstance(first, Ragged) and isinstance(second, Ragged):
-        values = np.concatenate([first.values, second.values])
-        return Ragged.from_lengths(values, np.concatenate([first.lengths, second.lengths]))
-    return np.concatenate([np.asarray(first), np.asarray(second)])
 
 
 def _label_places(column: Column) -> tuple[Indices, Indices]:

@@ -14,6 +14,7 @@ from wenxin_x._support.hub import stand_in
 from wenxin_x._support.tensor_files import TensorFile, overlaid, write_tensors
 from wenxin_x._support.version import VERSION
 from wenxin_x.architectures.base import NetworkConfig
+from wenxin_x.data.folds import as_trained_on
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.rows import RowSource
 from wenxin_x.data.splits import TaskData
@@ -200,6 +201,7 @@ class TrainingJob:
         config, _, weights, frozen, lora = self.blueprint
         return {
             "data": [str(self.data.entry.path), self.data.hit, self.data.task.to_json()],
+            "key": self.data.key,
             "layouts": self.data.layouts,
             "settings": asdict(self.settings),
             "blueprint": [config.to_json(), weights.new, weights.unused, frozen],
@@ -213,6 +215,7 @@ class TrainingJob:
         (entry, hit, task), (network, new, unused, frozen) = stored["data"], stored["blueprint"]
         data = PreparedData(Entry(Path(entry)), hit=hit, task=TaskInfo.from_json(task))
         data.layouts = stored["layouts"]
+        data = as_trained_on(data, stored["key"])
         config = NetworkConfig.from_json(network)
         start = StartingWeights(weights, weights.__getitem__, new, unused, stored["vectors"])
         built = family_named(data.task.family).network(config)

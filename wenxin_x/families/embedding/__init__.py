@@ -8,6 +8,7 @@ from random import Random
 import numpy as np
 
 from wenxin_x.architectures.base import NetworkConfig
+from wenxin_x.data.duplicates import text_key
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
 from wenxin_x.data.holdout import Holdout
@@ -20,7 +21,7 @@ from wenxin_x.data.tokenizers.plain import Splitter
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
 from wenxin_x.families.embedding import encoding, files
 from wenxin_x.families.embedding.holdout import WholeClusters
-from wenxin_x.families.embedding.kinship import text_key, unit_rows
+from wenxin_x.families.embedding.kinship import unit_rows
 from wenxin_x.families.embedding.lessons import Lessons
 from wenxin_x.families.embedding.network import VectorNetwork
 from wenxin_x.families.embedding.scoring import METRICS, MissedAnswers, RetrievalScorer

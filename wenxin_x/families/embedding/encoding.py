@@ -10,12 +10,12 @@ score  | float32 | of pairs: the pair's score in each of its rows; NaN if it has
 
 import numpy as np
 
+from wenxin_x.data.duplicates import text_key
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.prompts import Prompts
 from wenxin_x.data.rows import Encoded
 from wenxin_x.families.embedding.files import negatives_of
-from wenxin_x.families.embedding.kinship import text_key
 
 QUERY, ANSWER, NEGATIVE = 0, 1, 2
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wenxin_x.data.duplicates import clusters, text_key
 from wenxin_x.data.examples import Example
 from wenxin_x.data.holdout import Holdout
 from wenxin_x.errors import WenxinXWarning
 from wenxin_x.families.embedding.encoding import label_key
-from wenxin_x.families.embedding.kinship import Flags, text_key
+from wenxin_x.families.embedding.kinship import Flags
 from wenxin_x.networks import Indices
 
 _LARGEST_SHARE = 0.25  # of the examples, in one cluster that may go to dev
@@ -40,37 +41,45 @@ class WholeClusters(Holdout):
             return np.zeros(len(firsts), bool)
         if self._labelled:
             return _in_twos(firsts, seconds, wanted, random)
-        chosen = _some_of(_clusters(firsts, seconds), wanted, random)
+        chosen = _some_of(clusters(firsts, seconds), wanted, random)
         if chosen.any():
             return chosen
         chosen = _some_of(np.unique(firsts, return_inverse=True)[1], wanted, random)
         if chosen.any():
-            warnings.warn(
-                "The pairs share so many texts that no part of them stands alone. Dev has queries of its "
-                "own, but their answers are also in train, so it does not show how new passages would fare.",
-                WenxinXWarning,
-                stacklevel=2,
-            )
+            _warn_of_shared_answers()
         return chosen
 
+    def strata(self) -> Indices:
+        return np.asarray(self._seconds) * self._labelled
 
-def _clusters(firsts: Indices, seconds: Indices) -> Indices:
-    """Number the examples so that two which share a text have one number."""
-    from scipy import sparse
+    def groups(self, parts: int) -> Indices | None:
+        if self._labelled:
+            return None
+        whole = clusters(np.asarray(self._firsts), np.asarray(self._seconds))
+        sizes = np.bincount(whole)
+        if len(sizes) >= 2 * parts and sizes.max() <= max(1 / parts, _LARGEST_SHARE) * len(whole):
+            return whole
+        _warn_of_shared_answers()
+        return np.unique(self._firsts, return_inverse=True)[1]
 
-    keys, ends = np.unique(np.concatenate([firsts, seconds]), return_inverse=True)
-    links = sparse.coo_matrix((np.ones(len(firsts), bool), tuple(np.split(ends, 2))), (len(keys), len(keys)))
-    return np.asarray(sparse.csgraph.connected_components(links, directed=False)[1][ends[: len(firsts)]])
+
+def _warn_of_shared_answers() -> None:
+    warnings.warn(
+        "The pairs share so many texts that no part of them stands alone. Dev has queries of its "
+        "own, but their answers are also in train, so it does not show how new passages would fare.",
+        WenxinXWarning,
+        stacklevel=3,
+    )
 
 
-def _some_of(clusters: Indices, wanted: int, random: np.random.RandomState) -> Flags:
+def _some_of(numbers: Indices, wanted: int, random: np.random.RandomState) -> Flags:
     """Take whole clusters, and two at least, since a query needs a wrong answer too. If it cannot, none."""
-    sizes = np.bincount(clusters)
+    sizes = np.bincount(numbers)
     order = random.permutation(len(sizes))
-    order = order[sizes[order] <= max(wanted, _LARGEST_SHARE * len(clusters))]
+    order = order[sizes[order] <= max(wanted, _LARGEST_SHARE * len(numbers))]
     taken = order[: max(2, np.searchsorted(np.cumsum(sizes[order]), wanted) + 1)]
     enough = 2 <= len(taken) < len(sizes) and 2 * sizes[taken].sum() >= wanted
-    return np.isin(clusters, taken) & enough
+    return np.isin(numbers, taken) & enough
 
 
 def _in_twos(texts: Indices, labels: Indices, wanted: int, random: np.random.RandomState) -> Flags:

@@ -1,7 +1,5 @@
 """Which texts belong together, across all the rows of a split."""
 
-import hashlib
-import unicodedata
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -15,13 +13,6 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 _MATCH_FROM = 2 / 3  # of the way from a split's lowest score to its highest
 _SCORES_AT_ONCE = 1 << 23
-
-
-def text_key(text: str) -> int:
-    """Equal for texts that differ only in case, spacing or the width of their characters. It is stored."""
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    digest = hashlib.blake2b(plain.encode(errors="surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
 
 
 def matches(scores: NDArray[Any]) -> Flags:

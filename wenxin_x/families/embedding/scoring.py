@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wenxin_x.data.duplicates import text_key
 from wenxin_x.data.examples import Example
 from wenxin_x.data.splits import TaskData
 from wenxin_x.families.embedding.encoding import label_key, score_of, texts_in
-from wenxin_x.families.embedding.kinship import Kinship, matches, text_key
+from wenxin_x.families.embedding.kinship import Kinship, matches
 from wenxin_x.families.findings import Baseline, Findings, Wording
 from wenxin_x.families.mistakes import excerpt, shorten
 from wenxin_x.families.statistics import average_ranks, ratio
