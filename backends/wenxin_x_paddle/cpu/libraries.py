@@ -13,7 +13,7 @@ from typing import Any
 import llvmlite.binding
 import paddle
 
-from wenxin_x.runtime.kernels.threads import use_team
+from wenxin_x.runtime.kernels.threads import use_openmp, use_team
 
 _Region = ctypes.CFUNCTYPE(None, c_void_p)
 # Looking a name up here searches Paddle's own libraries, in the order in which Paddle links them.
@@ -66,6 +66,7 @@ has_openmp = _parallel is not None
 if has_openmp:
     openmp = ctypes.PyDLL(paddle.base.libpaddle.__file__)  # these calls keep the interpreter's lock
     use_team(openmp_team)
+    use_openmp(ctypes.cast(_parallel, c_void_p).value or 0, team_size)
     for _name in ("GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads"):
         llvmlite.binding.add_symbol(_name, ctypes.cast(getattr(openmp, _name), c_void_p).value)
 if float32_gemm is not None:

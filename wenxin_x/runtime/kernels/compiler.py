@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float32]
@@ -34,6 +34,11 @@ kernel = _compiler("contract", "reassoc", "nsz")
 in_order = _compiler("contract")
 
 
+def inner(function: _Function) -> _Function:
+    """A part of other kernels. It cannot allocate: it counts no references, for which threads would vie."""
+    return cast(_Function, register_jitable(_nrt=False, error_model="numpy")(function))
+
+
 def empty(*shape: int) -> Floats:
     """An array that starts on a cache line."""
     size = 4
@@ -41,6 +46,14 @@ def empty(*shape: int) -> Floats:
         size *= length
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, np.float32, memory, -memory.__array_interface__["data"][0] % _CACHE_LINE)
+
+
+@in_order
+def aligned(rows: int, width: int) -> Floats:
+    """As `empty`, inside a kernel."""
+    memory = np.empty(rows * width + _CACHE_LINE // 4, np.float32)
+    skipped = -np.int64(memory.ctypes.data) % _CACHE_LINE // 4
+    return memory[skipped : skipped + rows * width].reshape(rows, width)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -13,6 +13,7 @@ def alone(work: Callable[[int, int], None]) -> None:
 
 
 _team: ThreadTeam = alone
+_openmp: tuple[int, Callable[[], int]] = 0, lambda: 1
 
 
 def use_team(team: ThreadTeam) -> None:
@@ -29,3 +30,15 @@ def spread(kernel: Callable[..., None], count: int, values: int, *arguments: Any
         kernel(0, count, *arguments)
     else:
         _team(lambda member, of: kernel(count * member // of, count * (member + 1) // of, *arguments))
+
+
+def use_openmp(parallel: int, members: Callable[[], int]) -> None:
+    """`parallel` is the address of the framework's `GOMP_parallel`, and `members` counts its threads."""
+    global _openmp
+    _openmp = parallel, members
+
+
+def openmp_for(values: int) -> tuple[int, int]:
+    """For `in_tasks`: the address that starts the threads, and their number. Small work gets 0 and 1."""
+    members = 1 if values < _WORTH_SHARING else _openmp[1]()
+    return _openmp[0] if members > 1 else 0, members
