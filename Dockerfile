@@ -17,10 +17,13 @@ RUN if [ "$DEVICE" = cpu ]; then pip install paddlepaddle==3.3.1; \
 
 WORKDIR /opt/wenxin-x
 COPY . .
-RUN if [ "$DEVICE" = cpu ]; then pip install ".[paddle,onnx]"; else pip install ".[paddle-gpu,onnx]"; fi
+RUN if [ "$DEVICE" = cpu ]; then pip install ".[paddle,onnx,serve]"; else pip install ".[paddle-gpu,onnx,serve]"; fi
 
 # Mount your folder here. The cache and the downloaded models then outlast the container.
 WORKDIR /work
 ENV WENXIN_X_CACHE=/work/.cache/wenxin-x HF_HOME=/work/.cache/huggingface NUMBA_CACHE_DIR=/work/.cache/numba
+# To serve a model, which may be mounted read-only:
+#   docker run -p 127.0.0.1:8000:8000 -e WENXIN_X_API_KEY -v "$PWD/run:/model:ro" wenxin-x serve /model --host 0.0.0.0
+EXPOSE 8000
 ENTRYPOINT ["wenxin-x"]
 CMD ["doctor"]

@@ -15,6 +15,7 @@ from wenxin_x_cli import (
     export_command,
     model_commands,
     search_command,
+    serve_command,
     wenxin_commands,
 )
 from wenxin_x_cli.repeats import RepeatingCommand
@@ -63,6 +64,7 @@ for _command in (
     model_commands.predict,
     embed_command.embed,
     search_command.search,
+    serve_command.serve,
     compare_command.compare,
     export_command.export,
     wenxin_commands.convert,

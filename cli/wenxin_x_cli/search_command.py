@@ -15,8 +15,9 @@ def _option(text: str, *names: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions(_Options):
-    top_k: Annotated[int | None, _option("Hits for each query; 10.")] = None
+class CorpusOptions(_Options):
+    """How a corpus is opened and its hits are ranked, here and in a server."""
+
     rerank: Annotated[
         str | None, _option("A cross-encoder, or a pair or regression run, that orders the best hits again.")
     ] = None
@@ -31,6 +32,11 @@ class SearchOptions(_Options):
     ] = None
     query_prompt: Annotated[str | None, _option("Put before each query, in place of the model's own.")] = None
     document_prompt: Annotated[str | None, _option("Put before each document, likewise.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(CorpusOptions):
+    top_k: Annotated[int | None, _option("Hits for each query; 10.")] = None
     query_text: Annotated[str | None, _option("The column of --queries that holds the text.")] = None
 
 

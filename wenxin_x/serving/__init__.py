@@ -1,0 +1,1 @@
+"""`serve`: one thread speaks HTTP, and the calling thread runs the model."""
