@@ -94,7 +94,7 @@ def test_words_are_replaced_by_the_three_nearest_by_cosine(text, words, expected
 
 def test_a_missing_tagger_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "rjieba", None)
-    with pytest.raises(ConfigError, match=r"wenxin-x\[augment\]"):
+    with pytest.raises(ConfigError, match=r'pip install "\.\[augment\]"'):
         variants(CHINESE, pos_replace=1)
 
 

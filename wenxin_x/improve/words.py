@@ -53,7 +53,8 @@ def _library(name: str) -> Any:
     except ImportError as error:
         raise ConfigError(
             f"Replacing words in this text needs {name.partition('.')[0]}, which cannot be imported "
-            f"({error}).\nFix: pip install 'wenxin-x[augment]', or set --pos-replace and --w2v-replace to 0."
+            f'({error}).\nFix: in a checkout of wenxin-x, run pip install ".[augment]"; '
+            "or set --pos-replace and --w2v-replace to 0."
         ) from error
 
 

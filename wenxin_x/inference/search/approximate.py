@@ -39,7 +39,7 @@ def import_usearch() -> Any:
     except ImportError as error:
         raise ConfigError(
             f"An approximate search needs usearch, which cannot be imported ({error}).\n"
-            "Fix: pip install 'wenxin-x[search]', or leave out --approximate."
+            'Fix: in a checkout of wenxin-x, run pip install ".[search]"; or leave out --approximate.'
         ) from error
     return usearch
 
