@@ -87,6 +87,10 @@ class SourceOptions(ReadingOptions):
         bool | None, _data("Move a wrong answer offset to the nearest match.", "--repair-answers")
     ] = None
     skip_bad_rows: Annotated[bool | None, _data("Drop and count malformed rows.", "--skip-bad-rows")] = None
+    corrections: Annotated[
+        str | None,
+        _data("A table from `suspects`, filled in. Its labels replace the data's.", metavar="FILE"),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,6 +80,10 @@ class TaskData(ABC):
         scorable = (split for split in self.splits.values() if split.labelled or split.ranked)
         return next((split for split in scorable if split.name.startswith("dev")), None)
 
+    def corrections(self) -> dict[str, Any]:
+        """What `--corrections` did, under that key; nothing if it was not given."""
+        return {name: value for name, value in self.task.reading.items() if name == "corrections"}
+
     def sizes(self) -> dict[str, dict[str, int]]:
         return {
             name: {"examples": split.num_examples, "rows": split.num_rows, "dropped": split.info.dropped}

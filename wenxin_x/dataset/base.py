@@ -146,7 +146,7 @@ class Dataset(Declaration):
         # Imported here, so that `from_cache` does not pay for the building code.
         from wenxin_x.data.preparation import prepare
 
-        sources = self._sources()
+        sources = self._corrected(self._sources())
         task = self._task_info()
         spec = self._spec(task)
         if spec.chat:

@@ -8,7 +8,7 @@ from pathlib import Path
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.formats.files import FORMATS
 from wenxin_x.data.formats.options import Column, ReadOptions
-from wenxin_x.data.rules import refuse_option
+from wenxin_x.data.rules import DataRules, refuse_option
 from wenxin_x.data.task import FAMILIES
 from wenxin_x.errors import ConfigError, DataError
 
@@ -73,6 +73,20 @@ def checked_labels(labels: Iterable[object] | None) -> tuple[str, ...] | None:
             f"The label list {list(names)} is empty or repeats a label.\nFix: name each label once."
         )
     return names
+
+
+def checked_corrections(given: object, rules: DataRules) -> Path:
+    require_plain_labels("--corrections", rules)
+    if not isinstance(given, str | os.PathLike):
+        raise ConfigError(f"corrections is {given!r:.60}.\nFix: give the path of a table from `suspects`.")
+    return Path(given).expanduser()
+
+
+def require_plain_labels(who: str, rules: DataRules) -> None:
+    """Labels of whole texts or of words, which a cell of a table can hold."""
+    able = [each.name for each in FAMILIES if each.has_labels and not each.labels_parts]
+    if rules.name not in able:
+        raise ConfigError(f"{who} is for {', '.join(able)}, and not {rules.name}.\nFix: give such a --task.")
 
 
 def existing_path(given: str | os.PathLike[str]) -> Path:

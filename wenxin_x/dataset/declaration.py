@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.download import Download, fetch
@@ -26,6 +26,7 @@ from wenxin_x.data.layouts.brat import brat_pair
 from wenxin_x.data.task import Defaults, TaskInfo
 from wenxin_x.dataset.checks import (
     check_options,
+    checked_corrections,
     checked_encoding,
     checked_labels,
     existing_path,
@@ -41,6 +42,9 @@ from wenxin_x.dataset.split_files import (
     split_purpose,
 )
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
+
+if TYPE_CHECKING:
+    from wenxin_x.data.relabelling.source import Corrections
 
 __all__ = ["Declaration", "Defaults", "Download", "Example", "Rejected"]
 
@@ -84,6 +88,9 @@ class Declaration:
     _hub_copy: ClassVar[str | None] = None  # "hf:ID", read where there are no `downloads`
     _withheld: ClassVar[str | None] = None  # why its licence allows no download
     _hub_labels: ClassVar[Mapping[str, str]] = {}  # names on the hub that differ from `label_meanings`
+    # An instance has these only if it was given a table, because a hook's key may cover all its attributes.
+    _corrections_file: Path | None = None
+    _corrections: "Corrections | None" = None  # what `_corrected` last made of it
 
     def __init__(
         self,
@@ -106,6 +113,7 @@ class Declaration:
         repair_answers: bool | None = None,
         group_references: bool | None = None,
         clean: Callable[[str], str] | None = None,
+        corrections: str | os.PathLike[str] | None = None,
     ) -> None:
         self._paths, self._dev, self._clean = paths, dev, clean
         self._given_labels = checked_labels(labels)
@@ -143,6 +151,8 @@ class Declaration:
             known_faults=tuple(self.known_faults),
         )
         check_options(self.name, self._options, given=self._given_columns, cleans=clean is not None)
+        if corrections is not None:
+            self._corrections_file = checked_corrections(corrections, self._options.rules)
         if self._is_sample and dev is not None:
             raise ConfigError(
                 "The generated sample has a dev split of its own.\n"
@@ -179,6 +189,18 @@ class Declaration:
             self._options = replace(self._options, known_header=header)
         order = sorted(parts, key=lambda split: ("train", "evaluate", "test").index(split_purpose(split)))
         return {split: self._source(parts[split], self._options_for(split_purpose(split))) for split in order}
+
+    def _corrected(self, sources: dict[str, Source], more_labels: Sequence[str] = ()) -> dict[str, Source]:
+        """Return the sources with the corrections made, which may use `more_labels` beside the data's."""
+        if self._corrections_file is None:
+            return sources
+        from wenxin_x.data.relabelling.source import Corrections
+
+        known, options = self._declared_labels() or more_labels, self._options
+        self._corrections = Corrections(
+            self._corrections_file, sources, options.rules, known, options.encoding
+        )
+        return self._corrections.sources
 
     def _options_for(self, purpose: Purpose) -> ReadOptions:
         header = () if purpose == "train" else self._options.known_header  # which was learnt from train
@@ -288,7 +310,8 @@ class Declaration:
             answer_scoring="auto" if borrowed else self.answer_scoring,
             columns=columns,
             generated_sample=self._is_sample,
-            reading={} if self._is_sample else habits_of(self._options, self._given_labels),
+            reading=({} if self._is_sample else habits_of(self._options, self._given_labels))
+            | ({"corrections": self._corrections.record} if self._corrections else {}),
         )
 
     def _declared_labels(self) -> tuple[str, ...] | None:

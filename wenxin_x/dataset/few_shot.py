@@ -36,7 +36,7 @@ def for_few_shot(
         named, held_out = options.get("tokenizer"), options.get("dev_fraction") or 0
     name = named and os.fspath(named)
     _require_able(dataset.family, model, name if name in PLAIN_TOKENIZERS else None)
-    model = model or name or _model_for(dataset)
+    model = model or name or sentence_model_for(dataset, "few-shot", ENGLISH_SENTENCE_MODEL)
     dataset._settings = replace(
         dataset._settings, tokenizer=name or model, dev_fraction=held_out, few_shot=True
     )
@@ -59,11 +59,11 @@ def _require_able(family: str, model: str | None, plain_tokenizer: str | None) -
         )
 
 
-def _model_for(dataset: Dataset) -> str:
+def sentence_model_for(dataset: Dataset, purpose: str, for_english: str) -> str:
     english = dataset.lang.partition("-")[0] == "en" and (
         dataset._lang_given or is_english(next(iter(dataset._sources().values())))
     )
-    model = ENGLISH_SENTENCE_MODEL if english else MULTILINGUAL_SENTENCE_MODEL
+    model = for_english if english else MULTILINGUAL_SENTENCE_MODEL
     reason = "is English" if english else "may not be English"
-    logger.info("The few-shot model is %s, because the text %s. --model names another.", model, reason)
+    logger.info("The %s model is %s, because the text %s. --model names another.", purpose, model, reason)
     return model

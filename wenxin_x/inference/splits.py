@@ -1,17 +1,21 @@
 """Finds the labelled examples that a model is to be scored on."""
 
+import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from datasets_cache import Store
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.batching import Splits
-from wenxin_x.data.examples import Example
+from wenxin_x.data.examples import Example, Source
 from wenxin_x.data.folds import as_trained_on, entry_key
 from wenxin_x.data.prepared import PreparedData
+from wenxin_x.data.relabelling.source import content_digest
 from wenxin_x.data.screening import screened_chunks
 from wenxin_x.data.spellings import Spellings, count_labels
 from wenxin_x.data.splits import TaskData
@@ -20,7 +24,7 @@ from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.dataset.habits import habitual_keywords, with_habits
 from wenxin_x.dataset.registry import dataset_class, task_classes
-from wenxin_x.errors import ConfigError
+from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.inference.evaluation import describe_split
 from wenxin_x.model_io.folder import SavedModel
 
@@ -62,7 +66,7 @@ def find_split(
     return (
         _from_cache(dataset._prepared, split)
         if isinstance(dataset, Splits)
-        else _from_files(dataset, split, model.preprocessor.labels)
+        else _from_files(dataset, split, model)
     )
 
 
@@ -114,10 +118,30 @@ def _from_cache(data: TaskData, wanted: str | None) -> LabelledSplit:
     )
 
 
-def _from_files(dataset: Dataset, wanted: str | None, model_labels: Sequence[str]) -> LabelledSplit:
+def _as_in_training(dataset: Dataset, source: Source, trained: TaskInfo) -> Dataset:
+    """A file that training read with corrections is scored with them. No other file is."""
+    record = trained.reading.get("corrections")
+    if not record or dataset._corrections_file or content_digest(source) not in record["data"]:
+        return dataset
+    if not Path(record["file"]).is_file():
+        warnings.warn(
+            f"Training read this data with the corrections in {record['file']}, which is gone, so its labels "
+            "are taken as they are. Name the table with --corrections.",
+            WenxinXWarning,
+            stacklevel=2,
+        )
+        return dataset
+    dataset = copy(dataset)
+    dataset._corrections_file = Path(record["file"])
+    return dataset
+
+
+def _from_files(dataset: Dataset, wanted: str | None, model: SavedModel) -> LabelledSplit:
     # A lone file is scored whole, by an evaluation split's rules; nothing is held out of it.
-    sources = dataset._sources(lone_split=wanted or "dev")
+    sources, model_labels = dataset._sources(lone_split=wanted or "dev"), model.preprocessor.labels
     name, source = _choose(sources, wanted)
+    dataset = _as_in_training(dataset, source, model.task)
+    source = dataset._corrected(sources, model_labels)[name]
     task = dataset._task_info()
     chunks = partial(screened_chunks, source, skip_bad_rows=dataset._settings.skip_bad_rows, labels=None)
     rules, found, dropped = FAMILIES[task.family], Counter[str](), 0

@@ -1,11 +1,11 @@
 """Writes an Excel workbook, a row at a time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wenxin_x.errors import DataError
 from wenxin_x.inference.writers import Row, cell_text
@@ -21,6 +21,7 @@ _TIME_FORMATS = {
     timedelta: "[h]:mm:ss",
 }
 _TIME_WIDTH = 19  # in a narrower column Excel shows ####
+_FORM_WIDTH = 30
 
 
 def _too_much(place: object, cause: str) -> DataError:
@@ -46,7 +47,31 @@ def check_fits_a_sheet(file: Path, rows: Iterable[tuple[int, Row]]) -> None:
         _check_row(number, row, f"{file}:{line}")
 
 
-def write_workbook(path: Path, names: Row, rows: Iterable[Row], *, sheet_name: str = "predictions") -> None:
+class Form(NamedTuple):
+    """Makes a sheet one to fill in."""
+
+    typed: Sequence[str]  # the columns that people type in. They are text, so that 01 stays 01.
+    choices: Sequence[str]  # offered in the last of them, where anything else may be typed too
+    widths: Mapping[str, int]
+
+
+def _lay_out(book: Any, sheet: Any, names: Row, form: Form) -> None:
+    as_text, last = book.add_format({"num_format": "@"}), SHEET_ROWS - 1
+    for column, name in enumerate(names):
+        sheet.set_column(
+            column, column, form.widths.get(name, _FORM_WIDTH), as_text if name in form.typed else None
+        )
+    lists = book.add_worksheet("choices")  # a list within the rule itself may have only 255 characters
+    lists.hide()
+    for number, choice in enumerate(form.choices):
+        lists.write_string(number, 0, cell_text(choice))
+    rule = {"validate": "list", "source": f"=choices!$A$1:$A${len(form.choices)}", "show_error": False}
+    sheet.data_validation(1, names.index(form.typed[-1]), last, names.index(form.typed[-1]), rule)
+
+
+def write_workbook(
+    path: Path, names: Row, rows: Iterable[Row], *, sheet_name: str = "predictions", form: Form | None = None
+) -> None:
     """Temporary files go beside `path`."""
     import xlsxwriter
 
@@ -57,6 +82,8 @@ def write_workbook(path: Path, names: Row, rows: Iterable[Row], *, sheet_name: s
     sheet.freeze_panes(1, 0)
     sheet.set_column(0, len(names) - 1, _TIME_WIDTH)
     try:
+        if form:
+            _lay_out(book, sheet, names, form)
         for number, row in enumerate(chain([names], rows)):
             _check_row(number, row, f"Row {number + 1} of the output")
             # Each type has its own call, because the general `write` makes formulas and links of text.
@@ -69,11 +96,14 @@ def write_workbook(path: Path, names: Row, rows: Iterable[Row], *, sheet_name: s
                     sheet.write_datetime(number, column, value, times[type(value)])
                 elif text := cell_text(value):
                     sheet.write_string(number, column, text, None if number else bold)
+        if form:
+            sheet.autofilter(0, 0, number, len(names) - 1)
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None  # the OSError that it wraps
     finally:
-        sheet.row_data_fh.close()  # only a finished workbook closes its temporary file
+        for each in book.worksheets():
+            each.row_data_fh.close()  # only a finished workbook closes its temporary files
 
 
 def _is_excel_number(value: Any) -> bool:

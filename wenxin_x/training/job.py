@@ -187,7 +187,7 @@ class TrainingJob:
             "settings": asdict(self.settings) | self.additions.describe(self.settings.metric),
             "backend": name,
             "device": backend.device,
-            "data": {"key": data.key, "hit": data.hit, "splits": data.sizes()},
+            "data": {"key": data.key, "hit": data.hit, "splits": data.sizes()} | data.corrections(),
             "weights": {"new": weights.new, "unused": weights.unused}
             | ({"from": twin} if twin else {})
             | ({"vectors": weights.vectors} if weights.vectors else {}),
