@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from wenxin_x.dataset.base import Dataset
     from wenxin_x.exporting.api import export
     from wenxin_x.improve.augmentation import augment
+    from wenxin_x.improve.cross_validation import train
     from wenxin_x.inference.evaluation import Evaluation
     from wenxin_x.inference.loading import load
     from wenxin_x.inference.model import Model
     from wenxin_x.inference.search.corpus import Corpus
-    from wenxin_x.running.api import train
     from wenxin_x.training.additions import Callback, Event
     from wenxin_x.training.run_folder import Run
 
@@ -60,7 +60,7 @@ _HOMES = {
     "compare": "comparison.api",
     "export": "exporting.api",
     "load": "inference.loading",
-    "train": "running.api",
+    "train": "improve.cross_validation",
 }
 
 

@@ -18,6 +18,7 @@ from wenxin_x_cli.options import (
 )
 from wenxin_x_cli.output import Outcome, command, flagged
 from wenxin_x_cli.score_tables import class_table, threshold_table
+from wenxin_x_cli.sweep_tables import folds_summary
 from wenxin_x_cli.wenxin_commands import (
     Plugins,
     WenxinOptions,
@@ -45,19 +46,24 @@ def train(
     wenxin: WenxinOptions,
     output: Annotated[Path | None, typer.Option(help="The run folder.", show_default="runs/TASK-N")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --output.")] = False,
+    folds: Annotated[
+        int | None, typer.Option(help="Cross-validate with this many folds.", show_default=False)
+    ] = None,
 ) -> Outcome:
     """Train, evaluate, and keep the best model."""
     import wenxin_x
 
     options = {**data.given(), **settings.parsed(), **runtime.given()}
     if wenxin.param_path:
-        return train_config(wenxin, {**options, "output": output, "resume": resume or None})
+        return train_config(wenxin, {**options, "output": output, "resume": resume or None, "folds": folds})
     require({"option '--task'": data.task})
     if wenxin.plugin:
         raise wenxin_x.ConfigError(
             "--plugin is for Wenxin configs.\nFix: leave it out, or give --param_path."
         )
-    run = wenxin_x.train(output=output, resume=resume, **options)
+    run = wenxin_x.train(output=output, resume=resume, folds=folds, **options)
+    if folds:
+        return Outcome({"path": str(run.path), **run.metrics}, folds_summary(run.metrics))
     speed = run.metrics["train"]
     lines = [f"Trained {speed['steps']:,} steps at {speed['examples_per_second']:,.1f} examples a second."]
     if "before" in run.metrics:

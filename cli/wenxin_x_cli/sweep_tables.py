@@ -32,6 +32,21 @@ def sweep_summary(summary: Mapping[str, Any]) -> str:
     return "\n".join([*lines, f"Best: {chosen}{score}", f"Its best run: {best['path']}"])
 
 
+def folds_summary(summary: Mapping[str, Any]) -> str:
+    runs = summary["runs"]
+    rows = [
+        [name, f"{mean:.4f}", f"{summary['spread'][name]:.4f}", *(f"{run['dev'][name]:.4f}" for run in runs)]
+        for name, mean in summary["mean"].items()
+    ]
+    return "\n".join(
+        [
+            f"Scores on the {len(runs)} held-out folds. The spread is their standard deviation.",
+            table(["metric", "mean", "spread", *(f"fold {run['fold']}" for run in runs)], rows),
+            f"Run folders: {runs[0]['path']} to {runs[-1]['path']}",
+        ]
+    )
+
+
 def _score(setting: Mapping[str, Any], name: str) -> str:
     if name not in setting["metrics"]:
         return "-"

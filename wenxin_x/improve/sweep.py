@@ -4,14 +4,14 @@ import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from wenxin_x._support.files import read_json, unreadable, write_json
 from wenxin_x.data.formats.text import file_digest
 from wenxin_x.errors import ConfigError, TrainingError, WenxinXError
-from wenxin_x.improve.trials import Trial, summarise
+from wenxin_x.improve.trials import Kind, Trial, summarise
 from wenxin_x.model_io.folder import SWEEP_FILE, SWEEP_VERSION
 from wenxin_x.runtime.team import launched_workers
 from wenxin_x.training.run_folder import Run, RunFolder, locked
@@ -19,39 +19,49 @@ from wenxin_x.training.run_folder import Run, RunFolder, locked
 logger = logging.getLogger("wenxin_x")
 
 STATE_FILE, FORMAT_VERSION = SWEEP_FILE, SWEEP_VERSION
+_COMMANDS = {"sweep": "`train --param_path`", "folds": "`train --folds`", "search": "`tune`"}
 
-# Trains one trial in its folder. The flag asks it to continue the run that is there.
+# Trains one trial in its folder. The flag asks it to continue the run that is there. It may mark it "pruned".
 Execute = Callable[[Trial, bool], Run]
 
 
 class Sweep:
-    def __init__(self, folder: Path, trials: Sequence[Trial]) -> None:
-        self.trials, self._file = list(trials), folder / STATE_FILE
+    def __init__(self, folder: Path, trials: Sequence[Trial], kind: Kind) -> None:
+        self.folder, self.trials, self._kind, self._file = folder, list(trials), kind, folder / STATE_FILE
 
     def save(self) -> None:
         summary = {name: value for name, value in summarise(self.trials).items() if name != "runs"}
-        runs = list(map(asdict, self.trials))
-        write_json(self._file, {"format_version": FORMAT_VERSION, "runs": runs, **summary})
+        # Version 2 brought the other kinds, so a Wenxin config's sweep is still written as version 1.
+        head = (
+            {"format_version": 1}
+            if self._kind == "sweep"
+            else {"format_version": FORMAT_VERSION, "kind": self._kind}
+        )
+        write_json(self._file, {**head, "runs": [each.stored() for each in self.trials], **summary})
 
     def run(self, execute: Execute) -> dict[str, Any]:
         """Take every run that has not finished, and return the summary. Only Ctrl-C or a kill stops it."""
         # A run that took the whole process with it goes last, so that it cannot hold up the others for ever.
         for trial in sorted(self.trials, key=lambda each: each.state == "running"):
-            name = f"Run {trial.number} (of 0 to {len(self.trials) - 1}){_described(trial)}"
+            name = f"Run {trial.number} (of 0 to {len(self.trials) - 1})"
             if trial.state == "finished":
-                logger.info("%s has already finished.", name)
+                logger.info("%s%s has already finished.", name, _described(trial))
             else:
-                logger.info("%s, into %s", name, trial.path)
-                self._take(trial, execute)
+                self.take(trial, execute, name)
+        self.require_a_success()
+        return summarise(self.trials)
+
+    def require_a_success(self) -> None:
         if all(trial.state == "failed" for trial in self.trials):
             cause = self.trials[0].error or ""
             fix = (
                 "" if "\nFix:" in cause else "\nFix: remove the cause, and repeat the command with --resume."
             )
             raise TrainingError(f"Every run failed; {self._file} has the causes. The first: {cause}{fix}")
-        return summarise(self.trials)
 
-    def _take(self, trial: Trial, execute: Execute) -> None:
+    def take(self, trial: Trial, execute: Execute, name: str) -> None:
+        """Start or continue one of `trials`, and record how it ends."""
+        logger.info("%s%s, into %s", name, _described(trial), trial.path)
         present = _run_in(Path(trial.path))
         resume = trial.state != "waiting" and present not in (None, trial.earlier_run)
         if not resume:
@@ -63,21 +73,26 @@ class Sweep:
             trial.dev, trial.test = run.metrics.get("dev", {}), run.metrics.get("test", {})
             chosen = RunFolder(run.path).description()["settings"]["metric"]
             trial.metric = chosen if chosen in trial.dev else next(iter(trial.dev), None)
-            trial.state = "finished"
+            if trial.state == "running":
+                trial.state = "finished"
         except Exception as error:  # a framework can raise anything, and later runs may not meet it
             plain = isinstance(error, WenxinXError)
             trial.state, trial.error = "failed", str(error) if plain else f"{type(error).__name__}: {error}"
             logger.warning("Run %d failed: %s", trial.number, trial.error)
-        except BaseException:
+        except BaseException as stop:
             trial.state = "interrupted"
-            logger.info("To go on with the remaining runs, repeat the command with --resume.")
+            if isinstance(stop, KeyboardInterrupt | SystemExit):
+                place = f" --output {self.folder}" * (self._kind != "sweep")
+                logger.info("To go on with the remaining runs, repeat the command with%s --resume.", place)
             raise
         finally:
             self.save()
 
 
 @contextmanager
-def open_sweep(folder: Path, trials: Sequence[Trial], *, resume: bool) -> Iterator[Sweep]:
+def open_sweep(
+    folder: Path, trials: Sequence[Trial], *, resume: bool, kind: Kind = "sweep"
+) -> Iterator[Sweep]:
     """Hold `folder`. Without `resume`, an earlier sweep's state file moves to `replaced/N/`."""
     if launched_workers() > 1:
         raise ConfigError(
@@ -89,20 +104,25 @@ def open_sweep(folder: Path, trials: Sequence[Trial], *, resume: bool) -> Iterat
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         if resume:
-            trials = _continued(folder, read_trials(folder), trials)
+            trials = _continued(folder, read_trials(folder, kind), trials)
         elif file.exists():
             places = (folder / "replaced" / str(number) for number in itertools.count(1))
             place = next(each for each in places if not each.exists())
             place.mkdir(parents=True)
             file.rename(place / STATE_FILE)
             logger.info("%s holds an earlier sweep. Its %s is moved to %s.", folder, STATE_FILE, place)
-        sweep = Sweep(folder, trials)
+        sweep = Sweep(folder, trials, kind)
         sweep.save()
         yield sweep
 
 
-def read_trials(folder: Path) -> list[Trial]:
+def read_trials(folder: Path, kind: Kind | None = None) -> list[Trial]:
     stored = read_json(folder / STATE_FILE, newest_version=FORMAT_VERSION)
+    if kind not in (None, found := stored.get("kind", "sweep")):
+        raise ConfigError(
+            f"{folder} was made by {_COMMANDS.get(found, found)}, so it cannot be resumed in this way.\n"
+            "Fix: repeat that command, or choose another --output."
+        )
     try:
         return [Trial(**each) for each in stored["runs"]]
     except (KeyError, TypeError) as error:

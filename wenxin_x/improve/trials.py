@@ -8,7 +8,17 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 # "running" on disk, with nobody holding the lock, means that the process died in that run.
-State = Literal["waiting", "running", "interrupted", "failed", "finished"]
+State = Literal["waiting", "running", "interrupted", "failed", "pruned", "finished"]
+Kind = Literal["sweep", "folds", "search"]
+
+_INTERNAL = ("recipe", "earlier_run", "curve", "died_at", "resamples")
+_OF_A_SEARCH = ("curve", "seconds", "died_at", "resamples")
+
+
+def merit(metric: str | None, scores: Mapping[str, Any]) -> float:
+    """Return a number that is higher for a better model."""
+    score = scores[metric or ""]
+    return -math.inf if score is None else float(score) * (-1 if metric == "loss" else 1)
 
 
 @dataclass(kw_only=True)
@@ -27,9 +37,17 @@ class Trial:
     dev: dict[str, float | None] = field(default_factory=dict)
     test: dict[str, float | None] = field(default_factory=dict)
     earlier_run: str | None = None  # a digest of the run.json that was in its folder before it began
+    # The rest are a search's. The share of the steps that was done at each evaluation, and its `merit`:
+    curve: list[list[float]] = field(default_factory=list)
+    seconds: float = 0.0
+    died_at: list[int] = field(default_factory=list)  # the step, each time that the process died in it
+    resamples: list[float] = field(default_factory=list)  # its score on each resample of the dev split
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value or name not in _OF_A_SEARCH}
 
     def to_json(self) -> dict[str, Any]:
-        shown = {name: value for name, value in asdict(self).items() if name not in ("recipe", "earlier_run")}
+        shown = {name: value for name, value in self.stored().items() if name not in _INTERNAL}
         return shown | {"metrics": self.dev}
 
 
@@ -43,15 +61,11 @@ def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
         groups.setdefault(json.dumps(trial.settings, sort_keys=True), []).append(trial)
     metric = next((trial.metric for trial in trials if trial.metric), None)
     settings = [_setting(group) for group in groups.values()]
-
-    def merit(scores: Mapping[str, Any]) -> float:
-        return float(scores[metric or ""]) * (-1 if metric == "loss" else 1)
-
     best = None
     if rivals := [each for each in settings if metric in each["metrics"] and not each["unfinished"]]:
-        winner = max(rivals, key=lambda each: merit(each["metrics"]))
+        winner = max(rivals, key=lambda each: merit(metric, each["metrics"]))
         own = (trial for trial in trials if trial.number in winner["runs"])
-        best = winner | {"path": max(own, key=lambda trial: merit(trial.dev)).path}
+        best = winner | {"path": max(own, key=lambda trial: merit(metric, trial.dev)).path}
     return {"runs": [each.to_json() for each in trials], "settings": settings, "metric": metric, "best": best}
 
 

@@ -19,7 +19,7 @@ from wenxin_x.model_io.weights.paddle_saves import latest_step
 from wenxin_x.networks import Network, Weights
 
 FORMAT_VERSION = 1
-SWEEP_FILE, SWEEP_VERSION = "sweep.json", 1
+SWEEP_FILE, SWEEP_VERSION = "sweep.json", 2
 _DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
 
 
@@ -74,6 +74,11 @@ def find_model_folder(path: Path) -> Path | None:
         raise ConfigError(
             f"{path / run['model_folder']} is missing.\nFix: name the folder that it was moved to."
         )
+    if run and (path / "metrics.json").is_file():
+        raise ConfigError(
+            f"{path}: this run has ended, but its model is gone. A search keeps only its best trial's.\n"
+            "Fix: name another run; `wenxin-x runs` lists them."
+        )
     if run:
         raise ConfigError(
             f"{path}: this run has not saved a model yet.\n"
@@ -83,10 +88,11 @@ def find_model_folder(path: Path) -> Path | None:
 
 
 def refuse_sweep(path: Path) -> None:
-    """A sweep's folder holds only its summary; the models are in the folders beside it."""
-    if (path / SWEEP_FILE).is_file() and all(
-        each.name in (SWEEP_FILE, "replaced") or each.name[0] == "." for each in path.iterdir()
-    ):
+    """Its models are in other folders: beside it, or for folds and a search inside it."""
+    if not (path / SWEEP_FILE).is_file():
+        return
+    alone = all(each.name in (SWEEP_FILE, "replaced") or each.name[0] == "." for each in path.iterdir())
+    if alone or any(path.glob("*-0/run.json")):
         best = read_json(path / SWEEP_FILE, newest_version=SWEEP_VERSION).get("best")
         choice = f"its best run, {best['path']}" if best else f"one of the runs that {SWEEP_FILE} lists"
         raise ConfigError(f"{path} is a sweep, whose runs have folders of their own.\nFix: name {choice}.")

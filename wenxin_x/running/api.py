@@ -1,4 +1,4 @@
-"""`wenxin_x.train`: resolves and checks everything, and only then writes a run folder."""
+"""One run of `wenxin_x.train`: resolves and checks everything, and only then writes a run folder."""
 
 import logging
 import os
@@ -34,7 +34,11 @@ from wenxin_x.training.word_vectors import VectorStart
 logger = logging.getLogger("wenxin_x")
 
 
-def train(
+def train(data: Any = None, **options: Any) -> Run:
+    return run_job(plan_job(data, **options))
+
+
+def plan_job(
     data: Any = None,
     *,
     task: str | None = None,
@@ -73,19 +77,15 @@ def train(
     lora: int | None = None,
     lora_alpha: float | None = None,
     lora_targets: str | Sequence[str] | None = None,
+    layers: int | None = None,
     few_shot: bool = False,
     hard_negatives: int | None = None,
     callbacks: Sequence[Callback] = (),
     loss: Loss | None = None,
     metrics: Mapping[str, Metric] | None = None,
     **data_options: Any,
-) -> Run:
-    """Train, evaluate on the dev split, and keep the best model in a run folder.
-
-    `data` is a data set object or the result of `from_cache`. With `task`, it is instead whatever that
-    data set reads (a path, "sample", a DataFrame, ...), and `data_options` go to the data set. Settings
-    left as None come from the task's recipe.
-    """
+) -> TrainingJob:
+    """These are the keywords of `wenxin_x.train`. The data is prepared, and nothing else is written."""
     output = None if output is None else str(Path(output).expanduser())
     model = None if model is None else os.fspath(model)
     vectors = None if vectors is None else os.fspath(vectors)
@@ -99,7 +99,7 @@ def train(
     check_language(report_language)
     if tensorboard:
         require_tensorboard()
-    refuse_unknown({name: value for name, value in data_options.items() if value is not None}, train)
+    refuse_unknown({name: value for name, value in data_options.items() if value is not None}, plan_job)
     began = resume and output and Path(output, "run.json").is_file() and RunFolder(Path(output)).description()
     if began and model is None and not few_shot:  # the default may have been another when it began
         model = keywords["model"] = began["settings"]["model"]
@@ -126,8 +126,6 @@ def train(
     blueprint = draw_up(
         prepared, settings, VectorStart.resumed(RunFolder(Path(output))) if began and output else None
     )
-    return run_job(
-        TrainingJob(
-            data=prepared, settings=settings, blueprint=blueprint, options=options, additions=additions
-        )
+    return TrainingJob(
+        data=prepared, settings=settings, blueprint=blueprint, options=options, additions=additions
     )

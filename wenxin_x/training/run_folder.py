@@ -19,9 +19,9 @@ from wenxin_x.training.checkpoints import TrainingState, newest_checkpoint
 from wenxin_x.training.settings import TrainSettings
 
 FORMAT_VERSION = 1
-_LOCK = ".lock"
+LOCK_FILE = ".lock"
 # These decide when things are written or how memory is used, so a resumed run may change them.
-_FREE_SETTINGS = ("save_every", "accumulate", "recompute", "shard")
+FREE_SETTINGS = ("save_every", "accumulate", "recompute", "shard")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ def check_available(path: Path | None, *, resume: bool) -> None:
                 "--resume needs to know which run to continue.\nFix: name its folder with --output."
             )
         return
-    if (path / _LOCK).exists():
+    if (path / LOCK_FILE).exists():
         with locked(path):
             pass
     _check_contents(path, resume=resume)
@@ -55,13 +55,13 @@ def _check_contents(path: Path, *, resume: bool) -> None:
     elif resume:
         raise ConfigError(f"{path} holds no run to resume.\nFix: check --output, or leave out --resume.")
     else:
-        require_free_folder(path, but=_LOCK)
+        require_free_folder(path, but=LOCK_FILE)
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     try:
-        claim = FileLock(path / _LOCK).acquire(blocking=False)
+        claim = FileLock(path / LOCK_FILE).acquire(blocking=False)
     except Timeout:
         raise ConfigError(
             f"{path} is held by another run that is still going.\nFix: choose another --output, or wait."
@@ -146,7 +146,7 @@ def _check_unchanged(path: Path, stored: Mapping[str, Any], description: Mapping
     changes = [
         f"{name} was {earlier.get(name)!r} and is now {settings.get(name)!r}"
         for name in earlier | settings
-        if name not in _FREE_SETTINGS and earlier.get(name) != settings.get(name)
+        if name not in FREE_SETTINGS and earlier.get(name) != settings.get(name)
     ]
     if stored["data"]["key"] != description["data"]["key"]:
         changes.append(
