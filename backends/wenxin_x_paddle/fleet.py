@@ -107,6 +107,8 @@ class FleetTeam(Team):
         return [json.loads(each.numpy().tobytes()) for each in self.gather_tensors(paddle.to_tensor(words))]
 
     def gather_tensors(self, tensor: paddle.Tensor) -> list[paddle.Tensor]:
+        if isinstance(tensor, np.ndarray):  # as in int8
+            return [each.numpy() for each in self.gather_tensors(paddle.to_tensor(tensor))]
         gathered: list[paddle.Tensor] = []
         paddle.distributed.all_gather(gathered, tensor)
         return gathered

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, SupportsFloat
+from typing import TYPE_CHECKING, SupportsFloat, cast
 
 import numpy as np
 import paddle
@@ -17,7 +17,7 @@ from wenxin_x.runtime.joints import Joints
 from wenxin_x.runtime.precision import LossScale, Precision
 from wenxin_x.runtime.team import Team
 from wenxin_x_paddle import fleet, wheel
-from wenxin_x_paddle.cpu import CpuOps
+from wenxin_x_paddle.cpu import CpuOps, libraries
 from wenxin_x_paddle.cpu.products import has_bfloat16
 from wenxin_x_paddle.flat_optimizer import FlatOptimizer
 from wenxin_x_paddle.gpu import GpuOps
@@ -40,7 +40,32 @@ class PaddleBackend:
     def fast_precisions(self) -> Sequence[Precision]:
         if self.device == "gpu" and (card := wheel.card_in_use()):
             return card.fast_precisions()
-        return ["bf16"] if fast_cpu_operations() and has_bfloat16_instructions() and has_bfloat16() else []
+        from wenxin_x.runtime.kernels.int8 import has_int8_instructions
+
+        found: dict[Precision, bool] = {
+            "bf16": has_bfloat16_instructions() and has_bfloat16(),
+            "int8": has_int8_instructions(),
+        }
+        return [precision for precision, fast in found.items() if fast and fast_cpu_operations()]
+
+    def check_int8(self) -> None:
+        if self.device != "cpu":
+            raise ConfigError(
+                f"int8 is for a CPU, but the device is {self.device}.\n"
+                "Fix: add --device cpu, or use --precision auto for the card's fastest."
+            )
+        if not fast_cpu_operations():
+            raise ConfigError("int8 needs the fast operations.\nFix: unset WENXIN_X_FAST_CPU, or use fp32.")
+        if libraries.float32_gemm is None:
+            raise ConfigError(
+                "This Paddle build has no oneDNN, which int8 needs.\nFix: use --precision fp32."
+            )
+
+    def int8_session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
+        from wenxin_x_paddle.cpu.int8 import Int8Session
+
+        paddle.set_device("cpu")
+        return cast(Session, Int8Session(params, weights))
 
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
         return (PaddleSession if self.device == "cpu" else GpuSession)(params, weights, self.device)

@@ -24,7 +24,7 @@ def processor(monkeypatch):
 @pytest.fixture
 def with_bf16(backend_name, processor):
     processor("avx512_bf16")
-    if not open_backend(backend_name, "cpu").fast_precisions():
+    if "bf16" not in open_backend(backend_name, "cpu").fast_precisions():
         pytest.skip("this back end cannot multiply in bf16 here")
 
 

@@ -20,7 +20,7 @@ from wenxin_x.doctor.checks import CHECKS, PREDICTION_CHECKS, TOLERANCES, Subjec
 from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.networks import Ops, Param, Tensor, Weights
 from wenxin_x.runtime.arithmetic import check_arithmetic
-from wenxin_x.runtime.backend import Backend, Execution, Session
+from wenxin_x.runtime.backend import Backend, Execution, Int8Backend, Session
 from wenxin_x.runtime.fused import measured, warn_switched_off
 from wenxin_x.runtime.precision import Precision
 
@@ -38,13 +38,18 @@ def start_session(
 ) -> Session:
     """Return a configured session that uses only kernels which have passed their checks."""
     precision = execution.precision
-    failing = _failing_kernels(backend, precision, execution.predicting)
-    session = backend.session(params, weights)
-    session.configure(execution)
-    _switch_off(session, failing)
+    in_int8 = int8_backend(backend) if precision == "int8" else None
+    if in_int8 and execution.predicting:
+        session = in_int8.int8_session(params, weights)
+    else:
+        failing = _failing_kernels(backend, precision, execution.predicting)
+        session = backend.session(params, weights)
+        session.configure(execution)
+        _switch_off(session, failing)
     if precision != "fp32" and precision not in backend.fast_precisions():
+        effect = "it saves memory but may be" if in_int8 else "it is"
         warnings.warn(
-            f"This {backend.device} has no instructions for {precision}, so it is slower here than fp32.\n"
+            f"This {backend.device} has no instructions for {precision}, so {effect} slower here than fp32.\n"
             "Fix: use --precision auto, which picks the fastest.",
             WenxinXWarning,
             stacklevel=2,
@@ -52,8 +57,19 @@ def start_session(
     return session
 
 
+def int8_backend(backend: Backend) -> Int8Backend:
+    """Return the same back end, unless it cannot multiply in int8 here."""
+    if not isinstance(backend, Int8Backend):
+        raise ConfigError(
+            "This back end cannot compute in int8; only Paddle can, on a CPU.\n"
+            "Fix: use --backend paddle --device cpu, or leave out --precision."
+        )
+    backend.check_int8()
+    return backend
+
+
 def fastest_precision(backend: Backend, *, predicting: bool = False) -> Precision:
-    """What `auto` stands for. It is never fp16, whose range is too narrow for models such as T5."""
+    """What `auto` stands for. It is never int8, nor fp16, whose range is too narrow for models such as T5."""
     fast = backend.fast_precisions()
     if "bf16" in fast:
         try:

@@ -55,16 +55,16 @@ class LayerNorm:
         self.bias = scope.param("bias", (width,), constant(0)) if bias else None
         self.name, self.epsilon = scope.name, epsilon
 
-    def _read(self, ops: Ops) -> tuple[Tensor, Tensor]:
+    def read(self, ops: Ops) -> tuple[Tensor, Tensor]:
         scale = ops.read(self.scale)
         return scale, ops.read(self.bias) if self.bias else scale * 0.0  # zeros, made on the device
 
     def __call__(self, ops: Ops, x: Tensor) -> Tensor:
-        return ops.observe(self.name, ops.layer_norm(x, *self._read(ops), self.epsilon))
+        return ops.observe(self.name, ops.layer_norm(x, *self.read(ops), self.epsilon))
 
     def of_sum(self, ops: Ops, x: Tensor, branch: Tensor, dropout: float) -> Tensor:
         """Normalise `x` plus what dropout leaves of `branch`."""
-        return ops.observe(self.name, ops.residual_norm(x, branch, *self._read(ops), self.epsilon, dropout))
+        return ops.observe(self.name, ops.residual_norm(x, branch, *self.read(ops), self.epsilon, dropout))
 
 
 class RmsNorm:
@@ -165,6 +165,23 @@ class Attention:
         projections = Projections(ops.read_parts(weights), ops.read_parts(biases), self.heads)
         mixed = ops.self_attention(x, layout, projections, scale=self.scale, bias=bias, dropout=self.dropout)
         return self.output(ops, mixed)
+
+
+class BlockTail(NamedTuple):
+    """All that follows attention in a post-norm block. It treats each token by itself."""
+
+    attention_norm: LayerNorm
+    expand: Linear
+    activation: Function
+    contract: Linear
+    output_norm: LayerNorm
+    dropout: float
+    activation_name: str
+
+    def __call__(self, ops: Ops, x: Tensor, attended: Tensor) -> Tensor:
+        x = self.attention_norm.of_sum(ops, x, attended, self.dropout)
+        inner = ops.observe(self.activation_name, ops.apply(self.activation, self.expand(ops, x)))
+        return self.output_norm.of_sum(ops, x, self.contract(ops, inner), self.dropout)
 
 
 class GatedFeedForward:

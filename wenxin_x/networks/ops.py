@@ -1,7 +1,7 @@
 """Coarse operations. Each has a plain form here, which a back end may replace with a fused kernel."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from wenxin_x.networks.memory import Projections as Projections
 from wenxin_x.networks.memory import Stored as Stored
 from wenxin_x.networks.primitives import Function, Tensor
 from wenxin_x.networks.tiles import MASKED as MASKED
+
+if TYPE_CHECKING:
+    from wenxin_x.networks.layers import BlockTail
 
 
 class Rotation(NamedTuple):
@@ -117,6 +120,10 @@ class Ops(AttentionOps):
         self, x: Tensor, branch: Tensor, scale: Tensor, bias: Tensor, epsilon: float, dropout: float
     ) -> Tensor:
         return self.layer_norm(x + self.dropout(branch, dropout), scale, bias, epsilon)
+
+    def finish_block(self, tail: "BlockTail", x: Tensor, attended: Tensor) -> Tensor:
+        """Run `tail`, whose layers a back end may fuse."""
+        return tail(self, x, attended)
 
     def row_sums(self, x: Tensor) -> Tensor:
         """[n, width] to [n, 1]."""

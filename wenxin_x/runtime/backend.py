@@ -143,6 +143,15 @@ class Backend(Protocol):
 
 
 @runtime_checkable
+class Int8Backend(Backend, Protocol):
+    def check_int8(self) -> None:
+        """Refuse a device or a build that cannot multiply in int8."""
+
+    def int8_session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
+        """As `session`, but it only predicts, and keeps the large weights in int8 alone."""
+
+
+@runtime_checkable
 class CudaBackend(Backend, Protocol):
     wheel: Wheel
 

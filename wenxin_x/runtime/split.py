@@ -84,6 +84,9 @@ class _SplitOps:
         """The plain form calls `linear`, where a card's would join the three matrices."""
         return Ops.self_attention(cast(Ops, self), *arguments, **keywords)
 
+    def finish_block(self, *arguments: Any) -> Tensor:
+        return Ops.finish_block(cast(Ops, self), *arguments)
+
     def take(self, x: Any, indices: Indices) -> Tensor:
         if not isinstance(x, _Columns):
             return self._ops.take(x, indices)

@@ -21,7 +21,30 @@ _MOST_HALVED_BYTES = 2**31  # a larger model has no memory to spare for more cop
 _FEWEST_HALVED = 2**16  # weights; fewer stay in the processor's cache anyway
 
 
-class StepOps(HostOps):
+class ArrayOps(HostOps):
+    """The kernels that serve in any precision."""
+
+    def to_numpy(self, x: Any) -> Any:
+        return x
+
+    def rms_norm(self, x: Any, scale: Any, epsilon: float) -> Any:
+        return norms.rms_norm(x, scale, epsilon)
+
+    def rotate(self, x: Any, rotation: Rotation) -> Any:
+        cosines, sines, interleaved = cast(Any, rotation)
+        return rotary.rotate(x, cosines=cosines, sines=sines, interleaved=interleaved)[0]
+
+    def gated(self, function: Function, gate: Any, values: Any) -> Any:
+        if function in activations.GATES:
+            return activations.gated(gate, values, function=function)[0]
+        return super().gated(function, gate, values)
+
+    def put(self, x: Any, places: Indices, rows: Any) -> Any:
+        x[places] = rows
+        return x
+
+
+class StepOps(ArrayOps):
     def __init__(
         self, whole: Ops, parameters: Mapping[str, paddle.Tensor], rounded: Mapping[int, Any], *, fixed: bool
     ) -> None:
@@ -32,9 +55,6 @@ class StepOps(HostOps):
             id(self._weights[name]): rounded[id(each)] for name, each in parameters.items() if rounded
         }
         self._spare_bytes = _MOST_HALVED_BYTES if fixed and libraries.has_openmp else 0
-
-    def to_numpy(self, x: Any) -> Any:
-        return x
 
     def _halved(self, weight: Floats, *, transposed: bool) -> few_rows.Halves | None:
         if id(weight) not in self._halves:
@@ -54,22 +74,6 @@ class StepOps(HostOps):
         return products.linear(
             left, right, transposed=transpose_right, bfloat16=rounded is not None, rounded=rounded
         )[0]
-
-    def rms_norm(self, x: Any, scale: Any, epsilon: float) -> Any:
-        return norms.rms_norm(x, scale, epsilon)
-
-    def rotate(self, x: Any, rotation: Rotation) -> Any:
-        cosines, sines, interleaved = cast(Any, rotation)
-        return rotary.rotate(x, cosines=cosines, sines=sines, interleaved=interleaved)[0]
-
-    def gated(self, function: Function, gate: Any, values: Any) -> Any:
-        if function in activations.GATES:
-            return activations.gated(gate, values, function=function)[0]
-        return super().gated(function, gate, values)
-
-    def put(self, x: Any, places: Indices, rows: Any) -> Any:
-        x[places] = rows
-        return x
 
     def cached_attention(
         self, queries: Any, layout: Layout, stored: Any, *, scale: float, reach: int | None

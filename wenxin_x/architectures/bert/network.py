@@ -18,6 +18,7 @@ from wenxin_x.networks import (
     Tokens,
     normal,
 )
+from wenxin_x.networks.layers import BlockTail
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,11 +76,16 @@ class Block:
             dropout=config.attention_dropout,
             joined=joined,
         )
-        self.attention_norm = LayerNorm(scope / "attention_norm", config.width, config.epsilon)
-        self.expand = Linear(scope / "expand", config.width, config.inner_width, init)
-        self.contract = Linear(scope / "contract", config.inner_width, config.width, init)
-        self.output_norm = LayerNorm(scope / "output_norm", config.width, config.epsilon)
-        self.config, self.activation_name = config, (scope / "activation").name
+        self.tail = BlockTail(
+            LayerNorm(scope / "attention_norm", config.width, config.epsilon),
+            Linear(scope / "expand", config.width, config.inner_width, init),
+            config.activation,
+            Linear(scope / "contract", config.inner_width, config.width, init),
+            LayerNorm(scope / "output_norm", config.width, config.epsilon),
+            config.dropout,
+            (scope / "activation").name,
+        )
+        self.config = config
 
     def __call__(self, ops: Ops, x: Tensor, layout: Layout, *, first_only: bool = False) -> Tensor:
         if not first_only:
@@ -98,10 +104,7 @@ class Block:
         return self._finish(ops, x, self.attention(ops, x, layout, memory, bias=bias))
 
     def _finish(self, ops: Ops, x: Tensor, attended: Tensor) -> Tensor:
-        rate = self.config.dropout
-        x = self.attention_norm.of_sum(ops, x, attended, rate)
-        inner = ops.observe(self.activation_name, ops.apply(self.config.activation, self.expand(ops, x)))
-        return self.output_norm.of_sum(ops, x, self.contract(ops, inner), rate)
+        return ops.finish_block(self.tail, x, attended)
 
 
 class TransformerEncoder:

@@ -86,7 +86,9 @@ def _product_task(task: int, job: tuple[Floats, _Layer, int, float, int, int, Fl
     )
     if start < stop and first < last:
         _multiply(x[start:stop], layer, first, last, coarsest, out[start:stop])
-        activate(out[start:stop, PANEL * first : PANEL * last], activation)
+        if activation:
+            own = out[start:stop, PANEL * first : PANEL * last]
+            activate(own, activation, own)
 
 
 @in_order
@@ -106,7 +108,7 @@ def _tail_task(
     hidden = aligned(stop - start, PANEL * len(expand[0]))
     normalise(x[start:stop], attended[start:stop], *first_norm, normed)
     _multiply(normed, expand, np.int64(0), len(expand[0]), coarsest, hidden)
-    activate(hidden, activation)
+    activate(hidden, activation, hidden)
     _multiply(hidden, contract, np.int64(0), len(contract[0]), coarsest, own)
     normalise(normed, own, *last_norm, own)
 
@@ -165,7 +167,8 @@ def product(
         parallel, threads = openmp_for((rows + 8) * inputs * len(layer[2]) // 16)
         blocks = _blocks(rows, threads)
         parts, coarsest = threads // math.gcd(blocks, threads), COARSEST if outliers else math.inf
-        job = np.ascontiguousarray(x), layer, ACTIVATIONS[activation], coarsest, blocks, parts, out
+        code = ACTIVATIONS[activation] if activation else 0
+        job = np.ascontiguousarray(x), layer, code, coarsest, blocks, parts, out
         _run_product(parallel, blocks * parts, *job)
     return out if out.shape[1] == weight.shape[1] else np.ascontiguousarray(out[:, : weight.shape[1]])
 

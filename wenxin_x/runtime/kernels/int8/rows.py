@@ -1,11 +1,13 @@
 """What is done to each row between two products: activation, normalisation, and rounding to bytes."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.runtime.kernels.compiler import Floats, f32, inner
+from wenxin_x.runtime.kernels.compiler import Floats, empty, f32, in_order, inner
+from wenxin_x.runtime.kernels.threads import spread
 from wenxin_x.runtime.kernels.vectors import (
     LANES,
     ROUNDER,
@@ -22,7 +24,7 @@ from wenxin_x.runtime.kernels.vectors import (
     summed,
 )
 
-ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
+ACTIVATIONS = {"relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 # The last three are x * sigmoid(a x + b x^3 + c x^5). For "gelu" that is a fit, which is right to 3e-5.
 _CURVES = -math.log2(math.e) * np.array(
     [[1.595015768, 7.40112921e-2, -7.03033579e-4], [1.595769122, 7.13548163e-2, 0], [1, 0, 0]]
@@ -31,20 +33,48 @@ _STEPS = 254  # between a row's least and greatest value. One more lets zero be 
 
 
 @inner
-def activate(x: Floats, activation: int) -> None:
-    """In place. `activation` is one of `ACTIVATIONS`."""
-    if activation == 0:
-        return
+def activate(x: Floats, activation: int, out: Floats) -> None:
+    """`activation` is one of `ACTIVATIONS`, and `out` may be `x`."""
     a, b, c = _CURVES[max(activation - 2, 0)]
     for row in range(len(x)):
         for at in range(0, x.shape[1], LANES):
             values = load(x, row, at)
             if activation == 1:
-                store(x, row, at, larger(values, 0.0))
+                store(out, row, at, larger(values, 0.0))
             else:
                 squares = smaller(values * values, 50.0)  # past that the fit would turn back
                 power = smaller(larger(values * fma(fma(squares, c, b), squares, a), -60.0), 60.0)
-                store(x, row, at, values / (exp2(power) + 1.0))
+                store(out, row, at, values / (exp2(power) + 1.0))
+
+
+@in_order
+def _activate(start: int, stop: int, x: Floats, activation: int, out: Floats) -> None:
+    activate(x[start:stop], activation, out[start:stop])
+
+
+def activated(x: Floats, activation: str) -> Floats:
+    flat = np.ascontiguousarray(x).reshape(-1, x.shape[-1])
+    out = empty(*flat.shape)
+    spread(_activate, len(flat), flat.size, flat, ACTIVATIONS[activation], out)
+    return out.reshape(x.shape)
+
+
+@in_order
+def _sum(start: int, stop: int, x: Floats, spans: NDArray[np.int64], out: Floats) -> None:
+    for row in range(start, stop):
+        out[row] = 0
+        for cell in range(spans[0, row], spans[1, row]):
+            for at in range(0, x.shape[1], LANES):
+                store(out, row, at, load(out, row, at) + load(x, cell, at))
+
+
+def sums(x: Floats, starts: NDArray[Any], lengths: NDArray[Any]) -> Floats:
+    """The sum of each run of rows, in their order."""
+    spans, out = np.array([starts, starts + lengths], np.int64), empty(len(starts), x.shape[1])
+    if spans.max() > len(x):
+        raise ValueError("the cells do not fit their layout")  # a kernel checks no index
+    spread(_sum, len(out), x.size, np.ascontiguousarray(x), spans, out)
+    return out
 
 
 @inner

@@ -1,0 +1,212 @@
+"""Prediction in int8. Tensors are NumPy arrays, and Paddle lends only its threads and a few operations."""
+
+import math
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wenxin_x.errors import WenxinXWarning
+from wenxin_x.networks import Function, Indices, LayerNorm, Layout, Linear, Memory, Ops, Param, Weights
+from wenxin_x.networks.layers import BlockTail
+from wenxin_x.networks.ops import Projections
+from wenxin_x.networks.vectors import SCOPE
+from wenxin_x.runtime.backend import Result
+from wenxin_x.runtime.kernels.int8 import products, rows
+from wenxin_x.runtime.kernels.int8.attention import Keys, attention
+from wenxin_x.runtime.kernels.int8.weights import Packed, pack, side_by_side
+from wenxin_x_paddle.cpu.ops import CpuOps
+from wenxin_x_paddle.cpu.products import linear
+from wenxin_x_paddle.cpu.stepping import ArrayOps
+from wenxin_x_paddle.cpu.tensors import as_tensor, view
+
+_SMALLEST_TABLE = 2**20  # values; tables of positions and segments stay as they are
+_SMALLEST_GAIN = 2**20  # weights that are multiplied; a smaller network spends its time elsewhere
+
+
+class _Matrix(np.lib.mixins.NDArrayOperatorsMixin):
+    """A weight in bytes. To an operation that knows nothing of that, it is the array which it stands for."""
+
+    def __init__(self, weight: Weights, *, table: bool) -> None:
+        """A table is packed transposed: each token has its own scale, and the output layer can share it."""
+        self.packed, self.table, self.shape = pack(weight.T if table else weight), table, weight.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Weights:
+        return np.ascontiguousarray(self.packed.unpacked().T if self.table else self.packed.unpacked(), dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self)[index]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+
+def _stored(param: Param, weight: Weights) -> _Matrix | Weights:
+    """The layers that give the answer stay in float32. They are few, and nothing averages their error out."""
+    if len(param.shape) == 2 and not param.name.startswith(("head.", f"{SCOPE}.")):
+        if param.name.endswith("weight"):
+            return _Matrix(weight, table=False)
+        if param.name.endswith("table") and weight.size >= _SMALLEST_TABLE:
+            return _Matrix(weight, table=True)
+    return np.array(weight, np.float32, order="C")
+
+
+def _packed(weight: Any, *, transposed: bool = False) -> Packed | None:
+    return weight.packed if isinstance(weight, _Matrix) and weight.table == transposed else None
+
+
+def _tensor(x: Any) -> Any:
+    return as_tensor(np.ascontiguousarray(x))
+
+
+def _converted(memory: Memory, convert: Callable[[Any], Any]) -> Memory:
+    return memory._replace(keys=convert(memory.keys), values=convert(memory.values))
+
+
+class Int8Ops(ArrayOps):
+    def __init__(self, weights: Mapping[str, Any]) -> None:
+        super().__init__(weights)
+        self._paddle = CpuOps({})
+        self._joined: dict[tuple[int, ...], tuple[Packed, Weights]] = {}
+
+    def split(self, x: Any, sizes: Sequence[int], axis: int) -> Sequence[Any]:
+        return list(map(np.ascontiguousarray, super().split(x, sizes, axis)))  # as the kernels want them
+
+    def take(self, x: Any, indices: Indices) -> Any:
+        packed = _packed(x, transposed=True)
+        return packed.take_columns(indices) if packed else np.take(x, indices, axis=0)
+
+    def linear(self, x: Any, weight: Any, bias: Any = None) -> Any:
+        packed = _packed(weight)
+        return products.product(x, packed, bias) if packed else super().linear(x, weight, bias)
+
+    def matmul(self, left: Any, right: Any, *, transpose_right: bool = False) -> Any:
+        # NumPy's own products would start a second set of threads.
+        if left.ndim > 2:
+            return view(self._paddle.matmul(_tensor(left), _tensor(right), transpose_right=transpose_right))
+        if packed := _packed(right, transposed=transpose_right):
+            return products.product(left, packed)
+        return linear(np.ascontiguousarray(left), np.ascontiguousarray(right), transposed=transpose_right)[0]
+
+    def apply(self, function: Function, x: Any) -> Any:
+        return rows.activated(x, function) if function in rows.ACTIVATIONS else super().apply(function, x)
+
+    def layer_norm(self, x: Any, scale: Any, bias: Any, epsilon: float) -> Any:
+        return products.layer_norm(x, products.Norm(scale, bias, epsilon))
+
+    def residual_norm(
+        self, x: Any, branch: Any, scale: Any, bias: Any, epsilon: float, dropout: float
+    ) -> Any:
+        return products.layer_norm(x, products.Norm(scale, bias, epsilon), branch)
+
+    def finish_block(self, tail: BlockTail, x: Any, attended: Any) -> Any:
+        def norm(layer: LayerNorm) -> products.Norm:
+            scale, bias = layer.read(self)
+            return products.Norm(np.asarray(scale), np.asarray(bias), layer.epsilon)
+
+        def weights(layer: Linear) -> tuple[Any, Any]:
+            packed = None if layer.adapter else _packed(self.read(layer.weight))
+            return packed, layer.bias and self.read(layer.bias)
+
+        expand, contract = weights(tail.expand), weights(tail.contract)
+        if self.watcher or not (expand[0] and contract[0] and tail.activation in rows.ACTIVATIONS):
+            return super().finish_block(tail, x, attended)
+        norms = norm(tail.attention_norm), norm(tail.output_norm)
+        return products.block_tail(x, attended, norms, expand, tail.activation, contract)
+
+    def row_sums(self, x: Any) -> Any:
+        return x.sum(axis=1, keepdims=True)
+
+    def sum_pool(self, x: Any, layout: Layout) -> Any:
+        return rows.sums(x, layout.starts, layout.lengths)
+
+    def mean_pool(self, x: Any, layout: Layout) -> Any:
+        return self.sum_pool(x, layout) / layout.lengths[:, None].astype(np.float32)
+
+    # A memory is packed, as in `CpuOps`.
+
+    def memory(self, keys: Any, values: Any, layout: Layout, heads: int) -> Memory:
+        return Memory(keys, values, layout, heads, layout.starts)
+
+    def extend_memory(self, past: Memory, new: Memory) -> Memory:
+        return _converted(
+            self._paddle.extend_memory(_converted(past, _tensor), _converted(new, _tensor)), view
+        )
+
+    def select_memory(self, memory: Memory, rows: Indices) -> Memory:
+        return _converted(self._paddle.select_memory(_converted(memory, _tensor), rows), view)
+
+    def attention(
+        self, queries: Any, layout: Layout, memory: Any, *, dropout: float = 0.0, **how: Any
+    ) -> Any:
+        return attention(queries, layout, Keys(*memory), **how)
+
+    def cached_attention(
+        self, queries: Any, layout: Layout, stored: Any, *, scale: float, reach: int | None
+    ) -> Any:
+        keys = Keys(*stored[:2], stored.layout, stored.heads, stored.layout.starts, stored.places)
+        return attention(queries, layout, keys, scale=scale, causal=True, reach=reach)
+
+    def relative_attention(
+        self, projected: Any, layout: Layout, heads: int, tables: Any, *, scale: float, dropout: float = 0.0
+    ) -> Any:
+        queries, keys, values = projected
+        return attention(
+            queries, layout, Keys(keys, values, layout, heads, layout.starts), scale=scale, tables=tables
+        )
+
+    def self_attention(
+        self,
+        x: Any,
+        layout: Layout,
+        projections: Projections,
+        *,
+        scale: float,
+        bias: Any = None,
+        dropout: float = 0.0,
+    ) -> Any:
+        parts = [packed for each in projections.weights if (packed := _packed(each))]
+        if len(parts) != 3:
+            return super().self_attention(x, layout, projections, scale=scale, bias=bias)
+        if (key := tuple(map(id, parts))) not in self._joined:
+            self._joined[key] = _joined(parts, projections.biases)
+        all_three = products.product(x, *self._joined[key])
+        keys = Keys(all_three, all_three, layout, projections.heads, layout.starts)
+        return attention(all_three, layout, keys, scale=scale, bias=bias, joined_width=parts[0].shape[1])
+
+
+def _joined(parts: Sequence[Packed], biases: Sequence[Any]) -> tuple[Packed, NDArray[np.float32]]:
+    packed = side_by_side(parts)
+    joined = np.zeros((len(parts), packed.shape[1] // len(parts)), np.float32)
+    for own, bias in zip(joined, biases, strict=False):
+        own[: len(bias)] = bias
+    return packed, joined.ravel()
+
+
+class Int8Session:
+    """It only predicts. Each weight is rounded as it is read, so the model is never whole in float32."""
+
+    asynchronous = False
+
+    def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> None:
+        largest_first = sorted(params, key=lambda param: -math.prod(param.shape))  # while memory is free
+        self._weights = {param.name: _stored(param, weights[param.name]) for param in largest_first}
+        self._ops = Int8Ops(self._weights)
+        if sum(math.prod(each.shape) for each in self._weights.values() if _packed(each)) < _SMALLEST_GAIN:
+            warnings.warn(
+                "This model's layers are so small that int8 gains little or no speed.\n"
+                "Fix: leave out --precision int8.",
+                WenxinXWarning,
+                stacklevel=2,
+            )
+
+    def run(self, compute: Callable[[Ops], Result]) -> Result:
+        with np.errstate(all="ignore"):  # as in a framework, NaN spreads in silence, and is found at the end
+            return compute(self._ops)
+
+    def weights(self, names: Collection[str] | None = None) -> dict[str, Weights]:
+        return {name: np.array(self._weights[name]) for name in (self._weights if names is None else names)}
