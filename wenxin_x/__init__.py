@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from wenxin_x.inference.loading import load
     from wenxin_x.inference.model import Model
     from wenxin_x.inference.search.corpus import Corpus
+    from wenxin_x.serving.api import serve
     from wenxin_x.training.additions import Callback, Event
     from wenxin_x.training.run_folder import Run
 
@@ -43,6 +44,7 @@ __all__ = [
     "compare",
     "export",
     "load",
+    "serve",
     "train",
 ]
 
@@ -60,6 +62,7 @@ _HOMES = {
     "compare": "comparison.api",
     "export": "exporting.api",
     "load": "inference.loading",
+    "serve": "serving.api",
     "train": "improve.cross_validation",
 }
 

@@ -1,6 +1,5 @@
 """Both pages, in Chromium."""
 
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -11,18 +10,6 @@ from wenxin_x.comparison.page import write_comparison_page
 from wenxin_x.comparison.result import Comparison
 
 pytestmark = [pytest.mark.browser, pytest.mark.paddle]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    chromium = next(filter(None, map(shutil.which, names)), None)
-    if not chromium:
-        pytest.skip("no Chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture
