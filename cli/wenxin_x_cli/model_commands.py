@@ -17,7 +17,7 @@ from wenxin_x_cli.options import (
     pairs,
 )
 from wenxin_x_cli.output import Outcome, command, flagged
-from wenxin_x_cli.score_tables import class_table, threshold_table
+from wenxin_x_cli.score_tables import class_table, metric_table, threshold_table
 from wenxin_x_cli.sweep_tables import folds_summary
 from wenxin_x_cli.wenxin_commands import (
     Plugins,
@@ -112,7 +112,7 @@ def evaluate(
     title = f"{result.examples:,} examples of {result.data}"
     if result.dropped:
         title += f" ({result.dropped:,} more were dropped)"
-    sections = [scores(title, result.metrics, result.notes), class_table(result), threshold_table(result)]
+    sections = [metric_table(title, result), class_table(result), threshold_table(result)]
     return Outcome(result.to_json(), "\n\n".join(filter(None, sections)))
 
 

@@ -211,7 +211,8 @@ class RunningOptions(BackendOptions):
 
     batch_size: Annotated[int | None, typer.Option(help="The most rows in one batch.")] = None
     precision: Annotated[
-        str | None, typer.Option(help="fp32 (the default), bf16, or auto for the faster of the two here.")
+        str | None,
+        typer.Option(help="fp32 (the default), bf16, auto for the faster of the two, or on a CPU int8."),
     ] = None
     max_length: MaxLength = None
     workers: Annotated[

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from wenxin_x_cli.output import table
+from wenxin_x_cli.wenxin_commands import scores
 
 if TYPE_CHECKING:
     from wenxin_x import Evaluation
@@ -23,6 +24,17 @@ def label_table(header: Sequence[str], cells: Mapping[str, Sequence[str]], sizes
     ]
     rest = f"\nThese are the commonest. --json also lists the other {hidden:,}." if hidden else ""
     return table(header, rows) + rest if rows else ""
+
+
+def metric_table(title: str, result: "Evaluation") -> str:
+    """A model in int8 is shown beside itself in fp32."""
+    if not (unrounded := result.fp32_metrics):
+        return scores(title, result.metrics, result.notes)
+    rows = [
+        [name, f"{value:.4f}", f"{unrounded[name]:.4f}", f"{value - unrounded[name]:+.4f}"]
+        for name, value in result.metrics.items()
+    ]
+    return "\n".join([f"{title}:", table(["metric", "int8", "fp32", "change"], rows), *result.notes])
 
 
 def class_table(result: "Evaluation") -> str:

@@ -30,9 +30,10 @@ class Evaluation:
     # Where `classes` are relations: the same figures for each entity type.
     entity_classes: dict[str, dict[str, float]] = field(default_factory=dict)
     fitted: dict[str, Any] = field(default_factory=dict)  # what the model chose on dev, such as thresholds
+    fp32_metrics: dict[str, float] = field(default_factory=dict)  # for a model in int8: `metrics` in fp32
 
     def to_json(self) -> dict[str, Any]:
-        optional = ("entity_classes", "fitted")
+        optional = ("entity_classes", "fitted", "fp32_metrics")
         return {name: value for name, value in asdict(self).items() if value or name not in optional}
 
 

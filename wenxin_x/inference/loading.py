@@ -59,6 +59,7 @@ def load(
     they share the weights, and not the inputs. `top_k` keeps only the highest `scores` of each prediction.
     With `temperature` or `top_p`, a generator samples its texts, and `seed` decides the draws.
     """
+    asked = dict(locals())
     if precision not in get_args(PredictionPrecision):
         raise unknown_name("precision", str(precision), get_args(PredictionPrecision))
     name = os.fspath(model)
@@ -85,6 +86,10 @@ def load(
             "Fix: leave out --workers, or use the run folder."
         )
     origin = partial(Origin, name=name, backend=backend, device=device)
+    if precision == "int8" and not saved.open_graphs:
+        folder = Path(name).expanduser()
+        again = {"model": folder.absolute() if folder.exists() else name, "precision": "fp32"}
+        origin = partial(origin, in_fp32=partial(load, **asked | again))
     if shared and workers_to_launch(workers, open_backend(backend, device)):
         from wenxin_x.inference.launched import LaunchedModel
 

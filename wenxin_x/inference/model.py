@@ -163,7 +163,8 @@ class Model(MakingVectors, Searching):
 
         With none of them, the run's own data is used. `split` defaults to dev, and a lone file is scored
         whole. `label_map` gives the data's label for any of the model's whose name differs. The two
-        prompts replace a sentence model's own, for this call.
+        prompts replace a sentence model's own, for this call. A model in int8 is also loaded and scored
+        in fp32, for `fp32_metrics`.
         """
         prompts = {"query": query_prompt, "document": document_prompt}
         for role, text in prompts.items():
@@ -179,7 +180,15 @@ class Model(MakingVectors, Searching):
             )
         labels = self._labels_in(found, label_map or {})
         with self._turn:
-            return self._score(found, labels, prompts)
+            result = self._score(found, labels, prompts)
+        if self._origin.in_fp32 is None:
+            return result
+        try:
+            unrounded = self._origin.in_fp32()
+        except (ConfigError, OSError) as error:  # its files have gone since it was loaded
+            reason = str(error).splitlines()[0]
+            return replace(result, notes=[*result.notes, f"It could not be scored in fp32 too: {reason}"])
+        return replace(result, fp32_metrics=unrounded._score(found, labels, prompts).metrics)
 
     def _score(
         self, split: LabelledSplit, labels: tuple[str, ...], prompts: Mapping[str, str | None]

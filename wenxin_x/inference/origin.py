@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xxhash
@@ -13,6 +14,9 @@ from datasets_cache.manifest import canonical, file_sha256
 from wenxin_x._support.checksums import CHECKSUMS
 from wenxin_x.networks import Param, Weights
 from wenxin_x.runtime.backend import Session
+
+if TYPE_CHECKING:
+    from wenxin_x.inference.model import Model
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,6 +27,7 @@ class Origin:
     precision: str
     weights_digest: Callable[[], str]  # it may read every weight, so only a search calls it
     reloads: bool = False  # each call reads the weights from their files again
+    in_fp32: "Callable[[], Model] | None" = None  # loads the same model unrounded, if this one is in int8
 
 
 def weights_digest(params: Sequence[Param], read: Callable[[str], Weights]) -> str:
