@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wenxin_x.exporting.api import export
     from wenxin_x.improve.augmentation import augment
     from wenxin_x.improve.cross_validation import train
+    from wenxin_x.improve.suspects.api import suspects
     from wenxin_x.inference.evaluation import Evaluation
     from wenxin_x.inference.loading import load
     from wenxin_x.inference.model import Model
@@ -45,6 +46,7 @@ __all__ = [
     "export",
     "load",
     "serve",
+    "suspects",
     "train",
 ]
 
@@ -63,6 +65,7 @@ _HOMES = {
     "export": "exporting.api",
     "load": "inference.loading",
     "serve": "serving.api",
+    "suspects": "improve.suspects.api",
     "train": "improve.cross_validation",
 }
 

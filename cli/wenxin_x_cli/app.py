@@ -16,6 +16,7 @@ from wenxin_x_cli import (
     model_commands,
     search_command,
     serve_command,
+    suspects_command,
     wenxin_commands,
 )
 from wenxin_x_cli.repeats import RepeatingCommand
@@ -58,6 +59,7 @@ for _command in (
     data_commands.tasks,
     data_commands.prepare,
     data_commands.check,
+    suspects_command.suspects,
     augment_command.augment,
     model_commands.train,
     model_commands.evaluate,

@@ -103,6 +103,8 @@ def plan_job(
     began = resume and output and Path(output, "run.json").is_file() and RunFolder(Path(output)).description()
     if began and model is None and not few_shot:  # the default may have been another when it began
         model = keywords["model"] = began["settings"]["model"]
+    if began and task and data_options.get("corrections") is None and "corrections" in began["data"]:
+        data_options["corrections"] = began["data"]["corrections"]["file"]
     refuse_unsupported(model, task, data)
     dataset = as_dataset(data, task, model, data_options)
     if few_shot:
