@@ -5,17 +5,19 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from datasets_cache.publishing import NO_ROOM
 from wenxin_x._support.checksums import record_checksums
 from wenxin_x._support.files import new_output, read_json, require_free_folder
 from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError, TrainingError
+from wenxin_x.exporting.agreement import agreement_on_dev
 from wenxin_x.exporting.probes import choose_probes
+from wenxin_x.exporting.rounding import check_precision, write_rounded
 from wenxin_x.exporting.verification import observe_run, verify, verify_in_transformers
 from wenxin_x.graphs import onnx_files
 from wenxin_x.graphs.paddle_files import paddle_graphs, paddle_installed, save_static
@@ -49,15 +51,18 @@ def export(
     format: str,
     output: str | os.PathLike[str],
     backend: str | None = None,
+    precision: Literal["fp32", "int8"] = "fp32",
 ) -> Export:
     """Write a self-contained model folder in the format "paddle", "onnx" or "hf", or a "peft" adapter.
 
     `output` appears only once the export has given the run's own logits and answers. `backend` computes
     those; by default it is the one that trained the run or, if that is not installed, any other.
+    An "onnx" export in "int8" need only come close, and `check["dev"]` says how close it comes on dev.
     """
     name, target = os.fspath(run), Path(output).expanduser()
     if format not in _FORMATS:
         raise unknown_name("format", format, _FORMATS)
+    check_precision(precision, format)
     require_free_folder(target)
 
     model = open_trained(name).with_length_limit()
@@ -68,6 +73,7 @@ def export(
             f"{name} is pretrained only: it has no head for a task, and does not say how to pool its vectors."
             f"\nFix: fine-tune it with `wenxin-x train --model {name}`, then export the run folder."
         )
+    model, rounded = replace(model, precision=precision), precision == "int8"
     write = _preflight(name, model, format)
     backend = backend or _own_backend(Path(name).expanduser())
 
@@ -77,13 +83,13 @@ def export(
         logger.info("Predicting %d texts with %s on %s.", len(probes.inputs), name, backend)
         expected = observe_run(name, backend, probes)
         model.preprocessor.save(partial)
-        details = write(partial) or {}
+        details = write_rounded(partial, model, probes.inputs, expected) if rounded else write(partial) or {}
         write_export_description(partial, model, format, details)
         logger.info("Checking the export against those predictions.")
-        check = {
-            "backend": backend,
-            **verify(partial, backend if format in THEIR_FORMATS else format, probes, expected),
-        }
+        engine = backend if format in THEIR_FORMATS else format
+        check = {"backend": backend, **verify(partial, engine, probes, expected, rounded=rounded)}
+        if rounded:
+            check["dev"] = agreement_on_dev(name, backend, partial)
         if format in THEIR_FORMATS:
             check["transformers_difference"] = verify_in_transformers(partial, model, probes.inputs, expected)
         write_export_description(partial, model, format, {"check": check, **details})

@@ -1,10 +1,10 @@
 """What a model folder makes of some texts: its logits, and its answers at several batch sizes."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.networks import Batch, Network, Ops, Weights, Writer
 
 Inputs = Sequence[Mapping[str, Any]]
+Result = TypeVar("Result")
 
 _CLASHES = {"paddle": "mindspore", "mindspore": "paddle"}
 _LOGIT_ROWS, _LOGIT_COLUMNS = 7, 256
@@ -33,13 +34,18 @@ class Observation(TypedDict):
     answers: list[list[dict[str, Any]]]  # for each batch size, then each input
 
 
+def on_engine(function: Callable[..., Result], folder: str, engine: str, **arguments: Any) -> Result:
+    """`engine` is the back end or the format that will run `folder`: in another process, if it must."""
+    call = partial(call_apart, function) if _CLASHES.get(engine) in sys.modules else function
+    result: Result = call(folder=folder, engine=engine, **arguments)
+    return result
+
+
 def observe(folder: str, engine: str, inputs: Inputs, batch_sizes: Sequence[int]) -> Observation:
-    """`engine` is the back end or the format that will run `folder`."""
-    if _CLASHES.get(engine) in sys.modules:
-        observation: Observation = call_apart(
-            observe, folder=folder, engine=engine, inputs=inputs, batch_sizes=batch_sizes
-        )
-        return observation
+    return on_engine(_observe, folder, engine, inputs=inputs, batch_sizes=batch_sizes)
+
+
+def _observe(folder: str, engine: str, inputs: Inputs, batch_sizes: Sequence[int]) -> Observation:
     model = load(folder, backend=engine, device="cpu")
     saved, predictor = model._saved, model._predictor
     if saved.preprocessor.chat:

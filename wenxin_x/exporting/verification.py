@@ -9,10 +9,12 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wenxin_x._support.files import read_json_object
 from wenxin_x._support.hub import ADAPTER_CONFIG
 from wenxin_x.errors import ConfigError, WenxinXError
+from wenxin_x.exporting.agreement import choices
 from wenxin_x.exporting.observation import Inputs, Observation, flattened, observe, probe_batches
 from wenxin_x.exporting.probes import Probes
 from wenxin_x.graphs.host import HostOps
@@ -26,15 +28,17 @@ from wenxin_x.networks.vectors import SentenceVectors
 
 BATCH_SIZES = (1, 7, 128)
 TOLERANCE = 2e-4  # times the largest logit, if that is above 1; fp32 rounding stays ten times lower
+INT8_TOLERANCE = 0.25  # of the logits' root mean square; a model that rounding suits stays five times lower
+_LEAST_SIZE = 0.02  # the logits of a head that has hardly trained are the difference of much larger sums
 
 
 class ExportMismatchError(WenxinXError):
     """The exported model does not predict what the run does."""
 
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: str, fix: str = "choose another --format") -> None:
         super().__init__(
             f"The export failed its check: {cause}. Nothing was published, and the run is unchanged.\n"
-            "Fix: choose another --format, and report this with the output of `wenxin-x doctor`."
+            f"Fix: {fix}, and report this with the output of `wenxin-x doctor`."
         )
 
 
@@ -48,11 +52,39 @@ def observe_run(run: str, backend: str, probes: Probes) -> Observation:
     return expected
 
 
-def verify(folder: Path, engine: str, probes: Probes, expected: Observation) -> dict[str, Any]:
-    """Return the measurements, or raise `ExportMismatchError`."""
+def verify(
+    folder: Path, engine: str, probes: Probes, expected: Observation, *, rounded: bool = False
+) -> dict[str, Any]:
+    """Return the measurements, or raise `ExportMismatchError`. A `rounded` export may change answers."""
     found = observe(str(folder), engine, probes.inputs, BATCH_SIZES)
     if found["labels"] != expected["labels"]:
         raise ExportMismatchError(f"its labels are {found['labels']}, and the run's {expected['labels']}")
+    sizes = {"texts": len(probes.inputs), "real_texts": probes.real, "batch_sizes": list(BATCH_SIZES)}
+    return sizes | (_compare_rounded(found, expected) if rounded else _compare(found, expected, probes))
+
+
+def logit_error(found: Observation, expected: Observation) -> float:
+    """Return the root mean square of the differences, as a share of that of the logits."""
+    size = max(float(np.mean(np.square(expected["logits"]))) ** 0.5, _LEAST_SIZE)
+    return float(np.mean(_differences(found["logits"], expected["logits"]) ** 2) ** 0.5 / size)
+
+
+def _compare_rounded(found: Observation, expected: Observation) -> dict[str, Any]:
+    if not (error := logit_error(found, expected)) <= INT8_TOLERANCE:
+        raise ExportMismatchError(
+            f"in int8 its logits are off by {error:.0%} of their size, and {INT8_TOLERANCE:.0%} is allowed",
+            "leave out --precision",
+        )
+    largest = float(_differences(found["logits"], expected["logits"]).max())
+    [wanted] = expected["answers"]
+    differing = max(
+        sum(choices(one) != choices(own) for one, own in zip(answers, wanted, strict=True))
+        for answers in found["answers"]
+    )
+    return {"max_logit_difference": largest, "logit_error": error, "differing_answers": differing}
+
+
+def _compare(found: Observation, expected: Observation, probes: Probes) -> dict[str, Any]:
     difference = _compare_logits("its", found["logits"], expected["logits"])
     [wanted], ties = expected["answers"], 0
     for size, answers in zip(BATCH_SIZES, found["answers"], strict=True):
@@ -66,23 +98,21 @@ def verify(folder: Path, engine: str, probes: Probes, expected: Observation) -> 
                 f"{given['text']!r:.60} it gives {answer!r:.200}, and the run {own!r:.200}"
             )
         ties = max(ties, len(differing))
-    return {
-        "texts": len(probes.inputs),
-        "real_texts": probes.real,
-        "batch_sizes": list(BATCH_SIZES),
-        "max_logit_difference": difference,
-        "differing_answers": ties,
-    }
+    return {"max_logit_difference": difference, "differing_answers": ties}
 
 
 def _allowance(logits: Sequence[float]) -> float:
     return TOLERANCE * max(1.0, float(np.abs(logits).max()))
 
 
-def _compare_logits(whose: str, found: Sequence[float], expected: Sequence[float]) -> float:
+def _differences(found: Sequence[float], expected: Sequence[float]) -> NDArray[np.float64]:
     if len(found) != len(expected):
         raise ExportMismatchError(f"the same texts give it {len(found)} logits, and the run {len(expected)}")
-    difference, allowed = float(np.abs(np.subtract(found, expected)).max()), _allowance(expected)
+    return np.abs(np.subtract(found, expected))
+
+
+def _compare_logits(whose: str, found: Sequence[float], expected: Sequence[float]) -> float:
+    difference, allowed = float(_differences(found, expected).max()), _allowance(expected)
     if not difference <= allowed:
         raise ExportMismatchError(f"{whose} logits are off by {difference:.2g}, and {allowed:.2g} is allowed")
     return difference

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wenxin_x.graphs.nodes import ANY, Node
-from wenxin_x.graphs.padded import PaddedLayout
+from wenxin_x.graphs.padded import PaddedLayout, PaddedOps
 from wenxin_x.graphs.tracing import Arrays, Graph, Runner, graph_input, tracing
 from wenxin_x.networks import Attention, Batch, Indices, Layout, Memory, Ops, Scope, Tokens, Weights, Writer
 from wenxin_x.networks.continuer import Continuer, learnt_ids, whole_rows
@@ -21,12 +21,12 @@ from wenxin_x.networks.ops import MASKED
 _IDS, _POSITIONS, _MASK = "input_ids", "position_ids", "attention_mask"
 
 
-def trace_continuer(network: Continuer) -> Graph:
+def trace_continuer(network: Continuer, recorder: PaddedOps | None = None) -> Graph:
     inputs: dict[str, Any] = {
         name: graph_input(name, (ANY, ANY), integer=True) for name in (_IDS, _POSITIONS, _MASK)
     }
     states: list[Node] = []
-    with tracing() as ops:
+    with tracing(recorder) as ops:
         rows, count = inputs[_IDS].shape
         zeros = ops.largest(inputs[_IDS]) * 0
         layout: Any = PaddedLayout(zeros + count, count, full=True)

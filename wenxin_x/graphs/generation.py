@@ -11,16 +11,18 @@ import numpy as np
 
 from datasets_cache import Ragged
 from wenxin_x.graphs.nodes import ANY, Node
-from wenxin_x.graphs.padded import PaddedLayout
+from wenxin_x.graphs.padded import PaddedLayout, PaddedOps
 from wenxin_x.graphs.tracing import Arrays, Feed, Graph, Runner, graph_input, tracing
 from wenxin_x.networks import Batch, Generator, Indices, Layout, Memory, Ops, Scope, Tokens
 
 _TOKEN, _LENGTHS = "decoder_input_ids", "source_lengths"
 
 
-def trace_generator(network: Generator[Any], feed: Feed) -> tuple[Graph, Graph]:
+def trace_generator(
+    network: Generator[Any], feed: Feed, recorder: PaddedOps | None = None
+) -> tuple[Graph, Graph]:
     inputs, batch = feed.traced()
-    with tracing() as ops:
+    with tracing(recorder) as ops:
         source, first_past = network.encode(ops, batch.inputs)
         encoded: dict[str, Any] = {_LENGTHS: batch.inputs.layout.lengths, **_named("source", source)}
 

@@ -52,6 +52,8 @@ def save_onnx(graph: Graph, weights: Mapping[str, Weights], prefix: Path) -> Non
     writer, values = _Writer(onnx, model.graph, weights), dict[Node, Any]()
     for node in graph.nodes:
         values[node] = writer.write(node, [values[each] for each in node.inputs])
+    for domain in sorted({node.domain for node in model.graph.node} - {""}):
+        model.opset_import.add(domain=domain, version=1)
     for name, node in graph.outputs.items():
         model.graph.node.append(onnx.helper.make_node("Identity", [values[node]], [name]))
     for declared, ends in ((model.graph.input, graph.inputs), (model.graph.output, graph.outputs)):
@@ -142,9 +144,16 @@ class _Writer:
                 return self._op("LayerNormalization", *inputs, epsilon=float(options["epsilon"]))
             case "lstm" | "gru" | "reset_first_gru":
                 return self._recurrent(node.op, options["weights"], *inputs)
+            case "native":
+                return self._native(options, inputs)
             case "part":
                 return inputs[0][options["number"]]
         raise NotImplementedError(node.op)
+
+    def _native(self, options: Mapping[str, Any], inputs: Sequence[str]) -> str:
+        named = iter(inputs)
+        places = (next(named) if given else "" for given in options["given"])
+        return self._op(options["op"], *places, domain=options["domain"] or None, **options["attributes"])
 
     def _shape(self, shape: Sequence[int | None], measured: Sequence[str]) -> str:
         if not measured:

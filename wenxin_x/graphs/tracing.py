@@ -104,15 +104,17 @@ class _TracedBatch(Batch):
 
 
 @contextmanager
-def tracing() -> Iterator[PaddedOps]:
+def tracing(ops: PaddedOps | None = None) -> Iterator[PaddedOps]:
     try:
-        yield PaddedOps()
+        yield ops or PaddedOps()
     except (AttributeError, TypeError) as error:
         raise untraceable(f"it treats a graph's values as arrays ({error})") from error
 
 
-def trace(forward: Callable[[PaddedOps, Batch], Mapping[str, Any]], feed: Feed) -> Graph:
+def trace(
+    forward: Callable[[PaddedOps, Batch], Mapping[str, Any]], feed: Feed, recorder: PaddedOps | None = None
+) -> Graph:
     """`forward` returns the graph's outputs by name."""
     inputs, batch = feed.traced()
-    with tracing() as ops:
+    with tracing(recorder) as ops:
         return Graph.between(inputs, forward(ops, batch))

@@ -48,7 +48,7 @@ def open_export(folder: Path) -> SavedModel:
     def open_graphs(device: str) -> Network:
         return network_on_graphs(model, lambda stem: opener(folder / stem, device=device))
 
-    return replace(model, open_graphs=open_graphs)
+    return replace(model, open_graphs=open_graphs, precision=description.get("precision", "fp32"))
 
 
 def is_export(path: Path) -> bool:
@@ -61,6 +61,7 @@ def write_export_description(
     description = {
         "format_version": FORMAT_VERSION,
         "format": format,
+        "precision": model.precision,
         "written_by": f"wenxin-x {VERSION}",
         **details,
         **describe_model(model),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from datasets_cache.publishing import published
 from wenxin_x._support.checksums import record_checksums, verify_checksums
@@ -36,6 +36,7 @@ class SavedModel:
     headless: str | None = None  # the name of a plain pretrained encoder, which gives only vectors
     # A Paddle or ONNX export keeps its weights in graphs; this opens them on a device.
     open_graphs: Callable[[str], Network] | None = None
+    precision: Literal["fp32", "int8"] = "fp32"  # of the weights in those graphs
 
     @property
     def family(self) -> Family:

@@ -25,19 +25,19 @@ def _feed(model: SavedModel) -> Feed:
     return Feed(dict(zip(columns, columns, strict=True)), tokenizer.pad_id, masks)
 
 
-def trace_model(model: SavedModel) -> dict[str, Graph]:
+def trace_model(model: SavedModel, recorder: PaddedOps | None = None) -> dict[str, Graph]:
     """Return each graph by the stem of its file's name."""
     network, feed = model.build_network(), _feed(model)
     if isinstance(network, Generator):
-        return dict(zip(("encoder", "decoder"), trace_generator(network, feed), strict=True))
+        return dict(zip(("encoder", "decoder"), trace_generator(network, feed, recorder), strict=True))
     if isinstance(network, Continuer):
-        return {"model": trace_continuer(network)}
+        return {"model": trace_continuer(network, recorder)}
 
     def forward(ops: PaddedOps, batch: Batch) -> dict[str, Any]:
         logits = network.logits(ops, batch)
         return {"logits": ops.by_row(logits, batch.inputs.layout) if network.by_token else logits}
 
-    return {"model": trace(forward, feed)}
+    return {"model": trace(forward, feed, recorder)}
 
 
 def describe_graphs(model: SavedModel, graphs: Mapping[str, Graph]) -> dict[str, Any]:

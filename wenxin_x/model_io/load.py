@@ -54,11 +54,11 @@ def open_trained(model: str) -> SavedModel:
 def chosen_precision(
     saved: SavedModel, backend: str, device: str, precision: PredictionPrecision
 ) -> Precision:
-    """Return what `auto` stands for, or else `precision` itself."""
+    """Return what `auto` stands for, or else `precision` itself. An exported graph has its own."""
+    if saved.open_graphs and precision in ("fp32", "auto"):
+        return saved.precision
     if precision != "auto":
         return precision
-    if saved.open_graphs:
-        return "fp32"
     chosen = fastest_precision(open_backend(backend, device), predicting=True)
     logger.info("Predicting in %s.", chosen)
     return chosen
@@ -73,10 +73,10 @@ def start_trained(
 ) -> tuple[Network, Session]:
     """A Paddle or ONNX export runs on its own engine, whatever `backend` says."""
     if saved.open_graphs:
-        if precision not in ("fp32", "auto"):
+        if precision not in ("fp32", "auto", saved.precision):  # fp32 is what is given when none is
             raise ConfigError(
-                f"precision is {precision}, but an exported graph runs as it was saved, in fp32.\n"
-                "Fix: leave out --precision, or use the run folder."
+                f"precision is {precision}, but an exported graph runs as it was saved, in "
+                f"{saved.precision}.\nFix: leave out --precision, or use the run folder."
             )
         return saved.open_graphs(device), cast(Session, HostOps(saved.weights))
     network, framework = saved.build_network(), open_backend(backend, device)
