@@ -36,3 +36,8 @@ class WenxinXWarning(UserWarning):
 
     def __str__(self) -> str:
         return printable(super().__str__())
+
+
+def cause_of(error: Exception) -> str:
+    """Our own messages explain themselves. Another's needs its kind."""
+    return str(error) if isinstance(error, WenxinXError) else f"{type(error).__name__}: {error}"

@@ -10,7 +10,7 @@ from typing import Any
 
 from wenxin_x._support.files import read_json, unreadable, write_json
 from wenxin_x.data.formats.text import file_digest
-from wenxin_x.errors import ConfigError, TrainingError, WenxinXError
+from wenxin_x.errors import ConfigError, TrainingError, cause_of
 from wenxin_x.improve.trials import Kind, Trial, summarise
 from wenxin_x.model_io.folder import SWEEP_FILE, SWEEP_VERSION
 from wenxin_x.runtime.team import launched_workers
@@ -28,6 +28,7 @@ Execute = Callable[[Trial, bool], Run]
 class Sweep:
     def __init__(self, folder: Path, trials: Sequence[Trial], kind: Kind) -> None:
         self.folder, self.trials, self._kind, self._file = folder, list(trials), kind, folder / STATE_FILE
+        self.ended = False  # a search sets it, since its runs do not show whether more were to come
 
     def save(self) -> None:
         summary = {name: value for name, value in summarise(self.trials).items() if name != "runs"}
@@ -36,6 +37,7 @@ class Sweep:
             {"format_version": 1}
             if self._kind == "sweep"
             else {"format_version": FORMAT_VERSION, "kind": self._kind}
+            | ({"ended": True} if self.ended else {})
         )
         write_json(self._file, {**head, "runs": [each.stored() for each in self.trials], **summary})
 
@@ -76,8 +78,7 @@ class Sweep:
             if trial.state == "running":
                 trial.state = "finished"
         except Exception as error:  # a framework can raise anything, and later runs may not meet it
-            plain = isinstance(error, WenxinXError)
-            trial.state, trial.error = "failed", str(error) if plain else f"{type(error).__name__}: {error}"
+            trial.state, trial.error = "failed", cause_of(error)
             logger.warning("Run %d failed: %s", trial.number, trial.error)
         except BaseException as stop:
             trial.state = "interrupted"
@@ -104,7 +105,7 @@ def open_sweep(
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         if resume:
-            trials = _continued(folder, read_trials(folder, kind), trials)
+            trials = _continued(folder, read_trials(folder, kind), trials, may_replace=kind == "sweep")
         elif file.exists():
             places = (folder / "replaced" / str(number) for number in itertools.count(1))
             place = next(each for each in places if not each.exists())
@@ -129,15 +130,18 @@ def read_trials(folder: Path, kind: Kind | None = None) -> list[Trial]:
         raise unreadable(folder / STATE_FILE, error) from error
 
 
-def _continued(folder: Path, stored: Sequence[Trial], planned: Sequence[Trial]) -> list[Trial]:
-    """Runs that failed or never began may change, and more may follow. The others must be as they were."""
+def _continued(
+    folder: Path, stored: Sequence[Trial], planned: Sequence[Trial], *, may_replace: bool
+) -> list[Trial]:
+    """More runs may follow. Where a run may replace another, those that failed or never began may change."""
     trials = list(planned)
     for old in stored:
         changes = _changes(old, planned[old.number]) if old.number < len(planned) else ["the number of runs"]
-        if changes and old.state not in ("waiting", "failed"):
+        if changes and not (may_replace and old.state in ("waiting", "failed")):
             raise ConfigError(
                 f"{folder} cannot be resumed: run {old.number} now differs in {', '.join(changes)}.\n"
-                "Fix: repeat the sweep's own data and settings, or leave out --resume to start anew."
+                "Fix: repeat the sweep's own data and settings, or leave out --resume to start anew"
+                f"{'' if may_replace else ' in another --output'}."
             )
         if not changes:
             # A finished run whose folder is gone has no model to offer.
@@ -157,4 +161,4 @@ def _run_in(folder: Path) -> str | None:
 
 def _described(trial: Trial) -> str:
     parts = {**({} if trial.fold is None else {"fold": trial.fold}), **trial.settings}
-    return "".join(f", {name} {value}" for name, value in parts.items())
+    return "".join(f", {name} {value}" for name, value in parts.items() if value is not None)

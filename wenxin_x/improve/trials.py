@@ -37,11 +37,11 @@ class Trial:
     dev: dict[str, float | None] = field(default_factory=dict)
     test: dict[str, float | None] = field(default_factory=dict)
     earlier_run: str | None = None  # a digest of the run.json that was in its folder before it began
-    # The rest are a search's. The share of the steps that was done at each evaluation, and its `merit`:
+    # The rest are a search's. At each evaluation: the share of the steps, and the metric's and loss's `merit`
     curve: list[list[float]] = field(default_factory=list)
     seconds: float = 0.0
     died_at: list[int] = field(default_factory=list)  # the step, each time that the process died in it
-    resamples: list[float] = field(default_factory=list)  # its score on each resample of the dev split
+    resamples: dict[str, list[float]] = field(default_factory=dict)  # a metric, on each resample of dev
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value or name not in _OF_A_SEARCH}

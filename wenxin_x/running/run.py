@@ -54,6 +54,8 @@ def run_job(job: TrainingJob) -> Run:
             by_leader(team, report.write)  # in case it failed or was deleted
             return Run(folder.path, metrics)
         session, position = started or job.start(backend, team, _newest_state(folder) if team.leads else None)
+        if team.leads:
+            held.enter_context(folder.noting_failure())
         place = backend.device + (f", {team.size} workers" if team.size > 1 else "")
         logger.info("Training on %s %s (%s), into %s", options.backend, backend.version, place, folder.path)
         best = (

@@ -5,16 +5,17 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from datasets_cache.publishing import remove_leftovers
+from datasets_cache.locks import Lock, lock
+from datasets_cache.publishing import published, remove_leftovers
 from wenxin_x._support.files import read_json, require_free_folder, write_json
-from wenxin_x.errors import ConfigError
+from wenxin_x.errors import ConfigError, cause_of
 from wenxin_x.training.checkpoints import TrainingState, newest_checkpoint
 from wenxin_x.training.settings import TrainSettings
 
@@ -70,6 +71,15 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+def is_held(path: Path) -> bool:
+    """Whether a process is at work in the folder. Asking needs no write access."""
+    try:
+        with (path / LOCK_FILE).open("rb") as file:
+            return lock(file.fileno(), shared=True) is Lock.BUSY
+    except OSError:
+        return False
+
+
 def new_numbered_folder(task: str) -> Path:
     stem = re.sub(r"[^\w.-]", "_", task)
     for number in itertools.count(1):
@@ -85,7 +95,7 @@ def new_numbered_folder(task: str) -> Path:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.model, self.checkpoints = path, path / "model", path / "checkpoints"
-        self._steps = path / "steps.jsonl"
+        self._steps, self._failure = path / "steps.jsonl", path / ".failure"
 
     @contextmanager
     def claim(self, description: Mapping[str, Any], *, resume: bool) -> Iterator[None]:
@@ -129,6 +139,26 @@ class RunFolder:
     def log_step(self, step: int, loss: float, learning_rate: float) -> None:
         with self._steps.open("a", encoding="utf-8") as log:
             log.write(json.dumps({"step": step, "loss": loss, "learning_rate": learning_rate}) + "\n")
+
+    def last_step(self) -> int:
+        with suppress(OSError), self._steps.open("rb") as log:
+            log.seek(max(log.seek(0, os.SEEK_END) - 512, 0))
+            return max(map(int, re.findall(rb'"step": (\d+),', log.read())), default=0)
+        return 0
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Keep the cause, by which a run that failed is told from one that was killed."""
+        self._failure.unlink(missing_ok=True)
+        try:
+            yield
+        except Exception as error:
+            with suppress(OSError), published(self._failure) as partial:  # the disk may be full
+                partial.write_text(cause_of(error), "utf-8", "backslashreplace")
+            raise
+
+    def failure(self) -> str | None:
+        return self._failure.read_text("utf-8", "replace") if self._failure.is_file() else None
 
     def finished(self) -> dict[str, Any] | None:
         path = self.path / "metrics.json"
