@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wenxin_x.exporting.api import export
     from wenxin_x.improve.augmentation import augment
     from wenxin_x.improve.cross_validation import train
+    from wenxin_x.improve.distillation.api import distill
     from wenxin_x.improve.suspects.api import suspects
     from wenxin_x.inference.evaluation import Evaluation
     from wenxin_x.inference.loading import load
@@ -43,6 +44,7 @@ __all__ = [
     "WenxinXWarning",
     "augment",
     "compare",
+    "distill",
     "export",
     "load",
     "serve",
@@ -62,6 +64,7 @@ _HOMES = {
     "Run": "training.run_folder",
     "augment": "improve.augmentation",
     "compare": "comparison.api",
+    "distill": "improve.distillation.api",
     "export": "exporting.api",
     "load": "inference.loading",
     "serve": "serving.api",

@@ -152,14 +152,14 @@ def export(
     from datasets_cache.maintenance import list_entries
     from wenxin_x._support.suggest import unknown_name
     from wenxin_x.data.mindrecord.export import export_mindrecord
-    from wenxin_x.data.split_info import SEARCH_ENTRIES
+    from wenxin_x.data.split_info import SERVED_COMMANDS
     from wenxin_x.errors import ConfigError
 
     if file_format != "mindrecord":
         raise unknown_name("format", file_format, ["mindrecord"])
     store = Store()
     infos = list_entries(store, [] if selector is None else [selector])
-    data_sets = [info for info in infos if selector or info.name not in SEARCH_ENTRIES]
+    data_sets = [info for info in infos if selector or info.name not in SERVED_COMMANDS]
     if not data_sets:
         state = "holds no data set" if infos else "is empty"
         raise ConfigError(f"{store.root}: the cache {state}.\nFix: run `wenxin-x prepare` first.")

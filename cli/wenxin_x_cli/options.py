@@ -190,6 +190,7 @@ class RecipeOptions(_Options):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(RecipeOptions):
+    layers: Annotated[int | None, _training("Keep only this many of a pretrained encoder's layers.")] = None
     save_every: Annotated[int | None, _training("Steps between checkpoints; else ten minutes.")] = None
     precision: Annotated[str | None, _training("fp32 (the default), bf16, on a GPU fp16, or auto.")] = None
     recompute: Annotated[

@@ -1,6 +1,6 @@
 """What a model is: its config, its network, and its names in other libraries."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, TypeAlias
 
@@ -121,6 +121,15 @@ class Architecture:
         return replace(
             config, **{each.name: rate for each in fields(config) if each.name.endswith("dropout")}
         )
+
+    def layer_count(self, config: Any) -> int:
+        """Return how many numbered layers `encoder.blocks` has, if `with_layers` can leave some out."""
+        count = getattr(config, "layers", 0)
+        return count if isinstance(count, int) else 0
+
+    def with_layers(self, config: Any, kept: Sequence[int]) -> Any:
+        """Return the config of a network of just those layers. The first is always among them."""
+        return replace(config, layers=len(kept))
 
     def learning_rate(self, config: Any, usual: float) -> float:
         """Return the default rate for a pretrained model, given that of the task's recipe."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from datasets_cache import Entry
 from wenxin_x.data.examples import Example, Rejected
 from wenxin_x.data.rows import Rows
-from wenxin_x.data.split_info import LAYOUT_VERSION, SEARCH_ENTRIES, WENXIN_ENTRY, SplitInfo
+from wenxin_x.data.split_info import LAYOUT_VERSION, SERVED_COMMANDS, WENXIN_ENTRY, SplitInfo
 from wenxin_x.data.splits import Split, TaskData
 from wenxin_x.data.task import FAMILIES, TaskInfo
 from wenxin_x.errors import ConfigError
@@ -81,9 +81,9 @@ class PreparedData(TaskData):
                 f"{entry.path}: this entry holds the rows of a Wenxin config's reader, not a data set.\n"
                 "Fix: read it with wenxin_x.wenxin.open_reader and that config."
             )
-        if entry.name in SEARCH_ENTRIES:
+        if command := SERVED_COMMANDS.get(entry.name):
             raise ConfigError(
-                f"{entry.path}: this entry serves `wenxin-x search`, and is not a data set.\n"
+                f"{entry.path}: this entry serves `wenxin-x {command}`, and is not a data set.\n"
                 "Fix: choose another from `wenxin-x cache list`; to get vectors, use `wenxin-x embed`."
             )
         if stored.get("layout_version") != LAYOUT_VERSION:

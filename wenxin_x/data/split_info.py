@@ -8,6 +8,13 @@ LAYOUT_VERSION = 1
 WENXIN_ENTRY = "wenxin-reader"
 # Those of a search: texts' vectors, a file's documents, and an approximate index.
 SEARCH_ENTRIES = VECTORS_ENTRY, CORPUS_ENTRY, INDEX_ENTRY = "search-vectors", "search-corpus", "search-index"
+# Those of a distillation: a teacher's outputs, and a student's rows with their soft targets.
+TEACHER_ENTRY, STUDENT_ENTRY = "teacher-outputs", "student-rows"
+# Entries that hold no data set, and the command that each serves.
+SERVED_COMMANDS = dict.fromkeys(SEARCH_ENTRIES, "search") | {
+    TEACHER_ENTRY: "distill",
+    STUDENT_ENTRY: "distill",
+}
 
 
 @dataclass(slots=True, kw_only=True)

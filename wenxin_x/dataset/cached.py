@@ -11,7 +11,7 @@ from wenxin_x._support.suggest import unknown_name
 from wenxin_x.data.arguments import ArgumentError, NotCachedError
 from wenxin_x.data.batching import Batching, Splits
 from wenxin_x.data.prepared import PreparedData
-from wenxin_x.data.split_info import SEARCH_ENTRIES, WENXIN_ENTRY
+from wenxin_x.data.split_info import SERVED_COMMANDS, WENXIN_ENTRY
 from wenxin_x.dataset.declaration import Declaration
 from wenxin_x.errors import WenxinXWarning
 
@@ -62,7 +62,7 @@ class FromCache:
     def _find(self, wanted: str | PathLike[str] | None) -> Entry:
         store = Store()
         selector = self._name if wanted is None else fspath(wanted)
-        no_data_sets = () if selector else (WENXIN_ENTRY, *SEARCH_ENTRIES)
+        no_data_sets = () if selector else (WENXIN_ENTRY, *SERVED_COMMANDS)
         entries = [entry for entry in store.find(selector) if entry.name not in no_data_sets]
         if not entries:
             raise NotCachedError(

@@ -21,6 +21,7 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.families.cells import answer_cells
 from wenxin_x.families.findings import Baseline, Findings, LowScores
 from wenxin_x.families.scoring import MeanScorer, Scorer
+from wenxin_x.families.teaching import Teaching
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope
 from wenxin_x.networks.search import Request
 from wenxin_x.networks.vectors import VectorConfig
@@ -71,6 +72,7 @@ class Family(DataRules):
     reads_vectors = False  # its head takes a sentence model's vector, made as that model makes it
     one_text_or_two = False  # a model predicts on either, whichever it was trained on
     scored_before_training = False  # its starting model already does the task, so dev is scored at step 0
+    teaching: Teaching | None = None  # set, `distill` can train it
     head_name = ""  # stored with a model. Families that share one can score each other's data.
     # Its counterpart in Transformers: what follows `AutoModelFor`, and the config's `problem_type`.
     transformers_class: str | None = None

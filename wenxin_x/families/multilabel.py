@@ -26,8 +26,9 @@ from wenxin_x.families.sample_words import NAMES
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.sentences import SentenceNetwork
 from wenxin_x.families.statistics import ClassCounts, Overlap, mean, ratio
+from wenxin_x.families.teaching import SOFT, Answer, Teaching, Terms, logarithms
 from wenxin_x.families.thresholds import Thresholds
-from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor
+from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor, Weights
 
 _MOST_PAIRED = 10  # of an example's missed labels, and of its wrongly added ones
 _FEW_SHOT_MARGIN = 2.0  # in logits
@@ -68,6 +69,34 @@ def likely_labels(chances: ArrayLike, labels: Sequence[str], top_k: int | None =
     row = np.asarray(chances)
     likely = [labels[index] for index in np.flatnonzero(row > 0.5).tolist()]
     return {"labels": likely, "scores": label_scores(row, labels, top_k)}
+
+
+def _sigmoid(logits: Weights) -> Any:
+    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+
+
+class LabelSetTeaching(Teaching):
+    """The soft target is the teacher's logit of each label."""
+
+    answer_key = "labels"
+    temperature = 2.0
+
+    def outputs(self, question: Example, prediction: Mapping[str, Any], labels: Sequence[str]) -> Any:
+        chances = np.array([prediction["scores"][label] for label in labels]).clip(1e-15, 1 - 1e-15)
+        return logarithms(chances / (1 - chances))
+
+    def answer(self, example: Example, outputs: Sequence[Weights], terms: Terms) -> Answer:
+        logits = outputs[0][terms.columns]
+        prediction = likely_labels(_sigmoid(logits), terms.labels)
+        return Answer(prediction, tuple(prediction["labels"]), logits)
+
+    def soft_loss(self, network: Any, ops: Ops, logits: Tensor, batch: Batch, temperature: float) -> Tensor:
+        """The divergence between the two models' softened probabilities, label by label."""
+        taught, softened = batch.rows[SOFT] / temperature, logits * (1 / temperature)
+        chances = _sigmoid(taught)
+        entropies = np.logaddexp(0, taught) - taught * chances
+        losses = ops.apply("softplus", softened) - softened * ops.from_numpy(chances)
+        return ops.total(losses - ops.from_numpy(entropies)) * temperature**2
 
 
 class MultiLabelScorer:
@@ -144,6 +173,7 @@ class MultiLabel(Family):
     has_labels = many_labels = True
     metrics = ("macro_f1", "f1")
     few_shot = True
+    teaching = LabelSetTeaching()
     head_name = "labels"
     transformers_class, problem_type = "SequenceClassification", "multi_label_classification"
 
@@ -173,7 +203,7 @@ class MultiLabel(Family):
     def read_out(
         self, encoded: Encoded, outputs: Outputs, preprocessor: Preprocessor, decoding: Decoding
     ) -> list[Prediction]:
-        chances = np.exp(-np.logaddexp(0, -np.stack(outputs).astype(np.float64)))
+        chances = _sigmoid(np.stack(outputs))
         return [likely_labels(row, preprocessor.labels, decoding.top_k) for row in chances]
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:

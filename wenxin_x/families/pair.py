@@ -16,13 +16,20 @@ from wenxin_x.data.rows import Encoded, Rows
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.base import Decoding, Outputs, Prediction
-from wenxin_x.families.classification import Classification, WrongLabels, best_labels, too_few_or_many
+from wenxin_x.families.classification import (
+    Classification,
+    LabelTeaching,
+    WrongLabels,
+    best_labels,
+    too_few_or_many,
+)
 from wenxin_x.families.classification.scoring import ClassificationScorer
 from wenxin_x.families.findings import Baseline, Findings, Wording
 from wenxin_x.families.mistakes import excerpt
 from wenxin_x.families.sample_words import OPINIONS, opinion
 from wenxin_x.families.scoring import Scorer
-from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor, Tokens
+from wenxin_x.families.teaching import SOFT, Answer, Terms
+from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor, Tokens, Weights
 
 _FIRST = "text_a sentence1 text1 question1 premise query anchor question text sentence 句子1 文本1"
 _SECOND = "text_b sentence2 text2 question2 hypothesis text_pair title positive better sentence 句子2 文本2"
@@ -77,6 +84,36 @@ def ranked_labels(chances: NDArray[Any], labels: Sequence[str]) -> Prediction:
     return prediction | {"negative": worse[0]} if worse else prediction
 
 
+class PairTeaching(LabelTeaching):
+    """A triple is asked as two pairs. Its soft target is the two cosines that mean the teacher's scores."""
+
+    def input_keys(self, example: Example) -> list[int]:
+        return [key for each in self.questions(example) for key in LabelTeaching.input_keys(self, each)]
+
+    def unlabelled(self, example: Example, before: Example, preprocessor: Preprocessor) -> Example:
+        """Among triples, a pair borrows its third text from the example before."""
+        third = None if before.text_negative is None else example.text_negative or before.text_pair
+        return example._replace(target=None, text_negative=third)
+
+    def questions(self, example: Example) -> list[Example]:
+        others = (text for text in (example.text_pair, example.text_negative) if text is not None)
+        return [example._replace(target=None, text_pair=text, text_negative=None) for text in others]
+
+    def answer(self, example: Example, outputs: Sequence[Weights], terms: Terms) -> Answer:
+        better, *worse = (LabelTeaching.answer(self, example, [each], terms) for each in outputs)
+        if not worse:
+            return better
+        likeness = [each.prediction["scores"][terms.labels[1]] for each in (better, *worse)]
+        prediction = better.prediction | {"negative": worse[0].prediction}
+        return Answer(prediction, None, 2 * np.array(likeness, np.float32) - 1)
+
+    def soft_loss(self, network: Any, ops: Ops, logits: Tensor, batch: Batch, temperature: float) -> Tensor:
+        if not isinstance(network, Ranker):
+            return super().soft_loss(network, ops, logits, batch, temperature)
+        errors = logits - ops.from_numpy(batch.rows[SOFT])
+        return ops.total(errors * errors)
+
+
 class PairScorer(ClassificationScorer):
     def __init__(self, task: TaskInfo, labels: Sequence[str]) -> None:
         super().__init__(task, labels)
@@ -116,6 +153,7 @@ class Pair(Classification):
     description = "two texts and a label"
     texts = (2,)
     few_shot = False
+    teaching = PairTeaching()
     columns = {
         "text": _FIRST,
         "text_pair": _SECOND,

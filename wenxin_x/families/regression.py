@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any, cast
 
@@ -24,9 +25,11 @@ from wenxin_x.families.sample_words import OPINIONS, opinion
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.sentences import SentenceNetwork
 from wenxin_x.families.statistics import average_ranks
-from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor
+from wenxin_x.families.teaching import SOFT, Answer, Teaching, Terms
+from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor, Weights
 
 _MOST_POINTS = 1000
+_FEWEST_FOR_A_LINE = 10
 _TYPED_SIGNS = str.maketrans("\u2212\uff0d\uff0e", "--.")  # a true minus, and full-width forms
 _LARGEST_SCORE = 1e15  # errors and their gradients are squared and summed in float32, which ends at 3e38
 
@@ -34,6 +37,32 @@ _LARGEST_SCORE = 1e15  # errors and their gradients are squared and summed in fl
 class Regressor(SentenceNetwork):
     def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
         errors = logits - ops.from_numpy(batch.rows["label"][:, None])
+        return ops.total(errors * errors)
+
+
+class ScoreTeaching(Teaching):
+    answer_key = "score"
+    temperature = None
+
+    def outputs(self, question: Example, prediction: Mapping[str, Any], labels: Sequence[str]) -> Any:
+        return prediction["score"]
+
+    def fitted(self, terms: Terms, examples: Sequence[Example], answers: Sequence[Answer]) -> Terms:
+        """A teacher may score from 0 to 1, and the data from 0 to 5. Then a line halves its squared error."""
+        theirs, gold = (np.array([each.target for each in side], float) for side in (answers, examples))
+        if len(gold) < _FEWEST_FOR_A_LINE or not theirs.var():
+            return terms
+        scale = float(np.cov(theirs, gold, bias=True)[0, 1] / theirs.var())
+        shift = float(gold.mean() - scale * theirs.mean())
+        helps = np.square(scale * theirs + shift - gold).sum() < np.square(theirs - gold).sum() / 2
+        return replace(terms, scale=float(f"{scale:.4g}"), shift=float(f"{shift:.6g}")) if helps else terms
+
+    def answer(self, example: Example, outputs: Sequence[Weights], terms: Terms) -> Answer:
+        score = outputs[0].item() * terms.scale + terms.shift
+        return Answer({"score": score}, score, np.array([score], np.float32))
+
+    def soft_loss(self, network: Any, ops: Ops, logits: Tensor, batch: Batch, temperature: float) -> Tensor:
+        errors = logits - ops.from_numpy(batch.rows[SOFT])
         return ops.total(errors * errors)
 
 
@@ -114,6 +143,7 @@ class Regression(Family):
     target_noun = head_name = "score"
     reads = ("numbers",)
     metrics = ("pearson", "spearman")
+    teaching = ScoreTeaching()
     transformers_class, problem_type = "SequenceClassification", "regression"
 
     def read_target(self, cell: Any, options: ReadOptions) -> float | None:

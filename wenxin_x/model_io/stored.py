@@ -34,6 +34,7 @@ from wenxin_x.networks.vectors import SCOPE, VectorConfig
 
 # Buffers, and second names for a table that is read under its first.
 _NOT_WEIGHTS = re.compile(r"(position_ids|token_type_ids|embed_tokens\.weight|final_logits_bias)$")
+_BLOCKS = "encoder.blocks."
 
 
 class StartingWeights(LazyTensors):
@@ -76,6 +77,7 @@ class StoredModel:
     habits: Habits | None = None
     # Layers of a head that pretraining also has, by Transformers' names. They load if they are there.
     pretrained_head: Mapping[str, str] = field(default_factory=dict)
+    kept_layers: tuple[int, ...] = ()  # the stored number of each of `body`'s layers, if some are left out
 
     @classmethod
     def open(cls, model: str) -> "StoredModel":
@@ -119,6 +121,23 @@ class StoredModel:
         vectors, weights = read_modules(files)
         return replace(self, vectors=vectors, stored=ChainMap(cast(Any, weights), cast(Any, self.stored)))
 
+    def with_layers(self, count: int) -> "StoredModel":
+        """Keep that many of the encoder's layers, evenly spaced from the first to the last."""
+        architecture = ARCHITECTURES[self.body.kind]
+        if count > (whole := architecture.layer_count(self.body)):
+            raise ConfigError(
+                f"layers is {count}, but {self.name} has {whole or 'no encoder with numbered'} layers.\n"
+                f"Fix: {f'use {whole} or fewer' if whole else 'leave out --layers'}."
+            )
+        kept = tuple(np.linspace(0, whole - 1, count).round().astype(int).tolist())
+        return replace(self, body=architecture.with_layers(self.body, kept), kept_layers=kept)
+
+    def _stored_name(self, name: str) -> str:
+        if not (self.kept_layers and name.startswith(_BLOCKS)):
+            return name
+        number, _, rest = name.removeprefix(_BLOCKS).partition(".")
+        return f"{_BLOCKS}{self.kept_layers[int(number)]}.{rest}"
+
     def weights_for(
         self, task_class: str | None, params: Sequence[Param], *, keep_head: bool, seed: int
     ) -> StartingWeights:
@@ -160,14 +179,15 @@ class StoredModel:
         return {param.name: source.name for param, source in sources if source}
 
     def _sources(self, task_class: str | None, params: Sequence[Param]) -> list[ForeignName | None]:
+        names = [self._stored_name(param.name) for param in params]
         if self.foreign is None:
-            return [ForeignName(param.name, transposed=False) for param in params]
+            return [ForeignName(name, transposed=False) for name in names]
         layers = ARCHITECTURES[self.body.kind].layer_names(self.body, self.foreign["model_type"], task_class)
         return [
-            ForeignName(param.name, transposed=False)
-            if param.name.startswith(f"{SCOPE}.")
-            else foreign_name(param.name, {**layers, **self.pretrained_head})
-            for param in params
+            ForeignName(name, transposed=False)
+            if name.startswith(f"{SCOPE}.")
+            else foreign_name(name, {**layers, **self.pretrained_head})
+            for name in names
         ]
 
     def _read(self, name: str, transposed: bool, param: Param) -> Weights:

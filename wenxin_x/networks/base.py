@@ -34,6 +34,7 @@ class Network(ABC):
     compares_rows = False  # its loss needs the logits of all the batch's rows at once
     can_smooth = False  # its loss heeds `smoothing`
     smoothing = 0.0
+    teaches = False  # `row_outputs` also keeps what only a student needs
     tokens_per_pass: int | None = None  # on a CPU, a larger batch is taken in parts, to bound the memory
 
     def __init__(self, scope: Scope) -> None:

@@ -56,15 +56,11 @@ class Crf:
         scores = ops.to_numpy(self._with_edges(ops, emissions, layout)).astype(np.float64)
         return scores, ops.to_numpy(ops.read(self.transitions)).astype(np.float64)
 
-    def log_chances(self, ops: Ops, emissions: Tensor, layout: Layout, tags: Indices) -> NDArray[Any]:
-        """Return [tokens, 2]: the log probability of each of `tags`, alone and given the tag before it.
-
-        Both are over all tag sequences, by the forward-backward algorithm. The sequences form a Markov
-        chain, so a run of tags has its first one's chance alone, times the others' given the one before.
-        """
-        order = layout.time_order()
-        scores, transitions = self._host_scores(ops, emissions, layout)
-        odds = np.exp(transitions - transitions.max())
+    def _both_ways(
+        self, scores: NDArray[Any], transitions: NDArray[Any], layout: Layout
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The forward-backward algorithm. Return each tag's log probability, and the backward sums."""
+        order, odds = layout.time_order(), np.exp(transitions - transitions.max())
 
         def carried(logs: NDArray[Any], moves: NDArray[Any]) -> NDArray[Any]:
             top = logs.max(axis=1, keepdims=True)
@@ -77,8 +73,21 @@ class Crf:
             forward[step] += carried(forward[before[: len(step)]], odds)
         for before, step in reversed(steps):
             backward[before[: len(step)]] = carried(scores[step] + backward[step], odds.T)
-        every, later = np.arange(len(tags)), np.flatnonzero(layout.positions)
-        alone = (forward + backward)[every, tags] - np.logaddexp.reduce(forward + backward, axis=1)
+        return forward + backward - np.logaddexp.reduce(forward + backward, axis=1, keepdims=True), backward
+
+    def marginals(self, ops: Ops, emissions: Tensor, layout: Layout) -> NDArray[Any]:
+        """Return [tokens, tags]: the log probability of every tag, over all tag sequences."""
+        return self._both_ways(*self._host_scores(ops, emissions, layout), layout)[0]
+
+    def log_chances(self, ops: Ops, emissions: Tensor, layout: Layout, tags: Indices) -> NDArray[Any]:
+        """Return [tokens, 2]: the log probability of each of `tags`, alone and given the tag before it.
+
+        Both are over all tag sequences. The sequences form a Markov chain, so a run of tags has its first
+        one's chance alone, times the others' given the one before.
+        """
+        scores, transitions = self._host_scores(ops, emissions, layout)
+        marginals, backward = self._both_ways(scores, transitions, layout)
+        alone, later = marginals[np.arange(len(tags)), tags], np.flatnonzero(layout.positions)
         given = alone.copy()
         given[later] = (
             transitions[tags[later - 1], tags[later]]

@@ -57,6 +57,9 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
         stored = _open_stored(settings.model, family, data)
         if reads_vectors:
             stored = stored.with_modules(SentenceFiles.find(settings.model))
+        if settings.layers:
+            stored = stored.with_layers(settings.layers)
+            logger.info("Keeping the layers %s.", ", ".join(str(each + 1) for each in stored.kept_layers))
         body, head_dropout = stored.body, TOKEN_DROPOUT if settings.few_shot else stored.head_dropout
     starting_vectors = (stored and stored.vectors) or ARCHITECTURES[body.kind].usual_vectors
     config = NetworkConfig(

@@ -230,8 +230,8 @@ class TrainingJob:
     def hand_over(self, folder: Path) -> tuple[Callable[..., "TrainingJob"], dict[str, Any]]:
         """Return a top-level function, and the JSON arguments with which it makes this job in a worker."""
         write_tensors(weights := folder / "start.safetensors", self.blueprint.weights)
-        return _received, {"stored": self.to_json(), "weights": str(weights)}
+        return received, {"stored": self.to_json(), "weights": str(weights)}
 
 
-def _received(stored: Mapping[str, Any], weights: str) -> TrainingJob:
+def received(stored: Mapping[str, Any], weights: str) -> TrainingJob:
     return TrainingJob.from_json(stored, TensorFile(Path(weights)))

@@ -29,6 +29,7 @@ DECAYS: dict[str, Callable[[float], float]] = {
 }
 # With one alpha for every rank, the best learning rate hardly depends on the rank.
 LORA_ALPHA = 16
+_RATE_OF_FEWER_LAYERS = 1e-4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,6 +65,7 @@ class TrainSettings:
     lora_targets: Sequence[str] | None = None
     few_shot: bool = False
     hard_negatives: int | None = None  # for each query, mined with the starting model
+    layers: int | None = None  # how many of the pretrained encoder's are kept
 
     def __post_init__(self) -> None:
         check_whole_numbers(
@@ -91,6 +93,19 @@ class TrainSettings:
             )
         LossScaling.given(self.loss_scaling or {})
         self._check_lora()
+        self._check_layers()
+
+    def _check_layers(self) -> None:
+        check_whole_numbers(self, "layers")
+        if self.layers and preset_named(self.model):
+            raise ConfigError(
+                f"--layers cuts a pretrained model, and {self.model} trains from scratch.\n"
+                "Fix: leave out --layers or --model."
+            )
+        if self.layers and self.lora:
+            raise ConfigError(
+                "LoRA's adapter is for the whole of its model, which --layers would cut.\nFix: give only one."
+            )
 
     def _check_lora(self) -> None:
         if isinstance(self.lora, bool):
@@ -154,6 +169,8 @@ def resolve_settings(
     }
     if given.get("learning_rate") is None and (body := described_body(given.get("model") or defaults.model)):
         values["learning_rate"] = ARCHITECTURES[body.kind].learning_rate(body, values["learning_rate"])
+    if given.get("layers"):  # the layers that are left have more to learn than in fine-tuning
+        values["learning_rate"] = max(values["learning_rate"], _RATE_OF_FEWER_LAYERS)
     if given.get("few_shot"):
         values |= few_shot.recipe(data, given["model"])
     if given.get("lora"):

@@ -1,6 +1,7 @@
 """Llama, Qwen2, Qwen3 and dense ERNIE 4.5, which differ in a few biases, norms and windows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from wenxin_x.architectures.base import Architecture, NetworkConfig
@@ -24,6 +25,11 @@ class Llama(Architecture):
 
     def generator(self, root: Scope, config: LlamaConfig, target_vocab_size: int) -> Writer:
         return LlamaWriter(root, config)
+
+    def with_layers(self, config: LlamaConfig, kept: Sequence[int]) -> LlamaConfig:
+        windowed = tuple(place for place, number in enumerate(kept) if number in config.windowed_layers)
+        window = config.window if windowed else None
+        return replace(config, layers=len(kept), windowed_layers=windowed, window=window)
 
     def learning_rate(self, config: LlamaConfig, usual: float) -> float:
         """Generation's usual rate is T5's, at which a decoder forgets what it knew."""

@@ -1,6 +1,7 @@
 """ModernBERT, and the encoders that share its model type, such as mmBERT and Ettin."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from wenxin_x.architectures.base import Architecture, NetworkConfig
@@ -22,6 +23,12 @@ class ModernBert(Architecture):
 
     def token_encoder(self, root: Scope, config: ModernBertConfig) -> Encoder:
         return ModernBertEncoder(root, config, headed=True)
+
+    def layer_count(self, config: ModernBertConfig) -> int:
+        return len(config.local)
+
+    def with_layers(self, config: ModernBertConfig, kept: Sequence[int]) -> ModernBertConfig:
+        return replace(config, local=tuple(config.local[number] for number in kept))
 
     def learning_rate(self, config: ModernBertConfig, usual: float) -> float:
         # It learns too slowly at BERT's rates. The large model needs less than the base one.

@@ -24,7 +24,9 @@ from wenxin_x.families.prototypes import PrototypeNetwork, nearest_mean
 from wenxin_x.families.sample_words import OPINIONS, opinion
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.sentences import SentenceNetwork
-from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor
+from wenxin_x.families.statistics import log_softmax
+from wenxin_x.families.teaching import SOFT, Answer, Teaching, Terms, divergence, logarithms
+from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor, Weights
 
 
 class Classifier(SentenceNetwork):
@@ -49,6 +51,25 @@ def best_labels(chances: NDArray[Any], labels: Sequence[str], top_k: int | None 
     ]
 
 
+class LabelTeaching(Teaching):
+    """The soft target is the teacher's log probability of each label."""
+
+    answer_key = "label"
+
+    def outputs(self, question: Example, prediction: Mapping[str, Any], labels: Sequence[str]) -> Any:
+        return logarithms([prediction["scores"][label] for label in labels])
+
+    def answer(self, example: Example, outputs: Sequence[Weights], terms: Terms) -> Answer:
+        logits = outputs[0][terms.columns]
+        [prediction] = best_labels(np.exp(log_softmax(logits[None])), terms.labels)
+        return Answer(prediction, prediction["label"], logits)
+
+    def soft_loss(self, network: Any, ops: Ops, logits: Tensor, batch: Batch, temperature: float) -> Tensor:
+        weights = network.config.class_weights
+        of_rows = np.take(weights, batch.rows["label"])[:, None] if weights else None
+        return divergence(ops, logits, batch.rows[SOFT], temperature, of_rows)
+
+
 class WrongLabels(Findings):
     kind = "label"
     wording = Wording("The most confident mistakes", "Confidence", shows_labels=True)
@@ -67,6 +88,7 @@ class Classification(Family):
     has_labels = True
     metrics = ("accuracy", "macro_f1")
     few_shot = True
+    teaching = LabelTeaching()
     head_name = "label"
     transformers_class, problem_type = "SequenceClassification", "single_label_classification"
     with_second_text = "pair"

@@ -25,6 +25,7 @@ from wenxin_x.families.embedding.kinship import unit_rows
 from wenxin_x.families.embedding.lessons import Lessons
 from wenxin_x.families.embedding.network import VectorNetwork
 from wenxin_x.families.embedding.scoring import METRICS, MissedAnswers, RetrievalScorer
+from wenxin_x.families.embedding.teaching import VectorTeaching
 from wenxin_x.families.findings import Baseline, Findings
 from wenxin_x.families.sample_words import CITIES, DAYS, person_name
 from wenxin_x.families.scoring import Scorer
@@ -44,6 +45,7 @@ class Embedding(Family):
     audited = {_OWN_NEGATIVE: "examples whose negative is their own query or answer"}
     head_name = "vector"
     metrics = METRICS
+    teaching = VectorTeaching()
     defaults = Defaults(model=SMALL_ENGLISH_SENTENCE_MODEL, max_length=256)
     chinese_model = MULTILINGUAL_SENTENCE_MODEL
 

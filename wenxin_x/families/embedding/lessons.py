@@ -110,7 +110,7 @@ class Lessons:
         self._mined = np.where(self._matching[:, None], mined[of_example], -1)
 
     def take(self, examples: Indices) -> Rows:
-        """Return the rows of these examples, with two more columns.
+        """Return the rows of these examples, with their numbers in `row`, and two more columns.
 
         `is_query` is a flag. `is_rival` is [rows, examples]: whether the row is among those from which that
         example's query must pick its answer. The answer is; a duplicate or another right answer never is.
@@ -123,7 +123,8 @@ class Lessons:
         negatives = np.concatenate([ranges(starts + 2, given), mined[mined >= 0]])
         owners = np.concatenate([numbers, numbers, np.repeat(numbers, given), np.nonzero(mined >= 0)[0]])
         roles = np.repeat(np.array([QUERY, ANSWER, NEGATIVE], np.int32), [count, count, len(negatives)])
-        rows = {**self._split.take(np.concatenate([starts, answers, negatives])), "role": roles}
+        taken = np.concatenate([starts, answers, negatives])
+        rows = {**self._split.take(taken), "role": roles, "row": taken}
         rows |= {"example": examples[owners], "is_query": roles == QUERY}
         return rows | {"is_rival": self._rivals(rows, self._matching[examples])}
 

@@ -29,6 +29,7 @@ from wenxin_x.families.tagging.files import tagged_examples
 from wenxin_x.families.tagging.network import Tagger, read_tags
 from wenxin_x.families.tagging.schemes import TagScheme, entity_spans
 from wenxin_x.families.tagging.scoring import TaggingScorer
+from wenxin_x.families.tagging.teaching import TagTeaching
 from wenxin_x.networks import Encoder, Network, Scope
 
 
@@ -82,6 +83,7 @@ class Tagging(Family):
     targets_repeat = False
     audited = {"lost_entities": "entities that fit whole in no window"}
     metrics = ("f1",)
+    teaching = TagTeaching()
     needs, head_name, transformers_class = "tokens", "tags", "TokenClassification"
 
     def find_format(self, path: Path, options: ReadOptions) -> str | None:

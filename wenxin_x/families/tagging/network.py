@@ -21,6 +21,7 @@ _CRF_RATE_BESIDE_PRETRAINED = 100.0
 
 # A chosen tag, with the logarithm of its probability: alone, and given the tag chosen before it.
 CHOICE = np.dtype([("tag", np.int64), ("alone", np.float64), ("given", np.float64)])
+CHANCES = "log_chances"  # of every tag: a further field in a teacher's choices, and a key of its predictions
 
 
 class Tagger(Network):
@@ -40,14 +41,14 @@ class Tagger(Network):
         """Return [cells, tags]."""
         return self.output(ops, ops.dropout(self.encoder.tokens(ops, batch.inputs), self.dropout))
 
-    def _words(self, batch: Batch) -> tuple[Indices, Indices]:
+    def words(self, batch: Batch) -> tuple[Indices, Indices]:
         """Return the cells that start a word, and their number in each row."""
         layout = batch.inputs.layout
         cells = np.flatnonzero(layout.lay_out(batch.rows["word_index"], -1) >= 0)
         return cells, np.bincount(layout.cell_rows[cells], minlength=layout.rows)
 
     def loss(self, ops: Ops, logits: Tensor, batch: Batch) -> Tensor:
-        cells, counts = self._words(batch)
+        cells, counts = self.words(batch)
         if not len(cells):  # windows from the middle of one enormous word
             return ops.total(logits) * 0.0
         words, tags = Layout(counts[counts > 0]), batch.inputs.layout.lay_out(batch.rows["tags"])[cells]
@@ -64,12 +65,23 @@ class Tagger(Network):
 
     def row_outputs(self, ops: Ops, logits: Tensor, batch: Batch) -> Sequence[NDArray[Any]]:
         """Return a `CHOICE` for each word that starts in the row."""
-        cells, counts = self._words(batch)
+        cells, counts = self.words(batch)
         if self.crf and len(cells):
-            choices = crf_choices(self.crf, ops, ops.take(logits, cells), Layout(counts[counts > 0]))
+            emissions, words = ops.take(logits, cells), Layout(counts[counts > 0])
+            choices = crf_choices(self.crf, ops, emissions, words)
+            if self.teaches:
+                choices = _with_chances(choices, self.crf.marginals(ops, emissions, words))
         else:
-            choices = separate_choices(log_softmax(ops.to_numpy(logits)[cells]))
+            choices = separate_choices(log_chances := log_softmax(ops.to_numpy(logits)[cells]))
+            if self.teaches:
+                choices = _with_chances(choices, log_chances)
         return np.split(choices, np.cumsum(counts)[:-1])
+
+
+def _with_chances(choices: NDArray[Any], log_chances: NDArray[Any]) -> NDArray[Any]:
+    wider = np.empty(len(choices), [*CHOICE.descr, (CHANCES, np.float32, log_chances.shape[1:])])
+    wider[["tag", "alone", "given"]], wider[CHANCES] = choices, log_chances
+    return wider
 
 
 def _choices(tags: Indices, alone: NDArray[Any], given: NDArray[Any]) -> NDArray[Any]:
@@ -94,7 +106,7 @@ def read_tags(
 ) -> Prediction:
     """A word that lies in several windows takes its tag from the one that shows most around it."""
     words = example.words or ()
-    chosen = np.zeros(len(words), CHOICE)
+    chosen = np.zeros(len(words), outputs[windows[0]].dtype)
     chosen["tag"] = labels.index("O") if "O" in labels else 0
     context = np.full(len(words), -1)
     for row in windows:
@@ -103,7 +115,8 @@ def read_tags(
         around, numbers = np.minimum(places, len(word_of_token) - 1 - places), word_of_token[places]
         better = around > context[numbers]
         chosen[numbers[better]], context[numbers[better]] = outputs[row][better], around[better]
-    return tagged_words(example, [labels[tag] for tag in chosen["tag"].tolist()], chosen, scheme)
+    prediction = tagged_words(example, [labels[tag] for tag in chosen["tag"].tolist()], chosen, scheme)
+    return prediction if chosen.dtype == CHOICE else prediction | {CHANCES: chosen[CHANCES]}
 
 
 def tagged_words(

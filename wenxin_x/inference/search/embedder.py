@@ -49,8 +49,8 @@ class Embedder:
             {
                 "weights": self._weights_digest,
                 "precision": self.origin.precision,
-                "body": _chosen(self._vector_model.network.body),
-                "vectors": _chosen(self._vector_model.network.vectors) or {},
+                "body": chosen_fields(self._vector_model.network.body),
+                "vectors": chosen_fields(self._vector_model.network.vectors) or {},
                 "tokenizer": self._preprocessor.tokenizer.digest,
                 "max_length": self._preprocessor.max_length,
                 "pooled_prompt": self._prompts.pooled,
@@ -94,10 +94,10 @@ class Embedder:
         return Cutter(tokenizer, passage_tokens or room, turn)
 
 
-def _chosen(value: Any) -> Any:
+def chosen_fields(value: Any) -> Any:
     """A config without the fields that have their defaults, so that a new field changes no key."""
     if isinstance(value, tuple | list):
-        return list(map(_chosen, value))
+        return list(map(chosen_fields, value))
     if not is_dataclass(value):
         return value
     defaults = {
@@ -105,5 +105,7 @@ def _chosen(value: Any) -> Any:
         for each in fields(value)
     }
     return {
-        name: _chosen(getattr(value, name)) for name in defaults if getattr(value, name) != defaults[name]
+        name: chosen_fields(getattr(value, name))
+        for name in defaults
+        if getattr(value, name) != defaults[name]
     }
