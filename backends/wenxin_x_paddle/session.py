@@ -61,11 +61,11 @@ class PaddleBackend:
                 "This Paddle build has no oneDNN, which int8 needs.\nFix: use --precision fp32."
             )
 
-    def int8_session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
+    def int8_session(self, params: Sequence[Param], weights: Mapping[str, Weights], *, fine: bool) -> Session:
         from wenxin_x_paddle.cpu.int8 import Int8Session
 
         paddle.set_device("cpu")
-        return cast(Session, Int8Session(params, weights))
+        return cast(Session, Int8Session(params, weights, fine=fine))
 
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
         return (PaddleSession if self.device == "cpu" else GpuSession)(params, weights, self.device)

@@ -40,7 +40,7 @@ def start_session(
     precision = execution.precision
     in_int8 = int8_backend(backend) if precision == "int8" else None
     if in_int8 and execution.predicting:
-        session = in_int8.int8_session(params, weights)
+        session = in_int8.int8_session(params, weights, fine=execution.fine)
     else:
         failing = _failing_kernels(backend, precision, execution.predicting)
         session = backend.session(params, weights)

@@ -22,7 +22,7 @@ from wenxin_x.model_io.stored import StartingWeights, StoredModel, summarise
 from wenxin_x.model_io.vectors import open_for_vectors
 from wenxin_x.model_io.weights.config import find_config
 from wenxin_x.model_io.weights.paddle_saves import ENDINGS, is_paddle_save
-from wenxin_x.networks import Network
+from wenxin_x.networks import Network, Writer
 from wenxin_x.runtime.backend import Execution, Session, open_backend
 from wenxin_x.runtime.precision import Precision, PredictionPrecision
 from wenxin_x.runtime.split import split_session
@@ -81,7 +81,10 @@ def start_trained(
         return saved.open_graphs(device), cast(Session, HostOps(saved.weights))
     network, framework = saved.build_network(), open_backend(backend, device)
     chosen = chosen_precision(saved, backend, device, precision)
-    start = partial(start_session, framework, execution=Execution(precision=chosen, predicting=True))
+    # A chat model has outliers in most tokens, and its steps wait for the weights, not for the arithmetic.
+    fine = isinstance(network, Writer) and network.continues
+    execution = Execution(precision=chosen, predicting=True, fine=fine)
+    start = partial(start_session, framework, execution=execution)
     if split_over.size > 1:
         return network, split_session(start, network.params, saved.weights, split_over)
     return network, start(network.params, saved.weights)

@@ -44,6 +44,7 @@ class Execution:
     team: Team = ALONE  # `update` uses the sum of all its workers' gradients
     shard: bool = False  # each worker keeps the optimiser state of only some parameters
     predicting: bool = False  # the weights never change, and `run` computes in `precision`, not in fp32
+    fine: bool = False  # in int8: every token is rounded to 16 bits, and not only those with outliers
 
     def refuse(self, who: str, *, but: Sequence[str] = ()) -> None:
         """Raise if anything beyond plain fp32 training is asked for, other than the features in `but`."""
@@ -147,7 +148,7 @@ class Int8Backend(Backend, Protocol):
     def check_int8(self) -> None:
         """Refuse a device or a build that cannot multiply in int8."""
 
-    def int8_session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
+    def int8_session(self, params: Sequence[Param], weights: Mapping[str, Weights], *, fine: bool) -> Session:
         """As `session`, but it only predicts, and keeps the large weights in int8 alone."""
 
 

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,9 @@ def _converted(memory: Memory, convert: Callable[[Any], Any]) -> Memory:
 
 
 class Int8Ops(ArrayOps):
-    def __init__(self, weights: Mapping[str, Any]) -> None:
+    def __init__(self, weights: Mapping[str, Any], coarsest: float = products.COARSEST) -> None:
         super().__init__(weights)
+        self._product = partial(products.product, coarsest=coarsest)
         self._paddle = CpuOps({})
         self._joined: dict[tuple[int, ...], tuple[Packed, Weights]] = {}
 
@@ -82,14 +84,14 @@ class Int8Ops(ArrayOps):
 
     def linear(self, x: Any, weight: Any, bias: Any = None) -> Any:
         packed = _packed(weight)
-        return products.product(x, packed, bias) if packed else super().linear(x, weight, bias)
+        return self._product(x, packed, bias) if packed else super().linear(x, weight, bias)
 
     def matmul(self, left: Any, right: Any, *, transpose_right: bool = False) -> Any:
         # NumPy's own products would start a second set of threads.
         if left.ndim > 2:
             return view(self._paddle.matmul(_tensor(left), _tensor(right), transpose_right=transpose_right))
         if packed := _packed(right, transposed=transpose_right):
-            return products.product(left, packed)
+            return self._product(left, packed)
         return linear(np.ascontiguousarray(left), np.ascontiguousarray(right), transposed=transpose_right)[0]
 
     def apply(self, function: Function, x: Any) -> Any:
@@ -174,7 +176,7 @@ class Int8Ops(ArrayOps):
             return super().self_attention(x, layout, projections, scale=scale, bias=bias)
         if (key := tuple(map(id, parts))) not in self._joined:
             self._joined[key] = _joined(parts, projections.biases)
-        all_three = products.product(x, *self._joined[key])
+        all_three = self._product(x, *self._joined[key])
         keys = Keys(all_three, all_three, layout, projections.heads, layout.starts)
         return attention(all_three, layout, keys, scale=scale, bias=bias, joined_width=parts[0].shape[1])
 
@@ -192,10 +194,10 @@ class Int8Session:
 
     asynchronous = False
 
-    def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> None:
+    def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], *, fine: bool) -> None:
         largest_first = sorted(params, key=lambda param: -math.prod(param.shape))  # while memory is free
         self._weights = {param.name: _stored(param, weights[param.name]) for param in largest_first}
-        self._ops = Int8Ops(self._weights)
+        self._ops = Int8Ops(self._weights, 0.0 if fine else products.COARSEST)
         if sum(math.prod(each.shape) for each in self._weights.values() if _packed(each)) < _SMALLEST_GAIN:
             warnings.warn(
                 "This model's layers are so small that int8 gains little or no speed.\n"

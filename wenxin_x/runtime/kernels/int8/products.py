@@ -12,7 +12,7 @@ from wenxin_x.runtime.kernels.int8.weights import Packed, Panels
 from wenxin_x.runtime.kernels.tasks import in_tasks
 from wenxin_x.runtime.kernels.threads import openmp_for
 
-COARSEST = 0.5  # see `quantise`
+COARSEST = 0.3  # see `quantise`; about one row in 25 of a published encoder is past it
 _BLOCK_ROWS = 96
 _FEWEST_BLOCK_ROWS = 48  # with fewer, each thread would wait for the whole weight; they share its columns
 _CACHE_LINE = 64
@@ -158,17 +158,17 @@ def product(
     bias: Floats | None = None,
     *,
     activation: str | None = None,
-    outliers: bool = True,
+    coarsest: float = COARSEST,
 ) -> Floats:
-    """Return `activation(x @ weight + bias)`. With `outliers`, a row that has any is rounded to 16 bits."""
+    """Return `activation(x @ weight + bias)`. `coarsest` decides which rows get 16 bits: 0 is all."""
     (rows, inputs), layer = x.shape, _layer(x.shape[1], weight, bias)
     out = empty(rows, len(layer[2]))
     if rows:
         parallel, threads = openmp_for((rows + 8) * inputs * len(layer[2]) // 16)
         blocks = _blocks(rows, threads)
-        parts, coarsest = threads // math.gcd(blocks, threads), COARSEST if outliers else math.inf
+        parts = threads // math.gcd(blocks, threads)
         code = ACTIVATIONS[activation] if activation else 0
-        job = np.ascontiguousarray(x), layer, code, coarsest, blocks, parts, out
+        job = np.ascontiguousarray(x), layer, code, float(coarsest), blocks, parts, out
         _run_product(parallel, blocks * parts, *job)
     return out if out.shape[1] == weight.shape[1] else np.ascontiguousarray(out[:, : weight.shape[1]])
 
