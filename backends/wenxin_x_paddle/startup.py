@@ -10,6 +10,7 @@ from importlib.metadata import distributions
 from wenxin_x.runtime.host import no_chatter, processor_traits, usable_cores
 
 chose_threads = False  # rather than the user
+_eager_modes: set[object] = set()
 
 
 def least_log_level() -> str:
@@ -31,7 +32,10 @@ def import_paddle() -> None:
             os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
         os.environ.setdefault("GLOG_minloglevel", least_log_level())
     with no_chatter():
-        import_module("paddle")
+        paddle = import_module("paddle")
+    # Paddle holds its eager mode open in the importing thread's own storage. If that thread ended, as a
+    # server's may, the whole process would fall back to static graphs.
+    _eager_modes.add(getattr(paddle.base.framework.global_var, "_functional_dygraph_context_manager", None))
     # Paddle has taken SIGTERM behind Python's back, and would report it as a crash.
     with suppress(ValueError):  # only the main thread may take it back
         signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)

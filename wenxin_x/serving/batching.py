@@ -1,9 +1,10 @@
-"""Makes batches of the inputs of whichever requests are waiting. It never waits for more."""
+"""Makes batches of the inputs of whichever requests are waiting."""
 
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from itertools import islice
+from time import monotonic
 from typing import NamedTuple
 
 from wenxin_x.data.examples import Example
@@ -43,10 +44,17 @@ class Batcher:
         self._metrics = metrics
         self._waiting: deque[tuple[Caller, Inputs]] = deque()
         self._running: list[_Part] = []
+        self.ended = 0.0  # when the last batch did, before its callers were told
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether requests are waiting, but too few to fill a batch."""
+        left = [size for _, inputs in self._waiting for size in inputs.tokens[len(inputs.answers) :]]
+        return bool(left) and len(left) < self._waiting[0][1].most_at_once and sum(left) < BATCH_TOKENS
 
     def add(self, caller: Caller, inputs: Inputs) -> None:
         if inputs.examples:
@@ -59,10 +67,14 @@ class Batcher:
         if self._running and all(part.caller.left for part in self._running):
             raise _Unwanted
 
-    def turn(self) -> None:
-        """Run one batch. A request that has more inputs then goes last, so that small ones get past it."""
+    def turn(self) -> int:
+        """Run one batch, and return how many requests it completed.
+
+        A request that has more inputs then goes last, so that small ones get past it.
+        """
         if parts := self._next_batch():
             self._run(parts)
+        return sum(len(inputs.answers) == len(inputs.examples) for _, inputs, _ in parts)
 
     def _next_batch(self) -> list[_Part]:
         waiting = [each for each in self._waiting if not each[0].left]
@@ -112,4 +124,4 @@ class Batcher:
         try:
             return parts[0].inputs.run(examples)
         finally:
-            self._running = []
+            self._running, self.ended = [], monotonic()
