@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from wenxin_x.dataset.base import Dataset
     from wenxin_x.exporting.api import export
     from wenxin_x.improve.augmentation import augment
+    from wenxin_x.improve.calibration import calibrate
     from wenxin_x.improve.cross_validation import train
     from wenxin_x.improve.distillation.api import distill
     from wenxin_x.improve.suspects.api import suspects
@@ -24,11 +25,13 @@ if TYPE_CHECKING:
     from wenxin_x.inference.loading import load
     from wenxin_x.inference.model import Model
     from wenxin_x.inference.search.corpus import Corpus
+    from wenxin_x.model_io.calibration import Calibration
     from wenxin_x.serving.api import serve
     from wenxin_x.training.additions import Callback, Event
     from wenxin_x.training.run_folder import Run
 
 __all__ = [
+    "Calibration",
     "Callback",
     "Comparison",
     "ConfigError",
@@ -43,6 +46,7 @@ __all__ = [
     "WenxinXError",
     "WenxinXWarning",
     "augment",
+    "calibrate",
     "compare",
     "distill",
     "export",
@@ -56,6 +60,7 @@ __all__ = [
 _HOMES = {
     "Callback": "training.additions",
     "Event": "training.additions",
+    "Calibration": "model_io.calibration",
     "Comparison": "comparison.result",
     "Corpus": "inference.search.corpus",
     "Dataset": "dataset.base",
@@ -63,6 +68,7 @@ _HOMES = {
     "Model": "inference.model",
     "Run": "training.run_folder",
     "augment": "improve.augmentation",
+    "calibrate": "improve.calibration",
     "compare": "comparison.api",
     "distill": "improve.distillation.api",
     "export": "exporting.api",

@@ -8,6 +8,7 @@ from typer.core import TyperGroup
 from wenxin_x_cli import (
     augment_command,
     cache_commands,
+    calibrate_command,
     compare_command,
     data_commands,
     distill_command,
@@ -65,6 +66,7 @@ for _command in (
     model_commands.train,
     distill_command.distill,
     model_commands.evaluate,
+    calibrate_command.calibrate,
     model_commands.predict,
     embed_command.embed,
     search_command.search,

@@ -9,6 +9,7 @@ import typer
 from wenxin_x_cli.options import (
     BackendOptions,
     DataOptions,
+    LabelMap,
     LoadOptions,
     ReadingOptions,
     SourceOptions,
@@ -17,7 +18,7 @@ from wenxin_x_cli.options import (
     pairs,
 )
 from wenxin_x_cli.output import Outcome, command, flagged
-from wenxin_x_cli.score_tables import class_table, metric_table, threshold_table
+from wenxin_x_cli.score_tables import against_tables, class_table, metric_table, threshold_table
 from wenxin_x_cli.sweep_tables import folds_summary
 from wenxin_x_cli.wenxin_commands import (
     Plugins,
@@ -86,8 +87,9 @@ def evaluate(
     source: SourceOptions,
     loading: LoadOptions,
     split: Annotated[str | None, typer.Option(help="The split to score.", show_default="dev")] = None,
-    label_map: Annotated[
-        str | None, typer.Option(help="The data's label for each of the model's: LABEL_0=bad,LABEL_1=good.")
+    label_map: LabelMap = None,
+    against: Annotated[
+        str | None, typer.Option(help="An older model, to score on the same rows and compare.", metavar="OLD")
     ] = None,
     query_prompt: Annotated[
         str | None, typer.Option(help="Text put before each query in embedding; else the model's.")
@@ -102,7 +104,11 @@ def evaluate(
 
     load_classes(plugin)
     mapping = pairs("--label-map", label_map) if label_map else None
-    result = wenxin_x.load(model, **loading.given()).evaluate(
+    running = loading.given()
+    new = wenxin_x.load(model, **running)
+    running.pop("precision", None)  # the old model's stays fp32
+    result = new.evaluate(
+        against=wenxin_x.load(against, **running) if against else None,
         split=split,
         label_map=mapping,
         query_prompt=query_prompt,
@@ -113,6 +119,7 @@ def evaluate(
     if result.dropped:
         title += f" ({result.dropped:,} more were dropped)"
     sections = [metric_table(title, result), class_table(result), threshold_table(result)]
+    sections += against_tables(result)
     return Outcome(result.to_json(), "\n\n".join(filter(None, sections)))
 
 

@@ -24,6 +24,9 @@ Task = Annotated[str | None, _data("A built-in set, or a family for your own fil
 MaxLength = Annotated[int | None, _data("Tokens in a row; longer texts are cut or become windows.")]
 DocStride = Annotated[int | None, _data("Tokens from one window's start to the next.")]
 Prefix = Annotated[str | None, _data("Text put before each source in generation, or each text in embedding.")]
+LabelMap = Annotated[
+    str | None, typer.Option(help="The data's label for each of the model's: LABEL_0=bad,LABEL_1=good.")
+]
 
 
 def pairs(option: str, value: str) -> dict[str, str]:

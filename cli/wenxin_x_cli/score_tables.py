@@ -1,7 +1,7 @@
 """The tables that have a row for each label or threshold."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wenxin_x_cli.output import table
 from wenxin_x_cli.wenxin_commands import scores
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from wenxin_x import Evaluation
 
 MOST_ROWS = 200
+_WORSE_SHOWN, _CELL_WIDTH = 20, 60
 
 
 def label_table(header: Sequence[str], cells: Mapping[str, Sequence[str]], sizes: Mapping[str, float]) -> str:
@@ -58,3 +59,56 @@ def threshold_table(result: "Evaluation") -> str:
         for row in result.thresholds
     ]
     return table(list(result.thresholds[0]), rows) if rows else ""
+
+
+def against_tables(result: "Evaluation") -> list[str]:
+    """The differences from an older model, and the classes and rows that got worse."""
+    if not (against := result.against):
+        return []
+    rows = [
+        [
+            name,
+            *(f"{scores[name]:.4f}" for scores in (against["metrics"], result.metrics)),
+            f"{each['difference']:+.4f}",
+            "{:+.4f} to {:+.4f}".format(*each["interval"]) if each["interval"] else "-",
+        ]
+        for name, each in against["differences"].items()
+    ]
+    header = ["metric", "old", "new", "difference", f"{against['level']:.0%} interval"]
+    summary = [f"Against {against['model']}:", table(header, rows), *_verdict(against), *against["notes"]]
+    classes = [
+        [each["label"], f"{each['old']:.4f}", f"{each['new']:.4f}", f"{each['support']:,}"]
+        for each in against["worse_classes"]
+    ]
+    worse = [
+        [
+            f"{each['file']}:{each['line']}",
+            *(_cell(each[name]) for name in ("text", "expected", "old", "new")),
+        ]
+        for each in against["worse_rows"]
+    ]
+    sections = ["\n".join(summary)]
+    if result.classes:
+        title = f"Classes whose f1 fell: {len(classes):,}."
+        sections.append(_worst(title, ["class", "old", "new", "support"], classes))
+    title = f"Rows that got worse: {len(worse):,}; better: {against['better_rows']:,}."
+    return [*sections, _worst(title, ["place", "text", "expected", "old", "new"], worse)]
+
+
+def _verdict(against: Mapping[str, Any]) -> list[str]:
+    if not against["interval"]:
+        return []
+    low, high = against["interval"]
+    if low <= 0 <= high:
+        return [f"These rows cannot tell the two models' {against['metric']} apart."]
+    return [f"The new model's {against['metric']} is {'higher' if low > 0 else 'lower'}, beyond chance."]
+
+
+def _cell(value: Any) -> str:
+    text = f"{value:.4g}" if isinstance(value, float) else str(value) or "(nothing)"
+    return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 1] + "…"
+
+
+def _worst(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    rest = f"\n--json also lists the other {len(rows) - _WORSE_SHOWN:,}." * (len(rows) > _WORSE_SHOWN)
+    return f"{title}\n{table(header, rows[:_WORSE_SHOWN])}{rest}" if rows else title

@@ -90,18 +90,18 @@ class TensorFile(LazyTensors):
             # A mapped file would stay in memory beside the framework's copy of it.
             self._path, self._file = path, safe_open(path, "numpy", backend="pread")
             self.metadata: Mapping[str, str] = self._file.metadata() or {}
-            self._checksums = json.loads(self.metadata.get(_CHECKSUMS, "null"))  # older files have none
+            self.checksums = json.loads(self.metadata.get(_CHECKSUMS, "null"))  # older files have none
         except (SafetensorError, OSError, ValueError) as error:
             raise unreadable(path, error) from error
         super().__init__(self._file.keys(), self._checked)
-        if self._checksums is not None and set(self._checksums) != set(self):
+        if self.checksums is not None and set(self.checksums) != set(self):
             raise self._damaged("its tensors are not the ones that were saved")
 
     def _checked(self, name: str) -> Any:
         tensor = self._file.get_tensor(name)
-        if self._checksums is not None and _checksum(tensor) != self._checksums[name]:
+        if self.checksums is not None and _checksum(tensor) != self.checksums[name]:
             raise self._damaged(f"{name} does not match its checksum")
-        if self._checksums is None and not np.isfinite(tensor).all():
+        if self.checksums is None and not np.isfinite(tensor).all():
             raise self._damaged(f"{name} holds values that are not finite numbers")
         return tensor
 

@@ -15,6 +15,8 @@ MOST_STRATA = 100_000  # combinations of labels can be as many as the rows
 class Holdout:
     """Keeps four bytes for each example it is shown, and never the text."""
 
+    by_text = False  # the examples that share their first text stay together
+
     def __init__(
         self, stratum: Callable[[Example], Hashable] | None = None, *, keep_first: bool = False
     ) -> None:
@@ -60,6 +62,8 @@ class Holdout:
 
 class WholePassages(Holdout):
     """Examples with one text stay together, or dev would be scored on text seen in training."""
+
+    by_text = True
 
     def __init__(self) -> None:
         super().__init__()

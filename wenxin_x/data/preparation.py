@@ -108,12 +108,29 @@ def _report_rows(split: PreparedSplit, task: TaskInfo) -> None:
         logger.info("%s", f"{split.name}: {info.truncated:,} of {info.examples:,} ({share:.1%}) {what}.")
 
 
+def _unseen_dev(splits: Mapping[str, PreparedSplit], fraction: float, earlier: str) -> str:
+    if "dev" not in splits:
+        return (
+            f"There is no dev file, and too few rows that {earlier} was not trained on to hold one out. "
+            "Name one with --dev."
+        )
+    size = splits["dev"].num_examples
+    small = 2 * size < fraction * (size + splits["train"].num_examples)
+    return (
+        f"There is no dev file, so {size:,} training examples that {earlier} was not trained on were held "
+        f"out as dev. {'So few may not show what the model forgets. ' * small}Name a dev file with --dev, or "
+        "keep them all in train with --dev-fraction 0."
+    )
+
+
 def _report_splits(
     prepared: PreparedData, spec: DataSpec, sources: Mapping[str, Source], official_sizes: Mapping[str, int]
 ) -> None:
     splits = prepared.splits
     if spec.holds_out_dev(sources):
-        if "dev" in splits:
+        if spec.earlier and len(spec.earlier.rows.trained):
+            _warn(_unseen_dev(splits, spec.dev_fraction, spec.earlier.name))
+        elif "dev" in splits:
             manner = spec.rules.holdout().manner
             _warn(
                 f"There is no dev file, so {splits['dev'].num_examples:,} training examples were held out as "

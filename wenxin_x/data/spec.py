@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from wenxin_x.data.chat import ChatFormat
+from wenxin_x.data.earlier import Earlier
 from wenxin_x.data.prompts import Prompts
 from wenxin_x.data.rules import DataRules
 from wenxin_x.data.spellings import Spellings
@@ -46,6 +47,7 @@ class DataSpec:
     prompts: Prompts | None = None
     spellings: Spellings | None = None  # of the labels found in train, once they are known
     chat: ChatFormat | None = None
+    earlier: Earlier | None = None  # the run that is being continued
 
     @property
     def splitter(self) -> Splitter | None:
@@ -111,4 +113,6 @@ class DataSpec:
             recipe["chat"] = digest_of(self.chat.to_json())
         if self.holds_out_dev(fingerprints):
             recipe |= {"dev_fraction": self.dev_fraction, "split_seed": self.split_seed}
+        if self.earlier:
+            recipe |= self.earlier.recipe(holds_out_dev=self.holds_out_dev(fingerprints))
         return recipe

@@ -8,6 +8,7 @@ from itertools import chain, compress
 import numpy as np
 from numpy.typing import NDArray
 
+from wenxin_x.data.earlier import UnseenHoldout, extended
 from wenxin_x.data.encoders.labels import in_natural_order
 from wenxin_x.data.examples import Example, Source
 from wenxin_x.data.misreads import watch_labels
@@ -40,6 +41,8 @@ def survey(sources: Mapping[str, Source], spec: DataSpec) -> tuple[Preprocessor,
     leading = [sources["train"]] if "train" in sources else list(sources.values())
     wants_labels = spec.rules.has_labels and spec.labels is None
     holdout = spec.rules.holdout() if spec.holds_out_dev(sources) else None
+    if holdout and spec.earlier and len(spec.earlier.rows.trained):
+        holdout = UnseenHoldout(spec.rules, spec.earlier.rows)
 
     opening: list[Example] = []
     found: Counter[str] = Counter()
@@ -107,13 +110,20 @@ def _tokenizers(
         if spec.counts_targets:
             targets.update(chain.from_iterable(map(target_splitter.split, map(first_reference, kept))))
 
-    def counted(rule: Splitter, counts: Counter[str], *more_specials: str) -> Tokenizer:
+    def counted(
+        rule: Splitter, counts: Counter[str], old: Vocabulary | None, *more_specials: str
+    ) -> Tokenizer:
         rules = spec.vocabulary_rules
         specials = [rules.padding, rules.unknown, *more_specials]
         tokens = most_frequent(counts, specials, max_size=rules.max_size, min_freq=rules.min_freq)
+        if old:
+            return PlainTokenizer(rule, extended(old, tokens[len(specials) :]))
         return PlainTokenizer(rule, Vocabulary(tokens, padding=rules.padding, unknown=rules.unknown))
 
+    old, old_targets = (
+        (spec.earlier.vocabulary, spec.earlier.target_vocabulary) if spec.earlier else (None, None)
+    )
     return (
-        spec.tokenizer if isinstance(spec.tokenizer, Tokenizer) else counted(splitter, inputs),
-        counted(target_splitter, targets, END_TOKEN) if spec.counts_targets else None,
+        spec.tokenizer if isinstance(spec.tokenizer, Tokenizer) else counted(splitter, inputs, old),
+        counted(target_splitter, targets, old_targets, END_TOKEN) if spec.counts_targets else None,
     )

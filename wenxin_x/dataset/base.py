@@ -18,6 +18,7 @@ from wenxin_x.dataset.declaration import Declaration
 from wenxin_x.dataset.settings import TokenizingSettings
 
 if TYPE_CHECKING:
+    from wenxin_x.data.earlier import Earlier
     from wenxin_x.data.spec import DataSpec
     from wenxin_x.data.vocabulary import Vocabulary
 
@@ -31,6 +32,7 @@ class Dataset(Declaration):
     """
 
     from_cache = FromCache()
+    _earlier: "Earlier | None" = None  # the run that `train` continues
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -155,7 +157,7 @@ class Dataset(Declaration):
 
     def _spec(self, task: TaskInfo) -> "DataSpec":
         plain = "cn-char" if self._is_own_chinese else self.default_tokenizer
-        return self._settings.to_spec(task, self._declared_labels(), plain)
+        return replace(self._settings.to_spec(task, self._declared_labels(), plain), earlier=self._earlier)
 
 
 def refuse_unknown(keywords: Mapping[str, Any], *callers: Callable[..., Any]) -> None:

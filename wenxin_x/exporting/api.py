@@ -22,6 +22,7 @@ from wenxin_x.exporting.verification import observe_run, verify, verify_in_trans
 from wenxin_x.graphs import onnx_files
 from wenxin_x.graphs.paddle_files import paddle_graphs, paddle_installed, save_static
 from wenxin_x.graphs.tracing import Graph
+from wenxin_x.model_io.calibration import model_digest, write_calibration
 from wenxin_x.model_io.exported import THEIR_FORMATS, write_export_description
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.graphs import describe_graphs, trace_model
@@ -94,6 +95,8 @@ def export(
             check["transformers_difference"] = verify_in_transformers(partial, model, probes.inputs, expected)
         write_export_description(partial, model, format, {"check": check, **details})
         record_checksums(partial, with_tensors=True)
+        if model.calibration:  # outside the checksums, so that the export can be calibrated again
+            write_calibration(partial, model.calibration, model_digest(partial))
     return Export(target, format, check)
 
 

@@ -46,7 +46,7 @@ def observe(folder: str, engine: str, inputs: Inputs, batch_sizes: Sequence[int]
 
 
 def _observe(folder: str, engine: str, inputs: Inputs, batch_sizes: Sequence[int]) -> Observation:
-    model = load(folder, backend=engine, device="cpu")
+    model = load(folder, backend=engine, device="cpu", calibrated=False)
     saved, predictor = model._saved, model._predictor
     if saved.preprocessor.chat:
         predictor = replace(predictor, decoding=replace(predictor.decoding, max_new_tokens=_REPLY_TOKENS))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from random import Random
 from typing import Any, TypeAlias, cast
@@ -19,8 +20,10 @@ from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import FAMILIES, Defaults, TaskInfo
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.cells import answer_cells
+from wenxin_x.families.confidence import Confidence, OwnScore
 from wenxin_x.families.findings import Baseline, Findings, LowScores
 from wenxin_x.families.scoring import MeanScorer, Scorer
+from wenxin_x.families.tallies import Counted, Matcher, Replayed, RowByRow, Tally
 from wenxin_x.families.teaching import Teaching
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope
 from wenxin_x.networks.search import Request
@@ -102,6 +105,12 @@ class Family(DataRules):
         """Return JSON that the head needs of the training data. It becomes `config.head_options`."""
         return {}
 
+    def continued_options(
+        self, options: Mapping[str, Any], earlier: Mapping[str, Any], numbers: Mapping[int, int]
+    ) -> Mapping[str, Any]:
+        """Return `head_options` for a head that is kept. `numbers` gives its remaining outputs' new ones."""
+        return options
+
     def class_weights(self, data: TaskData, wanted: str | Mapping[str, float]) -> tuple[float, ...]:
         raise ConfigError(
             "Class weights are for classification and pairs, with one label an example.\n"
@@ -170,6 +179,10 @@ class Family(DataRules):
         """Return the prediction, and leave the draft as it is. With no dev split, `fitted` is empty."""
         raise self._lacks("decide")
 
+    def confidence(self) -> Confidence:
+        """Return what `calibrate` can promise of its predictions, or refuse."""
+        return OwnScore()
+
     def cells(self, prediction: Prediction, ranks: int) -> dict[str, Any]:
         """Return the columns that a table of predictions adds, for the best `ranks` answers."""
         return answer_cells({key: value for key, value in prediction.items() if key != "id"}, ranks)
@@ -195,6 +208,18 @@ class Family(DataRules):
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         """Override this in place of `score` for metrics that are not means."""
         return MeanScorer(self.score, self.metrics)
+
+    def matcher(self, task: TaskInfo, labels: Sequence[str]) -> Matcher | None:
+        """For a family whose scores count items, such as entities, that were expected and found."""
+        return None
+
+    def tally(self, task: TaskInfo, labels: Sequence[str]) -> Tally:
+        """Return what scores resampled rows as `scorer` would."""
+        if matcher := self.matcher(task, labels):
+            return Counted(matcher)
+        new_scorer = partial(self.scorer, task, labels)
+        is_mean = isinstance(new_scorer(), MeanScorer)
+        return RowByRow(new_scorer, self.metrics) if is_mean else Replayed(new_scorer)
 
     def loss_metrics(self, task: TaskInfo, loss: float) -> dict[str, float]:
         """Return what an evaluation reports of its mean loss."""

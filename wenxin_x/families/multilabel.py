@@ -20,12 +20,14 @@ from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
 from wenxin_x.families.cells import label_scores
+from wenxin_x.families.confidence import Confidence, EachLabel
 from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
 from wenxin_x.families.prototypes import PrototypeNetwork, each_against_the_rest
 from wenxin_x.families.sample_words import NAMES
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.sentences import SentenceNetwork
 from wenxin_x.families.statistics import ClassCounts, Overlap, mean, ratio
+from wenxin_x.families.tallies import Counted, Item, Tally, label_items
 from wenxin_x.families.teaching import SOFT, Answer, Teaching, Terms, logarithms
 from wenxin_x.families.thresholds import Thresholds
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor, Weights
@@ -208,6 +210,21 @@ class MultiLabel(Family):
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return MultiLabelScorer(labels)
+
+    def confidence(self) -> Confidence:
+        return EachLabel()
+
+    def cells(self, prediction: Prediction, ranks: int) -> dict[str, Any]:
+        cells = super().cells(prediction, ranks)
+        if "confident_labels" in prediction:
+            cells["confident_labels"] = ",".join(prediction["confident_labels"])
+        return cells
+
+    def tally(self, task: TaskInfo, labels: Sequence[str]) -> Tally:
+        def items(example: Example, prediction: Mapping[str, Any]) -> tuple[list[Item], list[Item]]:
+            return label_items(labels_of(example)), label_items(prediction["labels"])
+
+        return Counted(items, always=labels)
 
     def baseline(self, data: TaskData) -> Baseline:
         label = commonest(data, "label")

@@ -20,11 +20,13 @@ from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import DataError
 from wenxin_x.families.base import Family, Outputs, Prediction
+from wenxin_x.families.confidence import Confidence, no_confidence
 from wenxin_x.families.findings import Baseline, Findings, Wording
 from wenxin_x.families.sample_words import OPINIONS, opinion
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.sentences import SentenceNetwork
 from wenxin_x.families.statistics import average_ranks
+from wenxin_x.families.tallies import Replayed, Tally
 from wenxin_x.families.teaching import SOFT, Answer, Teaching, Terms
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor, Weights
 
@@ -96,6 +98,13 @@ class RegressionScorer:
             if min(values) == max(values):
                 return f"every {kind} is {values[0]:g}"
         return None
+
+
+class ErrorTally(Replayed):
+    resamples = 1000
+
+    def merit(self, example: Example, prediction: Mapping[str, Any]) -> float:
+        return -abs(float(prediction["score"]) - cast(float, example.target))
 
 
 class LargeErrors(Findings):
@@ -195,6 +204,12 @@ class Regression(Family):
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return RegressionScorer()
+
+    def confidence(self) -> Confidence:
+        raise no_confidence(self.name, "it gives a number, with no probability that it is right")
+
+    def tally(self, task: TaskInfo, labels: Sequence[str]) -> Tally:
+        return ErrorTally(RegressionScorer)
 
     def baseline(self, data: TaskData) -> Baseline:
         train = data.splits["train"]

@@ -151,7 +151,11 @@ def with_prompt(model: SavedModel, prompt: str | None) -> SavedModel:
 def vector_predictor(model: SavedModel, predictor: Predictor) -> Predictor:
     """The predictor of `as_vector_model(model)`, on the same live weights."""
     vectors = as_vector_model(model)
-    return predictor if vectors is model else replace(predictor, network=vectors.build_network())
+    return (
+        predictor
+        if vectors is model
+        else replace(predictor, network=vectors.build_network(), calibration=None)
+    )
 
 
 def single_texts(texts: Any, family: Family) -> Iterator[Example]:

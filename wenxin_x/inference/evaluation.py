@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.preprocessor import truncated_examples
@@ -13,6 +13,8 @@ from wenxin_x.errors import DataError
 from wenxin_x.families.base import Prediction
 from wenxin_x.families.scoring import make_scorer
 from wenxin_x.inference.predictor import ChunkResult, Predictor
+
+Watch: TypeAlias = Callable[[Example, Prediction], None]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,10 +32,12 @@ class Evaluation:
     # Where `classes` are relations: the same figures for each entity type.
     entity_classes: dict[str, dict[str, float]] = field(default_factory=dict)
     fitted: dict[str, Any] = field(default_factory=dict)  # what the model chose on dev, such as thresholds
+    confident: dict[str, Any] = field(default_factory=dict)  # calibrated: coverage, accuracy and target
+    against: dict[str, Any] = field(default_factory=dict)  # how it compares with an older model
     fp32_metrics: dict[str, float] = field(default_factory=dict)  # for a model in int8: `metrics` in fp32
 
     def to_json(self) -> dict[str, Any]:
-        optional = ("entity_classes", "fitted", "fp32_metrics")
+        optional = ("entity_classes", "fitted", "confident", "against", "fp32_metrics")
         return {name: value for name, value in asdict(self).items() if value or name not in optional}
 
 
@@ -43,7 +47,7 @@ def describe_split(task: TaskInfo, split: str) -> str:
     )
 
 
-def _drafted(predictor: Predictor, data: str, chunk: Encoded) -> tuple[Encoded, ChunkResult]:
+def _drafted(predictor: Predictor, data: str, with_loss: bool, chunk: Encoded) -> tuple[Encoded, ChunkResult]:
     needs_target = partial(predictor.family.needs_target, predictor.network)
     unscorable = (each for each in chunk.examples if each.target is None and needs_target(each))
     if unlabelled := next(unscorable, None):
@@ -51,7 +55,7 @@ def _drafted(predictor: Predictor, data: str, chunk: Encoded) -> tuple[Encoded, 
             f"{unlabelled.file}:{unlabelled.line}: this example has no label, so {data} cannot be "
             "scored.\nFix: choose a labelled split, or use `wenxin-x predict`."
         )
-    return chunk, predictor.drafts(chunk, with_loss=True)
+    return chunk, predictor.drafts(chunk, with_loss=with_loss)
 
 
 def evaluate_chunks(
@@ -61,11 +65,14 @@ def evaluate_chunks(
     *,
     data: str,
     dropped: int = 0,
-    watch: Callable[[Example, Prediction], None] | None = None,
+    watch: Watch | None = None,
     fit: bool = False,
+    with_loss: bool = True,
 ) -> Evaluation:
     """With `fit`, a family that fits something does so on these examples, which then stay in memory."""
-    drafted: Iterable[tuple[Encoded, ChunkResult]] = map(partial(_drafted, predictor, data), chunks)
+    drafted: Iterable[tuple[Encoded, ChunkResult]] = map(
+        partial(_drafted, predictor, data, with_loss), chunks
+    )
     if fit and predictor.family.fits:
         drafted = list(drafted)
         pairs = [pair for chunk, own in drafted for pair in zip(chunk.examples, own.predictions, strict=True)]

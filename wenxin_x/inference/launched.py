@@ -2,7 +2,8 @@
 
 import json
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from wenxin_x.data.records import restore_turns
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.base import Family, Prediction
 from wenxin_x.inference.embedding import with_prompt
-from wenxin_x.inference.evaluation import Evaluation
+from wenxin_x.inference.evaluation import Evaluation, Watch
 from wenxin_x.inference.loading import load
 from wenxin_x.inference.model import Model
 from wenxin_x.inference.splits import LabelledSplit
@@ -42,16 +43,30 @@ class LaunchedModel(Model):
         with scratch_folder() as folder:
             with self._turn:  # two launches at once would compete for ports and devices
                 self._launch(folder, examples, None, top_k)
-            with (folder / _PREDICTIONS).open("rb") as lines:
-                handed_over = _read_examples(folder / _EXAMPLES, self._saved.family)
-                yield from zip(handed_over, map(json.loads, lines), strict=True)
+            yield from self._answers(folder)
+
+    def _answers(self, folder: Path) -> Iterator[tuple[Example, Prediction]]:
+        with (folder / _PREDICTIONS).open("rb") as lines:
+            handed_over = _read_examples(folder / _EXAMPLES, self._saved.family)
+            yield from zip(handed_over, map(json.loads, lines), strict=True)
 
     def _score(
-        self, split: LabelledSplit, labels: tuple[str, ...], prompts: Mapping[str, str | None]
+        self,
+        split: LabelledSplit,
+        labels: tuple[str, ...],
+        prompts: Mapping[str, str | None],
+        watchers: Sequence[Watch] = (),
+        *,
+        with_loss: bool = True,
     ) -> Evaluation:
         scoring = [split.task.to_json(), split.description, split.dropped, labels, prompts]
+        scoring += [bool(watchers), with_loss]
         with scratch_folder() as folder:
-            return Evaluation(**self._launch(folder, split.read(), scoring))
+            result = Evaluation(**self._launch(folder, split.read(), scoring))
+            for answer in self._answers(folder) if watchers else ():
+                for watcher in watchers:
+                    watcher(*answer)
+            return result
 
     def _launch(
         self, folder: Path, examples: Iterable[Example], scoring: list[Any] | None, top_k: int | None = None
@@ -78,14 +93,17 @@ def _work(
     if embedding:
         model = model._for_vectors(**embedding)
     if scoring:
-        task, description, dropped, labels, prompts = scoring
+        task, description, dropped, labels, prompts, watched, with_loss = scoring
         split = LabelledSplit(
             task=TaskInfo.from_json(task),
             description=description,
             read=lambda: _read_examples(source, model._saved.family),
             dropped=dropped,
         )
-        return model._score(split, tuple(labels), prompts).to_json()
+        writes = watched and model._team.leads
+        with Path(folder, _PREDICTIONS).open("w", encoding="ascii") if writes else nullcontext() as lines:
+            watchers = [lambda _, prediction: print(json.dumps(prediction), file=lines)] if writes else []
+            return model._score(split, tuple(labels), prompts, watchers, with_loss=with_loss).to_json()
     answers = model._stream(_read_examples(source, model._saved.family), options["top_k"])
     predictions = (prediction for _, prediction in answers)
     if model._team.leads:

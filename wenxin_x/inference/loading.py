@@ -1,5 +1,6 @@
 """`wenxin_x.load`: opens a model, and starts it in this process or in workers."""
 
+import logging
 import os
 from dataclasses import asdict, replace
 from functools import partial
@@ -22,6 +23,8 @@ from wenxin_x.runtime.precision import PredictionPrecision
 from wenxin_x.runtime.split import check_split
 from wenxin_x.runtime.team import ALONE
 from wenxin_x.runtime.workers.joining import join_team, workers_to_launch
+
+logger = logging.getLogger("wenxin_x")
 
 
 class _Unset(int):
@@ -51,6 +54,7 @@ def load(
     temperature: float | None = None,
     top_p: float | None = None,
     seed: int = 42,
+    calibrated: bool = True,
 ) -> Model:
     """Load a run folder, its model folder, an export, or a Hugging Face folder or id.
 
@@ -58,12 +62,14 @@ def load(
     starts that many processes; under a launcher, it joins those that the launcher started. With `split_model`
     they share the weights, and not the inputs. `top_k` keeps only the highest `scores` of each prediction.
     With `temperature` or `top_p`, a generator samples its texts, and `seed` decides the draws.
+    `calibrated=False` gives the scores that the model had before `calibrate`, and no `confident`.
     """
     asked = dict(locals())
     if precision not in get_args(PredictionPrecision):
         raise unknown_name("precision", str(precision), get_args(PredictionPrecision))
     name = os.fspath(model)
     saved = open_trained(name)
+    saved = saved if calibrated else replace(saved, calibration=None)
     given: dict[str, Any] = {"max_length": max_length, "doc_stride": doc_stride, "prefix": prefix}
     check_whole_numbers(SimpleNamespace(**given), "max_length")
     changed = replace(saved.preprocessor, **{key: value for key, value in given.items() if value is not None})
@@ -94,7 +100,7 @@ def load(
         from wenxin_x.inference.launched import LaunchedModel
 
         where = {"model": name, "workers": workers, "backend": backend, "device": device}
-        how = {"precision": precision, "split_model": split_model}
+        how = {"precision": precision, "split_model": split_model, "calibrated": calibrated}
         launched = LaunchedModel(described, where | how | given | asdict(decoding))
         launched._origin = origin(
             precision=precision, weights_digest=partial(_stored_digest, name), reloads=True
@@ -105,6 +111,15 @@ def load(
     network, session = start_trained(
         saved, backend, device, cast(PredictionPrecision, chosen), team if split_model else ALONE
     )
+    if saved.calibration and saved.calibration.precision != chosen:
+        logger.info(
+            "%s was calibrated in %s, and scores differ a little in %s. For an exact promise, calibrate it "
+            "with --precision %s.",
+            name,
+            saved.calibration.precision,
+            chosen,
+            chosen,
+        )
     digest = (
         export_digest(Path(name).expanduser())
         if saved.open_graphs
@@ -118,6 +133,7 @@ def load(
         team=team,
         split=split_model,
         fitted=saved.fitted,
+        calibration=saved.calibration,
     )
     loaded = Model(described, predictor)
     loaded._origin = origin(precision=chosen, weights_digest=digest)

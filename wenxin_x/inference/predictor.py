@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import Encoded, take_rows
 from wenxin_x.data.splits import CHUNK_EXAMPLES
 from wenxin_x.families.base import Decoding, Family, Prediction, family_named
+from wenxin_x.model_io.calibration import Calibration
 from wenxin_x.networks import Batch, Indices, Network, Ops, Writer
 from wenxin_x.runtime.backend import Session
 from wenxin_x.runtime.memory import memory_advice
@@ -70,6 +71,7 @@ class Predictor:
     split: bool = False  # the team shares the weights, so each worker takes part in every row
     _asked: Counter[bytes] = field(init=False, default_factory=Counter)  # how often each prompt has come
     fitted: Mapping[str, Any] = field(default_factory=dict)  # what `Family.fit` chose on dev
+    calibration: Calibration | None = None
     before_batch: Callable[[], None] | None = None  # may raise, to give up work that nobody waits for
 
     @property
@@ -80,10 +82,13 @@ class Predictor:
         return self.decided(self.drafts(encoded, with_loss=with_loss))
 
     def decided(self, drafts: ChunkResult) -> ChunkResult:
-        family = self.family
-        if not family.fits:
-            return drafts
-        return drafts._replace(predictions=[family.decide(each, self.fitted) for each in drafts.predictions])
+        family, predictions = self.family, drafts.predictions
+        if family.fits:
+            predictions = [family.decide(each, self.fitted) for each in predictions]
+        if fitted := self.calibration:
+            kind, thresholds = family.confidence(), fitted.thresholds(self.preprocessor.labels)
+            predictions = [kind.marked(family, each, fitted.temperature, thresholds) for each in predictions]
+        return drafts._replace(predictions=predictions)
 
     def drafts(self, encoded: Encoded, *, with_loss: bool = False) -> ChunkResult:
         """In a team, every worker gives the same chunk, computes its share, and gets the whole result."""
@@ -142,9 +147,9 @@ class Predictor:
             if scored:
                 loss, weight = loss + batch_loss, weight + self.network.loss_weight(batch)
         outputs = [outputs[row] for row in stand_ins]
-        return ChunkResult(
-            self.family.read_out(encoded, outputs, self.preprocessor, self.decoding), loss, weight
-        )
+        # A temperature needs every score. The model cuts them afterwards.
+        decoding = replace(self.decoding, top_k=None) if self.calibration else self.decoding
+        return ChunkResult(self.family.read_out(encoded, outputs, self.preprocessor, decoding), loss, weight)
 
     def _batches(self, lengths: Indices) -> Iterator[Indices]:
         return batches_by_length(lengths, self.decoding.batch_size)

@@ -70,7 +70,7 @@ class TableOutput:
         else:
             yield from ((example.line, self._as_row(example)) for example in self._read())
 
-    def write(self, path: Path, answers: Answers, *, ranks: int) -> None:
+    def write(self, path: Path, answers: Answers, *, ranks: int, calibrated: bool = False) -> None:
         if self._table:
             groups = _joined(self._table.rows, answers)
         else:
@@ -86,10 +86,15 @@ class TableOutput:
                 if prediction is not None and not cells:
                     cells = self._family.table_rows(prediction, ranks)
                     rows = [*rows[:1] * len(cells), *rows[1:]]
+                if prediction is not None and calibrated:  # a row for an entity has that entity's own
+                    cells = [
+                        {**each, "confident": each.get("confident", prediction["confident"])}
+                        for each in cells
+                    ]
                 yield from itertools.zip_longest(rows, cells, fillvalue={})
 
         added = list(dict.fromkeys(name for _, cells in answered(ahead) for name in cells))
-        added = added or ["prediction", "score"]
+        added = added or ["prediction", "score", *["confident"] * calibrated]
         names = [*self._names, *_free_names(added, self._names)]
 
         def written() -> Iterator[Row]:

@@ -15,6 +15,7 @@ from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import Family, family_named
+from wenxin_x.model_io.calibration import CALIBRATION, Calibration
 from wenxin_x.model_io.weights.paddle_saves import latest_step
 from wenxin_x.networks import Network, Weights
 
@@ -33,6 +34,7 @@ class SavedModel:
     no_answer: bool = False  # reading: it was trained on unanswerable questions
     data_key: str | None = None  # the cache entry that it was trained from
     fitted: Mapping[str, Any] = field(default_factory=dict)  # what its family chose on dev for these weights
+    calibration: Calibration | None = None  # `open_trained` reads it
     headless: str | None = None  # the name of a plain pretrained encoder, which gives only vectors
     # A Paddle or ONNX export keeps its weights in graphs; this opens them on a device.
     open_graphs: Callable[[str], Network] | None = None
@@ -103,6 +105,7 @@ def write_model_folder(folder: Path, model: SavedModel, evaluation: Mapping[str,
     """Write the folder, or replace its weights. `evaluation` goes in their file, so both change at once."""
     metadata = {"evaluation": json.dumps(evaluation)}
     if folder.exists():
+        (folder / CALIBRATION).unlink(missing_ok=True)  # it was fitted to the weights that now go
         write_tensors(folder / _WEIGHTS, model.weights, metadata)
         return
     with published(folder) as partial:

@@ -15,6 +15,7 @@ from wenxin_x.dataset.chat import chat_format, generation_config
 from wenxin_x.doctor.start import fastest_precision, start_session
 from wenxin_x.errors import ConfigError
 from wenxin_x.graphs.host import HostOps
+from wenxin_x.model_io.calibration import read_calibration
 from wenxin_x.model_io.exported import is_export, open_export
 from wenxin_x.model_io.folder import SavedModel, find_model_folder, read_model_folder
 from wenxin_x.model_io.foreign import trained_family
@@ -36,9 +37,10 @@ _REPLY_TOKENS = 512
 def open_trained(model: str) -> SavedModel:
     path = Path(model).expanduser()
     if is_export(path):
-        saved = open_export(path)
+        saved = replace(open_export(path), calibration=read_calibration(path))
     elif folder := find_model_folder(path):
         saved = read_model_folder(folder)
+        saved = replace(saved, calibration=read_calibration(folder, saved.weights))
     elif path.name.endswith(ENDINGS) or (path.is_dir() and is_paddle_save(path) and not find_config(model)):
         raise ConfigError(
             f"{model} has no configuration or vocabulary beside it, like a model of Wenxin or Senta.\n"

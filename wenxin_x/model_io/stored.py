@@ -15,7 +15,7 @@ from wenxin_x._support.sentence_files import SentenceFiles, encoder_of, optional
 from wenxin_x._support.tensor_files import LazyTensors
 from wenxin_x.architectures.base import ARCHITECTURES
 from wenxin_x.errors import ConfigError
-from wenxin_x.model_io.folder import find_model_folder, read_model_folder
+from wenxin_x.model_io.folder import SavedModel, find_model_folder, read_model_folder
 from wenxin_x.model_io.foreign import (
     ForeignName,
     architecture_of,
@@ -38,7 +38,10 @@ _BLOCKS = "encoder.blocks."
 
 
 class StartingWeights(LazyTensors):
-    """`new` and `unused` list what did not come from the file. `vectors` describes any word vectors."""
+    """`new` and `unused` list what did not come from the file. `vectors` describes any word vectors.
+
+    `changes` says which labels and tokens differ from those of the model that is continued.
+    """
 
     def __init__(
         self,
@@ -47,9 +50,10 @@ class StartingWeights(LazyTensors):
         new: list[str],
         unused: list[str],
         vectors: Mapping[str, int] | None = None,
+        changes: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(names, read)
-        self.new, self.unused, self.vectors = new, unused, vectors
+        self.new, self.unused, self.vectors, self.changes = new, unused, vectors, changes or {}
 
     @classmethod
     def from_seed(cls, params: Sequence[Param], seed: int) -> "StartingWeights":
@@ -72,6 +76,7 @@ class StoredModel:
     labels: tuple[str, ...]
     stored: Mapping[str, Any]
     foreign: Mapping[str, Any] | None  # the Hugging Face config; None for our own folders
+    saved: SavedModel | None = None  # one of our own folders
     towers: bool = False
     vectors: VectorConfig | None = None  # of one of our folders, or once `with_modules` has read them
     habits: Habits | None = None
@@ -91,6 +96,7 @@ class StoredModel:
                 labels=saved.preprocessor.labels,
                 stored=saved.weights,
                 foreign=None,
+                saved=saved,
                 towers=saved.network.towers,
                 vectors=saved.network.vectors,
                 habits=saved.network.habits,

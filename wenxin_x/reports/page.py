@@ -54,7 +54,10 @@ def page_templates(name: str, *packages: str) -> "Environment":
 
 
 def write_page(path: Path, template: str, language: Language | None = None, /, **values: Any) -> None:
-    page = page_templates(language.name if language else "en").get_template(template).render(values)
+    save_page(path, page_templates(language.name if language else "en").get_template(template).render(values))
+
+
+def save_page(path: Path, page: str) -> None:
     with published(path) as partial:
         # A file's name may hold bytes that are not text.
         partial.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -16,6 +16,8 @@ from wenxin_x.data.splits import TaskData
 from wenxin_x.families.base import Prediction, family_named
 from wenxin_x.families.findings import FORMAT_VERSION, Baseline, Findings
 from wenxin_x.families.scoring import make_scorer
+from wenxin_x.model_io.calibration import read_calibration
+from wenxin_x.reports.calibration_page import write_calibration_report
 from wenxin_x.reports.language import Language
 from wenxin_x.reports.run_page import PAGE, write_run_page
 from wenxin_x.runtime.workers.joining import by_leader
@@ -129,3 +131,5 @@ class Reporter(LoopCallback):
                 with only_warning(f"{PAGE} lacks its analysis of mistakes"):
                     findings = read_json(kept, newest_version=FORMAT_VERSION)
             write_run_page(self._run, self._data, metrics, findings, self._audit, Language(self._language))
+            if calibration := read_calibration(self._run / "model"):
+                write_calibration_report(self._run / "model", calibration)

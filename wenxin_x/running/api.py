@@ -17,6 +17,7 @@ from wenxin_x.families.scoring import available_metrics
 from wenxin_x.model_io.preview import refuse_unsupported
 from wenxin_x.reports.language import check_language
 from wenxin_x.reports.tensorboard import require_tensorboard
+from wenxin_x.running.earlier_run import EarlierRun
 from wenxin_x.running.run import run_job
 from wenxin_x.runtime.backend import open_backend
 from wenxin_x.runtime.precision import TrainingPrecision
@@ -106,16 +107,21 @@ def plan_job(
     if began and task and data_options.get("corrections") is None and "corrections" in began["data"]:
         data_options["corrections"] = began["data"]["corrections"]["file"]
     refuse_unsupported(model, task, data)
+    # A run that an earlier release began took nothing but weights from its model.
+    earlier = EarlierRun(None if began and "continued" not in began["weights"] else model)
+    keywords |= earlier.settings(data, task, keywords)
+    few_shot, data_options = keywords["few_shot"], earlier.data_options(data, task, data_options)
     dataset = as_dataset(data, task, model, data_options)
     if few_shot:
         dataset, keywords["model"] = for_few_shot(dataset, model, None if dataset is data else data_options)
     framework = open_backend(backend, device)  # these two refuse what they must before slow work
     sharing = workers_to_launch(workers, framework) or launched_workers()
     with resuming_on(began["data"]["key"] if began else None):
-        prepared = dataset._prepare()
+        prepared = earlier.informed(dataset)._prepare()
     prepared.entry.verify()
     if launched_rank() == 0:
         warn_of_misreads(prepared, few_shot=few_shot)
+        earlier.warn_of_seen_rows(prepared)
     additions.check_names(available_metrics(prepared.task, prepared.labels))
     if began and vectors is None:
         keywords["vectors"] = began["settings"].get("vectors")

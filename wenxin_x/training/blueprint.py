@@ -17,6 +17,7 @@ from wenxin_x.model_io.lora import Lora, in_body
 from wenxin_x.model_io.preview import require_service
 from wenxin_x.model_io.stored import StartingWeights, StoredModel
 from wenxin_x.networks import Network
+from wenxin_x.training.continuing import Continuation, require_same_split
 from wenxin_x.training.few_shot import TOKEN_DROPOUT
 from wenxin_x.training.lora import choose_lora, with_factors
 from wenxin_x.training.settings import TrainSettings
@@ -76,6 +77,8 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
         if settings.class_weights is None
         else family.class_weights(data, settings.class_weights),
     )
+    continuation = Continuation(stored, family, data.preprocessor, config) if stored else None
+    config = continuation.adapted(config) if continuation else config
     if config.crf and config.outputs > _MOST_CRF_TAGS:
         raise ConfigError(
             f"The data has {config.outputs:,} tags, and a CRF takes at most {_MOST_CRF_TAGS:,}.\n"
@@ -90,18 +93,20 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
             "Fix: leave out --label-smoothing."
         )
     frozen = _frozen(config, network, settings)
-    if stored is None:
+    if stored is None or continuation is None:
         weights = StartingWeights.from_seed(network.params, settings.seed)
         if vectors:
             weights = vectors.placed_in(weights, config.architecture.word_table)
         return Blueprint(config, network, weights, frozen)
-    same_task = (stored.head, stored.labels, stored.towers) == (head, tuple(data.labels), config.towers)
-    weights = stored.weights_for(
-        family.transformers_class, network.params, keep_head=same_task, seed=settings.seed
-    )
+    weights = continuation.weights(config, network.params, settings.seed)
     logger.info("Loaded %s. %s", settings.model, weights.describe())
     if not settings.lora:
         return Blueprint(config, network, weights, frozen)
+    if config.architecture.preset:
+        raise ConfigError(
+            f"LoRA adapts a pretrained model, and {settings.model} was trained from scratch.\n"
+            "Fix: leave out --lora."
+        )
     theirs = stored.foreign_names(family.transformers_class, network.params)
     lora = choose_lora(settings, network, frozen, theirs)
     adapted, frozen = lora.attach(network), [each.name for each in network.params if in_body(each.name)]
@@ -128,13 +133,11 @@ def _read_vectors(file: str, model: str, data: TaskData) -> VectorStart:
 def _open_stored(model: str, family: Family, data: TaskData) -> StoredModel:
     stored = StoredModel.open(model)
     architecture = ARCHITECTURES[stored.body.kind]
-    if architecture.preset:
-        raise ConfigError(
-            f"{model} was trained from scratch, so its weights suit only its own vocabulary.\n"
-            f"Fix: use --model {architecture.name}, or continue that run with --resume."
-        )
     require_service(model, architecture, family)
     tokenizer = data.preprocessor.tokenizer
+    if stored.saved and not (tokenizer.pretrained or stored.saved.preprocessor.tokenizer.pretrained):
+        require_same_split(model, stored.saved.preprocessor.tokenizer, tokenizer)
+        return stored  # its tokens are matched by name
     if not tokenizer.pretrained or not tokenizer.same_as(load_pretrained(model)):
         raise ConfigError(
             f"The cached data was tokenised by {tokenizer.name}, which is not the tokenizer of the model "

@@ -140,3 +140,13 @@ def fit_head(
         for batch in batches_by_length(lengths, Decoding().batch_size):
             vectors[batch] = session.run(partial(directions, Batch(take_rows(rows, batch))))
     return network.fitted_weights(Shots(vectors, has_label, examples))
+
+
+def with_added_labels(
+    kept: Mapping[str, Weights], fitted: Mapping[str, Weights], is_added: NDArray[np.bool_]
+) -> dict[str, Weights]:
+    """Return an earlier run's head with `fitted` prototypes for the added labels, as long as the others."""
+    matrix = next(name for name, values in fitted.items() if values.ndim == 2)
+    old, new = (np.linalg.norm(each[matrix], axis=0) for each in (kept, fitted))
+    scale = old[~is_added].mean() / np.where(new > 0, new, old[~is_added].mean())
+    return {name: np.where(is_added, values * scale, kept[name]) for name, values in fitted.items()}

@@ -23,6 +23,7 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import family_named
 from wenxin_x.families.prototypes import PrototypeNetwork
 from wenxin_x.model_io.folder import SavedModel
+from wenxin_x.model_io.history import is_trained_here
 from wenxin_x.model_io.lora import FrozenBase, Lora, changed_base
 from wenxin_x.model_io.stored import StartingWeights
 from wenxin_x.networks import Network, Weights
@@ -33,8 +34,8 @@ from wenxin_x.training.additions import Additions
 from wenxin_x.training.blueprint import Blueprint
 from wenxin_x.training.checkpoints import Position, TrainingState
 from wenxin_x.training.evaluator import Evaluator
-from wenxin_x.training.few_shot import RowsWithNames, fit_head
-from wenxin_x.training.keeping import BestMergedModel, BestModel, Checkpoints
+from wenxin_x.training.few_shot import RowsWithNames, fit_head, with_added_labels
+from wenxin_x.training.keeping import BestMergedModel, BestModel, Checkpoints, RowRecord
 from wenxin_x.training.loop import LoopCallback
 from wenxin_x.training.mining import mine
 from wenxin_x.training.run_folder import RunFolder
@@ -107,11 +108,19 @@ class TrainingJob:
         if self.head_start is not None or not isinstance(network, PrototypeNetwork):
             return self.head_start or {}
         assert isinstance(rows, RowsWithNames), "only a few-shot run has that head"
+        is_added = np.isin(self.data.labels, weights.changes.get("labels_added", []))
         head = {
-            each.name: np.empty(each.shape, np.float32) for each in network.params if each.name in weights.new
+            each.name: np.empty(each.shape, np.float32)
+            for each in network.params
+            if each.name in weights.new or (is_added.any() and each.name.startswith(network.prototypes.name))
         }
+
+        def fit() -> None:
+            fitted = fit_head(network, weights, rows, backend)
+            head.update(with_added_labels(weights, fitted, is_added) if is_added.any() else fitted)
+
         if head:  # otherwise it is that of an earlier run
-            by_leader(team, lambda: head.update(fit_head(network, weights, rows, backend)))
+            by_leader(team, fit)
         return {name: team.broadcast(value) for name, value in head.items()}
 
     def start(
@@ -175,7 +184,11 @@ class TrainingJob:
         if self.blueprint.lora and self.base:
             trained = [each.name for each in self.blueprint.network.params if each.name not in self.base]
             best = BestMergedModel(folder, self.model, self.blueprint.lora, self.base, trained)
-        return [best, Checkpoints(folder, self.settings.save_every, self.base)]
+        return [
+            RowRecord(folder, self.data, self.settings.model),
+            best,
+            Checkpoints(folder, self.settings.save_every, self.base),
+        ]
 
     def describe(self, backend: Backend, team: Team) -> dict[str, Any]:
         """Return the content of run.json."""
@@ -190,7 +203,8 @@ class TrainingJob:
             "data": {"key": data.key, "hit": data.hit, "splits": data.sizes()} | data.corrections(),
             "weights": {"new": weights.new, "unused": weights.unused}
             | ({"from": twin} if twin else {})
-            | ({"vectors": weights.vectors} if weights.vectors else {}),
+            | ({"vectors": weights.vectors} if weights.vectors else {})
+            | ({"continued": dict(weights.changes)} if is_trained_here(self.settings.model) else {}),
             "versions": {"wenxin-x": VERSION, "python": platform.python_version(), name: backend.version},
             "workers": team.size,
         }
@@ -206,6 +220,7 @@ class TrainingJob:
             "settings": asdict(self.settings),
             "blueprint": [config.to_json(), weights.new, weights.unused, frozen],
             "vectors": weights.vectors,
+            "changes": weights.changes,
             "lora": lora and asdict(lora),
             "options": asdict(self.options),
         }
@@ -217,7 +232,9 @@ class TrainingJob:
         data.layouts = stored["layouts"]
         data = as_trained_on(data, stored["key"])
         config = NetworkConfig.from_json(network)
-        start = StartingWeights(weights, weights.__getitem__, new, unused, stored["vectors"])
+        start = StartingWeights(
+            weights, weights.__getitem__, new, unused, stored["vectors"], stored["changes"]
+        )
         built = family_named(data.task.family).network(config)
         lora = Lora(**stored["lora"]) if stored["lora"] else None
         return cls(

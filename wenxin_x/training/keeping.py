@@ -7,7 +7,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from wenxin_x.data.splits import TaskData
 from wenxin_x.model_io.folder import SavedModel, write_model_folder
+from wenxin_x.model_io.history import ROWS_FILE, History
 from wenxin_x.model_io.lora import FrozenBase, Lora, SavedAdapter
 from wenxin_x.networks import Weights
 from wenxin_x.runtime.progress import progress_bar
@@ -57,6 +59,20 @@ class RunRecords(LoopCallback):
 
     def on_end(self, loop: Loop) -> None:
         loop.summary = by_leader(loop.team, lambda: self._folder.finish(loop.summary))
+
+
+class RowRecord(LoopCallback):
+    """Records which rows the run and those before it train on, for the runs that will continue it."""
+
+    def __init__(self, folder: RunFolder, data: TaskData, start: str) -> None:
+        self._path, self._data, self._start = folder.path, data, start
+
+    def on_start(self, loop: Loop) -> None:
+        def record() -> None:
+            if not (self._path / ROWS_FILE).exists():
+                History.of_data(self._data).after(History.of_start(self._start)).write(self._path)
+
+        by_leader(loop.team, record)
 
 
 class BestModel(LoopCallback):

@@ -71,4 +71,4 @@ def with_factors(weights: StartingWeights, network: Network, lora: Lora, seed: i
     def read(name: str) -> Weights:
         return params[name].initial_value(seed) if name in factors else weights[name]
 
-    return StartingWeights(params, read, weights.new, weights.unused)
+    return StartingWeights(params, read, weights.new, weights.unused, changes=weights.changes)

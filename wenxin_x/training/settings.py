@@ -159,7 +159,8 @@ def resolve_settings(
             "Fix: give --data a labelled file, or a folder that holds a train file."
         )
     defaults = data.task.defaults
-    recipe = preset_named(given.get("model") or defaults.model) or defaults
+    body = described_body(model := given.get("model") or defaults.model)
+    recipe = (ARCHITECTURES[body.kind].preset if body else preset_named(model)) or defaults
     values: dict[str, Any] = {
         "model": defaults.model,
         "epochs": recipe.epochs,
@@ -167,7 +168,7 @@ def resolve_settings(
         "batch_size": defaults.batch_size,
         "metric": family.usual_metric(data),
     }
-    if given.get("learning_rate") is None and (body := described_body(given.get("model") or defaults.model)):
+    if given.get("learning_rate") is None and body:
         values["learning_rate"] = ARCHITECTURES[body.kind].learning_rate(body, values["learning_rate"])
     if given.get("layers"):  # the layers that are left have more to learn than in fine-tuning
         values["learning_rate"] = max(values["learning_rate"], _RATE_OF_FEWER_LAYERS)

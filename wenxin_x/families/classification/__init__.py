@@ -19,12 +19,15 @@ from wenxin_x.errors import ConfigError
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
 from wenxin_x.families.cells import label_scores
 from wenxin_x.families.classification.scoring import ClassificationScorer
+from wenxin_x.families.classification.tally import LabelTally
+from wenxin_x.families.confidence import Confidence, OneLabel
 from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
 from wenxin_x.families.prototypes import PrototypeNetwork, nearest_mean
 from wenxin_x.families.sample_words import OPINIONS, opinion
 from wenxin_x.families.scoring import Scorer
 from wenxin_x.families.sentences import SentenceNetwork
 from wenxin_x.families.statistics import log_softmax
+from wenxin_x.families.tallies import Tally
 from wenxin_x.families.teaching import SOFT, Answer, Teaching, Terms, divergence, logarithms
 from wenxin_x.networks import Batch, Encoder, Network, Ops, Scope, Tensor, Weights
 
@@ -130,6 +133,12 @@ class Classification(Family):
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return ClassificationScorer(task, labels)
+
+    def confidence(self) -> Confidence:
+        return OneLabel()
+
+    def tally(self, task: TaskInfo, labels: Sequence[str]) -> Tally:
+        return LabelTally(task, labels)
 
     def baseline(self, data: TaskData) -> Baseline:
         label = commonest(data, "label")

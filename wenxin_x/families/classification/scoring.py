@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.values import LEVEL_SEPARATOR
@@ -16,6 +17,7 @@ _POSITIVE = {"1", "1.0", "+1", "true", "yes", "y", "pos", "positive", "good", "s
 _POSITIVE |= {"是", "好", "好评", "正", "正面", "正向", "积极", "相似", "匹配"}
 _NEGATIVE = {"0", "0.0", "-1", "false", "no", "n", "neg", "negative", "bad", "ham", "normal", "other"}
 _NEGATIVE |= {"否", "差", "差评", "负", "负面", "负向", "消极", "正常", "其他"}
+_COUNTS = ("gold", "predicted", "correct")
 _NEGATIONS = ("not_", "not-", "not ", "non_", "non-", "non ", "no_", "no-", "no ", "不", "非", "无")
 
 
@@ -64,7 +66,7 @@ class ClassificationScorer:
         counts = list(classes.values())
         scores = {
             "accuracy": ratio(sum(each.correct for each in counts), sum(each.gold for each in counts)),
-            "mcc": _matthews(counts),
+            "mcc": matthews(*([getattr(each, name) for each in counts] for name in _COUNTS)),
             "macro_f1": mean([each.f1 for each in counts]),
         }
         for depth, level in enumerate(self._levels, 1):
@@ -111,9 +113,10 @@ class ClassificationScorer:
         return float(ranks.sum() - positives * (positives + 1) / 2) / (positives * negatives)
 
 
-def _matthews(classes: Sequence[Overlap]) -> float:
-    total = sum(each.gold for each in classes)
-    covariance = sum(each.correct * total - each.gold * each.predicted for each in classes)
-    gold_variance = total**2 - sum(each.gold**2 for each in classes)
-    predicted_variance = total**2 - sum(each.predicted**2 for each in classes)
-    return ratio(covariance, math.sqrt(gold_variance * predicted_variance))
+def matthews(*counts: ArrayLike) -> float:
+    """`counts` are how often each class was expected, predicted, and both."""
+    gold, predicted, correct = (np.asarray(each, np.int64) for each in counts)
+    total = int(gold.sum())
+    covariance = int(correct.sum()) * total - int(gold @ predicted)
+    variances = (total**2 - int(each @ each) for each in (gold, predicted))
+    return ratio(covariance, math.sqrt(math.prod(variances)))

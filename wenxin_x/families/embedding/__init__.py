@@ -19,16 +19,19 @@ from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import Defaults, TaskInfo
 from wenxin_x.data.tokenizers.plain import Splitter
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
+from wenxin_x.families.confidence import Confidence, no_confidence
 from wenxin_x.families.embedding import encoding, files
 from wenxin_x.families.embedding.holdout import WholeClusters
 from wenxin_x.families.embedding.kinship import unit_rows
 from wenxin_x.families.embedding.lessons import Lessons
 from wenxin_x.families.embedding.network import VectorNetwork
 from wenxin_x.families.embedding.scoring import METRICS, MissedAnswers, RetrievalScorer
+from wenxin_x.families.embedding.tally import QueryTally
 from wenxin_x.families.embedding.teaching import VectorTeaching
 from wenxin_x.families.findings import Baseline, Findings
 from wenxin_x.families.sample_words import CITIES, DAYS, person_name
 from wenxin_x.families.scoring import Scorer
+from wenxin_x.families.tallies import Tally
 from wenxin_x.networks import Encoder, Network, Scope
 from wenxin_x.networks.vectors import VectorConfig
 
@@ -114,6 +117,12 @@ class Embedding(Family):
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return RetrievalScorer()
+
+    def confidence(self) -> Confidence:
+        raise no_confidence(self.name, "it gives vectors, which are neither right nor wrong")
+
+    def tally(self, task: TaskInfo, labels: Sequence[str]) -> Tally:
+        return QueryTally()
 
     def has_dev_loss(self, data: TaskData) -> bool:
         return False

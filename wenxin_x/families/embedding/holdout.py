@@ -20,6 +20,8 @@ _LARGEST_SHARE = 0.25  # of the examples, in one cluster that may go to dev
 class WholeClusters(Holdout):
     """A passage takes all its queries along, and a query all its passages. It keeps 16 bytes an example."""
 
+    by_text = True
+
     def __init__(self) -> None:
         super().__init__()
         self.manner = "no text on both sides"

@@ -71,17 +71,19 @@ class RetrievalScorer:
                 if (right & others).any():
                     yield _ranking(query, texts[others], row[others], right[others])
 
+    def scores(self, ranking: Ranking) -> list[float]:
+        """Return one query's `METRICS`."""
+        found = [rank for rank in ranking.ranks if rank <= 10]
+        # A label has too many texts for any ten places, so there one of them is enough.
+        wanted = 1 if self._labelled else ranking.answers
+        recalls = (min(sum(rank <= k for rank in found) / wanted, 1) for k in (1, 10))
+        ndcg = sum(_GAINS[rank - 1] for rank in found) / _GAINS[: ranking.answers].sum()
+        return [ndcg, *recalls, 1 / found[0] if found else 0]
+
     def result(self) -> dict[str, float]:
         totals, self._scored = np.zeros(len(METRICS)), 0
         for each in self.rankings():
-            found = [rank for rank in each.ranks if rank <= 10]
-            # A label has too many texts for any ten places, so there one of them is enough.
-            recalls = (
-                min(sum(rank <= k for rank in found) / (1 if self._labelled else each.answers), 1)
-                for k in (1, 10)
-            )
-            ndcg = sum(_GAINS[rank - 1] for rank in found) / _GAINS[: each.answers].sum()
-            totals += [ndcg, *recalls, 1 / found[0] if found else 0]
+            totals += self.scores(each)
             self._scored += 1
         scores = {
             name: ratio(float(total), self._scored) for name, total in zip(METRICS, totals, strict=True)

@@ -1,10 +1,18 @@
 """The halves of `spans` and `relations` that do not depend on the model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wenxin_x.data.annotations import annotation_of, restore_annotation, restore_entities
+from wenxin_x.data.annotations import (
+    Entity,
+    Relation,
+    annotation_of,
+    predicted_entity,
+    predicted_relation,
+    restore_annotation,
+    restore_entities,
+)
 from wenxin_x.data.examples import Example
 from wenxin_x.data.formats.options import Items, Notes, ReadOptions, Rows
 from wenxin_x.data.holdout import Holdout, WholePassages
@@ -15,14 +23,24 @@ from wenxin_x.data.rows import Encoded
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.families.base import Family, Prediction
+from wenxin_x.families.confidence import Confidence, EachFind
 from wenxin_x.families.extraction.cells import entity_rows, triple_rows
 from wenxin_x.families.extraction.files import annotated_examples, from_tags
 from wenxin_x.families.extraction.findings import WrongSpans, WrongTriples, item_line
-from wenxin_x.families.extraction.scoring import EntityScorer, RelationScorer
+from wenxin_x.families.extraction.scoring import EntityScorer, RelationScorer, Rule, triple_rule
 from wenxin_x.families.findings import Baseline, Findings
 from wenxin_x.families.scoring import Scorer
+from wenxin_x.families.tallies import Item, Matcher
 
 _TEXT_NAMES = "tokens words text sentence text_a token sent_text content 文本 句子"
+
+
+def _rule_of(example: Example) -> Rule:
+    return Rule.of(annotation_of(example.target))
+
+
+def _items(rule: Rule, found: Iterable[Entity | Relation]) -> list[Item]:
+    return [Item(key, kind, item_line(each)) for each in found for key, kind in rule.kinds([each]).items()]
 
 
 class EntityFamily(Family):
@@ -81,6 +99,16 @@ class EntityFamily(Family):
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return EntityScorer()
 
+    def confidence(self) -> Confidence:
+        return EachFind("entities")
+
+    def matcher(self, task: TaskInfo, labels: Sequence[str]) -> Matcher:
+        def items(example: Example, prediction: Mapping[str, Any]) -> tuple[list[Item], list[Item]]:
+            rule, found = _rule_of(example), map(predicted_entity, prediction["entities"])
+            return _items(rule, annotation_of(example.target).entities), _items(rule, found)
+
+        return items
+
     def baseline(self, data: TaskData) -> Baseline:
         return Baseline("finds nothing", lambda _: {})
 
@@ -103,6 +131,19 @@ class RelationFamily(EntityFamily):
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return RelationScorer(task)
+
+    def confidence(self) -> Confidence:
+        return EachFind("relations")
+
+    def matcher(self, task: TaskInfo, labels: Sequence[str]) -> Matcher:
+        def items(example: Example, prediction: Mapping[str, Any]) -> tuple[list[Item], list[Item]]:
+            rule, found = (
+                triple_rule(_rule_of(example), task),
+                map(predicted_relation, prediction["relations"]),
+            )
+            return _items(rule, annotation_of(example.target).relations), _items(rule, found)
+
+        return items
 
     def findings(self, data: TaskData, baseline: Baseline | None) -> Findings:
         return WrongTriples(data, baseline)

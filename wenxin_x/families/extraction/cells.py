@@ -18,14 +18,18 @@ def _described(entity: Mapping[str, Any], name: str) -> dict[str, Any]:
     }
 
 
+def _judged(found: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: found[name] for name in ("score", "confident") if name in found}
+
+
 def entity_rows(prediction: Mapping[str, Any]) -> list[dict[str, Any]]:
     found = prediction["entities"] or [_NO_ENTITY]
-    return [{**_described(entity, "entity"), "score": entity["score"]} for entity in found]
+    return [{**_described(entity, "entity"), **_judged(entity)} for entity in found]
 
 
 def triple_rows(prediction: Mapping[str, Any]) -> list[dict[str, Any]]:
     def row(relation: Mapping[str, Any]) -> dict[str, Any]:
         subject, other = (_described(relation[end], end) for end in _ENDS)
-        return {**subject, "relation": relation["label"], **other, "score": relation["score"]}
+        return {**subject, "relation": relation["label"], **other, **_judged(relation)}
 
     return [row(relation) for relation in prediction["relations"] or [_NO_RELATION]]

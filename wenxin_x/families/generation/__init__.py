@@ -15,9 +15,12 @@ from wenxin_x.data.rows import Encoded
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import Defaults, TaskInfo
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
+from wenxin_x.families.confidence import Confidence, no_confidence
 from wenxin_x.families.findings import Baseline, Findings, TextFindings, Wording, overlap_bands
 from wenxin_x.families.generation.scoring import GenerationScorer
+from wenxin_x.families.generation.tally import TextTally
 from wenxin_x.families.scoring import Scorer
+from wenxin_x.families.tallies import Tally
 from wenxin_x.networks import Batch, Network, Ops, Scope
 from wenxin_x.networks.choosing import Rules
 from wenxin_x.networks.search import Request, requests_for, search
@@ -163,6 +166,12 @@ class Generation(Family):
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return GenerationScorer()
+
+    def confidence(self) -> Confidence:
+        raise no_confidence(self.name, "it writes free text, with no probability that it is right")
+
+    def tally(self, task: TaskInfo, labels: Sequence[str]) -> Tally:
+        return TextTally()
 
     def baseline(self, data: TaskData) -> Baseline:
         return Baseline("copies its input", lambda example: {"output": example.text})

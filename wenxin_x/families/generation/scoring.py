@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from wenxin_x.data.examples import Example
 from wenxin_x.families.chinese import HAN, chinese_lead
 from wenxin_x.families.statistics import ratio
 
+BLEU_TOKENIZERS = "13a", "zh"
 _UNSPACED = HAN + "\u3041-\u3096\u30a1-\u30fa"  # Japanese kana have no spaces either
 _ROUGE_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 
@@ -17,8 +19,8 @@ _ROUGE_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 class GenerationScorer:
     def __init__(self) -> None:
         # One BLEU needs one tokenizer, and the language is only known at the end, so count with both.
-        self._bleu = {tokenizer: CorpusBleu(tokenizer) for tokenizer in ("13a", "zh")}
-        self._chinese_lead = 0
+        self.bleu = {tokenizer: CorpusBleu(tokenizer) for tokenizer in BLEU_TOKENIZERS}
+        self.chinese_lead = 0
         self._most_references = 0
         self._examples = 0
         self._rouge = 0.0
@@ -26,9 +28,9 @@ class GenerationScorer:
 
     def add(self, example: Example, prediction: Mapping[str, Any]) -> None:
         references, output = cast(tuple[str, ...], example.target) or ("",), prediction["output"]
-        for bleu in self._bleu.values():
+        for bleu in self.bleu.values():
             bleu.add(output, references)
-        self._chinese_lead += chinese_lead(" ".join(references))
+        self.chinese_lead += chinese_lead(" ".join(references))
         self._most_references = max(self._most_references, len(references))
         self._examples += 1
         self._rouge += max(_rouge_l(reference, output) for reference in references)
@@ -36,7 +38,7 @@ class GenerationScorer:
 
     def result(self) -> dict[str, float]:
         return {
-            "bleu": self._bleu[self._tokenizer].score(),
+            "bleu": self.bleu[self._tokenizer].score(),
             "rouge_l": ratio(self._rouge, self._examples),
             "exact_match": ratio(self._exact, self._examples),
         }
@@ -53,7 +55,15 @@ class GenerationScorer:
 
     @property
     def _tokenizer(self) -> str:
-        return "zh" if self._chinese_lead > 0 else "13a"
+        return BLEU_TOKENIZERS[self.chinese_lead > 0]
+
+
+@cache
+def _sacrebleu(tokenizer: str) -> Any:
+    from sacrebleu.metrics import BLEU
+
+    # Only the counts are used; the two flags silence advice about a sentence's own score.
+    return BLEU(tokenize=tokenizer, effective_order=True, force=True)
 
 
 class CorpusBleu:
@@ -61,30 +71,19 @@ class CorpusBleu:
 
     def __init__(self, tokenizer: str, smoothing: str = "exp") -> None:
         self._tokenizer, self._smoothing = tokenizer, smoothing
-        self._metric: Any = None
-        self._matches = np.zeros(4, np.int64)
-        self._ngrams = np.zeros(4, np.int64)
-        self._output_length = 0
-        self._reference_length = 0
+        # The matching n-grams of each order, all those of the outputs, and the two sides' lengths.
+        self.counts = np.zeros(10, np.int64)
 
     def add(self, output: str, references: Sequence[str]) -> None:
-        if self._metric is None:
-            from sacrebleu.metrics import BLEU
-
-            # Only the counts are used; the two flags silence advice about a sentence's own score.
-            self._metric = BLEU(tokenize=self._tokenizer, effective_order=True, force=True)
-        sentence = self._metric.sentence_score(output, list(references))
-        self._matches += sentence.counts
-        self._ngrams += sentence.totals
-        self._output_length += sentence.sys_len
-        self._reference_length += sentence.ref_len
+        sentence = _sacrebleu(self._tokenizer).sentence_score(output, list(references))
+        self.counts += [*sentence.counts, *sentence.totals, sentence.sys_len, sentence.ref_len]
 
     def score(self) -> float:
-        if self._metric is None:
+        if not self.counts.any():
             return 0.0
-        counts = self._matches.tolist(), self._ngrams.tolist(), self._output_length, self._reference_length
-        # Rounding takes a perfect score just over 100.
-        return min(float(self._metric.compute_bleu(*counts, smooth_method=self._smoothing).score), 100.0)
+        counts, compute = self.counts.tolist(), _sacrebleu(self._tokenizer).compute_bleu
+        score = compute(counts[:4], counts[4:8], *counts[8:], smooth_method=self._smoothing).score
+        return min(float(score), 100.0)  # rounding takes a perfect score just over 100
 
 
 def _rouge_l(reference: str, output: str) -> float:

@@ -1,6 +1,7 @@
 """A question, and its answer's place in a passage."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from random import Random
 from typing import Any, cast
 
@@ -13,6 +14,7 @@ from wenxin_x.data.rows import Encoded
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import Defaults, TaskInfo
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
+from wenxin_x.families.confidence import Confidence, GivenAnswer
 from wenxin_x.families.findings import Baseline, Findings, TextFindings, Wording, overlap_bands
 from wenxin_x.families.mistakes import excerpt
 from wenxin_x.families.reading.documents import choices_for, chosen_passage, in_documents_layout
@@ -29,6 +31,7 @@ from wenxin_x.families.reading.unreachable import (
 from wenxin_x.families.reading.yes_no import JudgedAnswer, with_verdict_rows
 from wenxin_x.families.sample_words import CITIES, DAYS, OPINIONS, opinion, person_name
 from wenxin_x.families.scoring import Scorer
+from wenxin_x.families.tallies import RowByRow, Tally
 from wenxin_x.networks import Encoder, Network, Scope
 
 
@@ -176,6 +179,12 @@ class Reading(Family):
 
     def has_dev_loss(self, data: TaskData) -> bool:
         return False
+
+    def confidence(self) -> Confidence:
+        return GivenAnswer()
+
+    def tally(self, task: TaskInfo, labels: Sequence[str]) -> Tally:
+        return RowByRow(partial(ReadingScorer, task), self.metrics)
 
     def baseline(self, data: TaskData) -> Baseline:
         return Baseline("answers no question", lambda _: {"answer": ""})

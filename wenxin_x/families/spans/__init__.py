@@ -21,7 +21,7 @@ from wenxin_x.families.spans.drafts import draft
 from wenxin_x.families.spans.encoding import encode_windows
 from wenxin_x.families.spans.network import EntityFinder
 from wenxin_x.families.spans.sample import sample_sentence
-from wenxin_x.families.spans.schema import survey_schema
+from wenxin_x.families.spans.schema import Schema, survey_schema
 from wenxin_x.families.spans.thresholds import ENTITY, OVERLAP, above_thresholds, choose_thresholds
 from wenxin_x.families.spans.tokens import plain_places
 from wenxin_x.families.spans.unreachable import UNREACHABLE, unreachable
@@ -73,6 +73,14 @@ class Spans(EntityFamily):
             )
         speedup = min(max(_HEAD_RATE / learning_rate, 1.0), _MOST_HEAD_SPEEDUP)
         return {"schema": asdict(schema), "rate_scale": speedup}
+
+    def continued_options(
+        self, options: Mapping[str, Any], earlier: Mapping[str, Any], numbers: Mapping[int, int]
+    ) -> Mapping[str, Any]:
+        return {
+            **options,
+            "schema": asdict(Schema(**options["schema"]).after(Schema(**earlier["schema"]), numbers)),
+        }
 
     def head(self, root: Scope, encoder: Encoder, config: NetworkConfig) -> Network:
         return EntityFinder(root, encoder, config)

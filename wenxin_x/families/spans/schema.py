@@ -1,9 +1,10 @@
 """What the train split shows of its entities and relations. A network starts from it, and keeps to it."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 from wenxin_x.data.annotations import annotation_of
 from wenxin_x.data.rows import Rows
@@ -21,6 +22,24 @@ class Schema:
     relations: Sequence[tuple[int, int, int, float]] = ()
     reflexive: bool = False  # an entity may be related to itself
     by_string: bool = False  # the files gave no offsets
+
+    def after(self, earlier: "Schema", numbers: Mapping[int, int]) -> "Schema":
+        """A head's weights were learnt beside these shares, so the types that remain keep theirs."""
+
+        def joined(own: Sequence[Any], old: Sequence[Any]) -> list[Any]:
+            shares = {tuple(kinds): share for *kinds, share in own}
+            for *kinds, share in old:
+                if all(kind in numbers for kind in kinds):
+                    shares[tuple(numbers[kind] for kind in kinds)] = share
+            return [(*kinds, share) for kinds, share in sorted(shares.items())]
+
+        return replace(
+            self,
+            longest=max(self.longest, earlier.longest),
+            types=joined(self.types, earlier.types),
+            relations=joined(self.relations, earlier.relations),
+            reflexive=self.reflexive or earlier.reflexive,
+        )
 
 
 def _share(count: int, among: int) -> float:

@@ -20,6 +20,7 @@ from wenxin_x.data.task import TaskInfo
 from wenxin_x.data.tokenizers.plain import Splitter
 from wenxin_x.families.base import Decoding, Family, Outputs, Prediction
 from wenxin_x.families.cells import entity_cells
+from wenxin_x.families.confidence import Confidence, EachFind
 from wenxin_x.families.findings import Baseline, Findings, Wording, commonest
 from wenxin_x.families.mistakes import excerpt
 from wenxin_x.families.sample_words import CITIES, DAYS, person_name
@@ -30,6 +31,7 @@ from wenxin_x.families.tagging.network import Tagger, read_tags
 from wenxin_x.families.tagging.schemes import TagScheme, entity_spans
 from wenxin_x.families.tagging.scoring import TaggingScorer
 from wenxin_x.families.tagging.teaching import TagTeaching
+from wenxin_x.families.tallies import Item, Matcher
 from wenxin_x.networks import Encoder, Network, Scope
 
 
@@ -156,6 +158,25 @@ class Tagging(Family):
 
     def scorer(self, task: TaskInfo, labels: Sequence[str]) -> Scorer:
         return TaggingScorer(labels)
+
+    def confidence(self) -> Confidence:
+        return EachFind("entities")
+
+    def matcher(self, task: TaskInfo, labels: Sequence[str]) -> Matcher:
+        scheme = TagScheme(labels)
+
+        def items(example: Example, tags: Any) -> list[Item]:
+            words = example.words or ()
+            return [
+                Item(
+                    (first, past, kind),
+                    kind,
+                    f"{example.text[words[first][0] : words[past - 1][1]]} ({kind})",
+                )
+                for first, past, kind in scheme.spans(tags)
+            ]
+
+        return lambda example, found: (items(example, example.target), items(example, found["tags"]))
 
     def baseline(self, data: TaskData) -> Baseline:
         tag = commonest(data, "tags")
