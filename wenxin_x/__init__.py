@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from wenxin_x.improve.calibration import calibrate
     from wenxin_x.improve.cross_validation import train
     from wenxin_x.improve.distillation.api import distill
+    from wenxin_x.improve.listing import runs
     from wenxin_x.improve.suspects.api import suspects
+    from wenxin_x.improve.tuning.api import tune
     from wenxin_x.inference.evaluation import Evaluation
     from wenxin_x.inference.loading import load
     from wenxin_x.inference.model import Model
@@ -51,9 +53,11 @@ __all__ = [
     "distill",
     "export",
     "load",
+    "runs",
     "serve",
     "suspects",
     "train",
+    "tune",
 ]
 
 # Imported on first use, so that reading a cache does not pay for the training code.
@@ -75,7 +79,9 @@ _HOMES = {
     "load": "inference.loading",
     "serve": "serving.api",
     "suspects": "improve.suspects.api",
+    "runs": "improve.listing",
     "train": "improve.cross_validation",
+    "tune": "improve.tuning.api",
 }
 
 

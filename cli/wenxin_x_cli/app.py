@@ -19,6 +19,7 @@ from wenxin_x_cli import (
     search_command,
     serve_command,
     suspects_command,
+    tune_command,
     wenxin_commands,
 )
 from wenxin_x_cli.repeats import RepeatingCommand
@@ -64,6 +65,8 @@ for _command in (
     suspects_command.suspects,
     augment_command.augment,
     model_commands.train,
+    tune_command.tune,
+    tune_command.runs,
     distill_command.distill,
     model_commands.evaluate,
     calibrate_command.calibrate,

@@ -1,0 +1,1 @@
+"""`tune`: a search for settings, made of ordinary runs on one cache entry."""
