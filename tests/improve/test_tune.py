@@ -19,6 +19,7 @@ from wenxin_x.improve.trials import Trial
 from wenxin_x.improve.tuning.choices import is_weak, propose
 from wenxin_x.improve.tuning.space import Range, own_space, usual_space
 from wenxin_x.improve.tuning.verdict import gain
+from wenxin_x.model_io.history import ROWS_FILE
 from wenxin_x.running.api import plan_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::wenxin_x.WenxinXWarning")
@@ -62,7 +63,8 @@ def steps_of(trial):
 
 
 def weights_in(folder):
-    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*.safetensors"))
+    files = (path for path in Path(folder).rglob("*.safetensors") if path.name != ROWS_FILE)
+    return sorted(path.relative_to(folder).as_posix() for path in files)
 
 
 @trains
