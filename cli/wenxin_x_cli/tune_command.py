@@ -101,9 +101,9 @@ def _trials_table(result: Mapping[str, Any]) -> str:
         ]
         for trial in result["trials"]
     ]
-    failures = [
-        f"Trial {each['number']} failed: {each['error']}" for each in result["trials"] if each["error"]
-    ]
+    # A lone run's fix does not apply, since the search went on.
+    causes = {each["number"]: each["error"].split("\nFix:")[0] for each in result["trials"] if each["error"]}
+    failures = [f"Trial {number} failed: {cause}" for number, cause in causes.items()]
     return "\n".join([table(["trial", *names, f"dev {metric}", "state", "seconds"], rows), *failures])
 
 

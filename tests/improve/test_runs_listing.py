@@ -75,12 +75,15 @@ def test_stored_runs_sweeps_and_searches_of_each_version(tmp_path):
 
     assert listed(tmp_path, "kind", "state") == {
         "old/run": ("run", "interrupted"),
-        "old/wenxin": ("run", "WENXIN"),
+        "old/wenxin": ("run", "finished"),
         "out": ("sweep", "interrupted"),
         "out_1": ("run", "interrupted"),
         "out_2": ("run", "waiting"),
         "search": ("search", "finished"),
-        "SEARCH": (),
+        "search/trial-0": ("run", "finished"),
+        "search/trial-1": ("run", "failed"),
+        "search/trial-2": ("run", "finished"),
+        "search/trial-3": ("run", "pruned"),
     }
     assert listed(tmp_path, "part_of")["out_1"] == (str(tmp_path / "out"),)
     assert sorted(tmp_path.glob("*/*/*")) == before

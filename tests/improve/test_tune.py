@@ -156,6 +156,21 @@ def test_resuming_an_ended_search_scores_nothing_again_and_refuses_a_change(unbr
         wenxin_x.train(data, output=folder, resume=True, folds=2, **RECIPE)
 
 
+@trains
+def test_a_stored_search_goes_on_where_it_stopped(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("search_version2"), tmp_path / "search")
+    state = json.loads((folder / "sweep.json").read_text())
+    last = state["runs"].pop()
+    (folder / "sweep.json").write_text(json.dumps(state))
+    shutil.rmtree(folder / "trial-3")
+
+    space = ["learning_rate=1e-6,0.01,1e30"]
+    result = wenxin_x.tune(str(folder / "data"), output=folder, resume=True, space=space, **RECIPE)
+    assert [result["trials"][3][name] for name in ("settings", "state")] == [last["settings"], "pruned"]
+    assert result["best"]["number"] == 2
+    assert wenxin_x.load(result["best"]["path"]).predict(["up1 w3 w4"])[0]["label"] == "up"
+
+
 @pytest.mark.backend
 def test_the_printed_command_trains_the_winner_again(tmp_path, monkeypatch, backend_name):
     monkeypatch.chdir(tmp_path)

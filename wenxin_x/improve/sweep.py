@@ -79,7 +79,8 @@ class Sweep:
                 trial.state = "finished"
         except Exception as error:  # a framework can raise anything, and later runs may not meet it
             trial.state, trial.error = "failed", cause_of(error)
-            logger.warning("Run %d failed: %s", trial.number, trial.error)
+            noun = "Trial" if self._kind == "search" else "Run"
+            logger.warning("%s %d failed: %s", noun, trial.number, trial.error)
         except BaseException as stop:
             trial.state = "interrupted"
             if isinstance(stop, KeyboardInterrupt | SystemExit):
