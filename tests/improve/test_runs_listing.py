@@ -75,7 +75,7 @@ def test_stored_runs_sweeps_and_searches_of_each_version(tmp_path):
 
     assert listed(tmp_path, "kind", "state") == {
         "old/run": ("run", "interrupted"),
-        "old/wenxin": ("run", "finished"),
+        "old/wenxin": ("run", "interrupted"),
         "out": ("sweep", "interrupted"),
         "out_1": ("run", "interrupted"),
         "out_2": ("run", "waiting"),
@@ -87,6 +87,9 @@ def test_stored_runs_sweeps_and_searches_of_each_version(tmp_path):
     }
     assert listed(tmp_path, "part_of")["out_1"] == (str(tmp_path / "out"),)
     assert sorted(tmp_path.glob("*/*/*")) == before
+    # That run stopped after step 16. Had it been the last, Wenxin would have saved one past it.
+    (tmp_path / "old/wenxin/save_inference_model/inference_step_17").mkdir()
+    assert listed(tmp_path, "state")["old/wenxin"] == ("finished",)
 
 
 @pytest.mark.parametrize("name", ["trial-0/run.json", "trial-0/metrics.json", "sweep.json"])
