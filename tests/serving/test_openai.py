@@ -76,14 +76,15 @@ def test_embeddings_are_those_of_embed(openai, monkeypatch):
             (1, {}),
             (2, {"truncated": True}),
         ]
-        short = create(model="any", input=texts[0], dimensions=8)
+        short = create(model="any", input=texts[0], dimensions=4)
         tokenizer = Tokenizer.from_file(str(VECTORS / "tokenizer.json"))
         tokens = len(tokenizer.encode(texts[0].lower()).ids)  # as this model has it
         assert (short.usage.prompt_tokens, short.usage.total_tokens) == (tokens, tokens)
-        scale = np.linalg.norm(expected[0]) / np.linalg.norm(expected[0, :8])
-        np.testing.assert_allclose(short.data[0].embedding, expected[0, :8] * scale, atol=1e-5)
+        scale = np.linalg.norm(expected[0]) / np.linalg.norm(expected[0, :4])
+        np.testing.assert_allclose(short.data[0].embedding, expected[0, :4] * scale, atol=1e-5)
         prompted = create(model="any", input="Monday", extra_body={"prompt": "on "}).data[0].embedding
-        np.testing.assert_allclose(prompted, model.embed(["on Monday"])[0], atol=1e-5)
+        np.testing.assert_allclose(prompted, model.embed(["Monday"], prompt="on ")[0], atol=1e-5)
+        assert not np.allclose(prompted, expected[1], atol=1e-3)
 
         for bad in ({"input": []}, {"input": [[5, 6]]}, {"input": ["a", None]}, {"dimensions": 999}):
             with pytest.raises(openai.BadRequestError) as raised:
