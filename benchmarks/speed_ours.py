@@ -21,7 +21,7 @@ class Stopwatch:
         from wenxin_x_paddle.cpu import products
 
         self.operations = self.in_products = 0
-        multiply = products._product
+        multiply = products.product
 
         def counted(left, right, onto=None):
             started = time.perf_counter()
@@ -30,7 +30,7 @@ class Stopwatch:
             self.operations += 2 * left.size * right.shape[1]
             return product
 
-        products._product = counted
+        products.product = counted
         self.started = time.perf_counter()
 
     def result(self, examples):

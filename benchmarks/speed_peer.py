@@ -40,11 +40,10 @@ def _trainer(given, model, rows, collator, clock, **options):
     ).train()
 
 
-def _with_lora(given):
+def _with_lora(model, rank, task):
     import peft
 
-    model = transformers.AutoModelForCausalLM.from_pretrained(given.model, dtype="float32", use_cache=False)
-    config = peft.LoraConfig(task_type="CAUSAL_LM", r=given.lora, lora_alpha=16, target_modules="all-linear")
+    config = peft.LoraConfig(task_type=task, r=rank, lora_alpha=16, target_modules="all-linear")
     return peft.get_peft_model(model, config)
 
 
@@ -57,10 +56,13 @@ def train(given):
         if isinstance(rows[0]["labels"], list)
         else (transformers.AutoModelForSequenceClassification, transformers.DataCollatorWithPadding)
     )
-    if given.lora:
-        model, collator = _with_lora(given), transformers.DataCollatorForSeq2Seq
-    else:
+    if stored["labels"]:
         model = kind.from_pretrained(given.model, num_labels=stored["labels"])
+    else:
+        kind, collator = transformers.AutoModelForCausalLM, transformers.DataCollatorForSeq2Seq
+        model = kind.from_pretrained(given.model, dtype="float32", use_cache=False)
+    if given.lora:
+        model = _with_lora(model, given.lora, "SEQ_CLS" if stored["labels"] else "CAUSAL_LM")
     clock = StepClock()
     _trainer(
         given,

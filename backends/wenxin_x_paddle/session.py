@@ -67,6 +67,13 @@ class PaddleBackend:
         paddle.set_device("cpu")
         return cast(Session, Int8Session(params, weights, fine=fine))
 
+    def int8_base_session(
+        self, params: Sequence[Param], weights: Mapping[str, Weights], frozen: Collection[str]
+    ) -> Session:
+        from wenxin_x_paddle.int8_session import Int8BaseSession
+
+        return Int8BaseSession(params, weights, frozen)
+
     def session(self, params: Sequence[Param], weights: Mapping[str, Weights]) -> Session:
         return (PaddleSession if self.device == "cpu" else GpuSession)(params, weights, self.device)
 

@@ -195,7 +195,9 @@ class RecipeOptions(_Options):
 class TrainOptions(RecipeOptions):
     layers: Annotated[int | None, _training("Keep only this many of a pretrained encoder's layers.")] = None
     save_every: Annotated[int | None, _training("Steps between checkpoints; else ten minutes.")] = None
-    precision: Annotated[str | None, _training("fp32 (the default), bf16, on a GPU fp16, or auto.")] = None
+    precision: Annotated[
+        str | None, _training("fp32 (the default), bf16, auto, on a GPU fp16, or with --lora on a CPU int8.")
+    ] = None
     recompute: Annotated[
         bool | None, _training("Repeat each layer's forward pass in place of storing it.", "--recompute")
     ] = None

@@ -94,6 +94,12 @@ def results(bert, t5, tmp_path_factory):
         runs["not finite"] = training("classification", learning_rate=1e30)
         runs["few-shot"] = training("classification", few_shot=True, learning_rate=1e-4)
         runs["lora"] = training("classification", lora=2, save_every=2)
+        if workers < 3:
+            runs["int8"] = runs["lora"] | {
+                "precision": "int8",
+                "recompute": workers > 1,
+                "shard": workers > 1,
+            }
         if workers > 1:
             stopped_copy(of(workers - 1)["lora"], "lora", workers)
             runs["lora"] |= {"resume": True, "recompute": True, "shard": True, "gpu_session": workers == 3}
@@ -243,6 +249,10 @@ def test_resuming_recomputing_and_the_gpus_step_change_nothing(results, workers,
 @pytest.mark.parametrize("workers", [2, 3])
 def test_lora_resumes_on_other_workers_with_shards_and_recomputation(results, workers):
     assert_same_run(results(workers)["lora"], results(1)["lora"])
+
+
+def test_lora_in_int8_is_the_same_in_a_team(results):
+    assert_same_run(results(2)["int8"], results(1)["int8"])
 
 
 @pytest.mark.parametrize("workers", [2, 3])

@@ -43,7 +43,11 @@ def start_session(
         session = in_int8.int8_session(params, weights, fine=execution.fine)
     else:
         failing = _failing_kernels(backend, precision, execution.predicting)
-        session = backend.session(params, weights)
+        session = (
+            in_int8.int8_base_session(params, weights, execution.frozen)
+            if in_int8
+            else backend.session(params, weights)
+        )
         session.configure(execution)
         _switch_off(session, failing)
     if precision != "fp32" and precision not in backend.fast_precisions():

@@ -104,6 +104,15 @@ class FrozenBase(LazyTensors):
                 self._hashed(name)
         return hashlib.sha256(json.dumps(self._digests, sort_keys=True).encode()).hexdigest()
 
+    def verify(self, model: str) -> None:
+        """Read the weights again, and refuse them if they are not the ones that were read before."""
+        try:
+            found = FrozenBase(self._weights, self).checksum
+        except OSError as error:
+            raise changed_base(model, "the run began") from error
+        if found != self.checksum:
+            raise changed_base(model, "the run began")
+
 
 def changed_base(model: str, since: str) -> ConfigError:
     return ConfigError(

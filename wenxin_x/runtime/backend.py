@@ -151,6 +151,11 @@ class Int8Backend(Backend, Protocol):
     def int8_session(self, params: Sequence[Param], weights: Mapping[str, Weights], *, fine: bool) -> Session:
         """As `session`, but it only predicts, and keeps the large weights in int8 alone."""
 
+    def int8_base_session(
+        self, params: Sequence[Param], weights: Mapping[str, Weights], frozen: Collection[str]
+    ) -> Session:
+        """As `session`, but it keeps the large ones among the `frozen` weights in int8 alone."""
+
 
 @runtime_checkable
 class CudaBackend(Backend, Protocol):

@@ -9,7 +9,7 @@ from wenxin_x._support.suggest import unknown_name
 from wenxin_x.errors import ConfigError
 
 Precision: TypeAlias = Literal["fp32", "bf16", "fp16", "int8"]
-TrainingPrecision: TypeAlias = Literal["fp32", "bf16", "fp16", "auto"]  # what a user may ask for
+TrainingPrecision: TypeAlias = Literal["fp32", "bf16", "fp16", "int8", "auto"]  # what a user may ask for
 PredictionPrecision: TypeAlias = Literal["fp32", "bf16", "int8", "auto"]
 _LARGEST_FLOAT32 = 3.4028234e38
 

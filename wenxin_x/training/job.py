@@ -183,7 +183,10 @@ class TrainingJob:
         best = BestModel(folder, self.model)
         if self.blueprint.lora and self.base:
             trained = [each.name for each in self.blueprint.network.params if each.name not in self.base]
-            best = BestMergedModel(folder, self.model, self.blueprint.lora, self.base, trained)
+            rounded = self.settings.precision == "int8"
+            best = BestMergedModel(
+                folder, self.model, self.blueprint.lora, self.base, trained, rounded=rounded
+            )
         return [
             RowRecord(folder, self.data, self.settings.model),
             best,

@@ -95,17 +95,28 @@ class BestMergedModel(BestModel):
     """Under LoRA the model is an ordinary one. Its factors are also kept beside it."""
 
     def __init__(
-        self, folder: RunFolder, model: SavedModel, lora: Lora, base: FrozenBase, trained: Sequence[str]
+        self,
+        folder: RunFolder,
+        model: SavedModel,
+        lora: Lora,
+        base: FrozenBase,
+        trained: Sequence[str],
+        *,
+        rounded: bool = False,
     ) -> None:
+        """If the session has `rounded` the frozen weights, they are read from their files again."""
         super().__init__(folder, model)
-        self._lora, self._base, self._trained = lora, base, trained
+        self._lora, self._base, self._trained, self._rounded = lora, base, trained, rounded
 
     def _weights(self, loop: Loop) -> Mapping[str, Weights]:
         trained = finite_weights(loop.session, loop.position.step, self._trained)
         factors = {name: trained[name] for name in self._lora.factors}
+        if self._rounded:
+            self._base.verify(self._lora.base)  # before anything is replaced
         # Before the model, so that a run which is killed between the two writes both again.
         SavedAdapter(self._lora, self._base.checksum, factors).write(self._folder.path)
-        return self._lora.merged(trained, self._base, lambda name: loop.session.weights([name])[name])
+        read = self._base.__getitem__ if self._rounded else lambda name: loop.session.weights([name])[name]
+        return self._lora.merged(trained, self._base, read)
 
 
 class Checkpoints(LoopCallback):

@@ -115,6 +115,12 @@ class TrainSettings:
         if not self.lora and (self.lora_alpha or self.lora_targets):
             name = "lora_alpha" if self.lora_alpha else "lora_targets"
             raise ConfigError(f"{name} is given without LoRA's rank.\nFix: add --lora 8, or leave it out.")
+        if self.precision == "int8" and not self.lora:
+            raise ConfigError(
+                "Full training cannot be done in int8: a step changes a weight by far less than a byte can "
+                "hold, so only frozen weights can be rounded.\n"
+                "Fix: add --lora 8 to adapt a pretrained model, or use --precision auto."
+            )
         if self.lora and preset_named(self.model):
             raise ConfigError(
                 f"LoRA adapts a pretrained model, and {self.model} trains from scratch.\n"

@@ -27,7 +27,7 @@ _SMALLEST_TABLE = 2**20  # values; tables of positions and segments stay as they
 _SMALLEST_GAIN = 2**20  # weights that are multiplied; a smaller network spends its time elsewhere
 
 
-class _Matrix(np.lib.mixins.NDArrayOperatorsMixin):
+class Matrix(np.lib.mixins.NDArrayOperatorsMixin):
     """A weight in bytes. To an operation that knows nothing of that, it is the array which it stands for."""
 
     def __init__(self, weight: Weights, *, table: bool) -> None:
@@ -46,18 +46,18 @@ class _Matrix(np.lib.mixins.NDArrayOperatorsMixin):
         return getattr(np.asarray(self), name)
 
 
-def _stored(param: Param, weight: Weights) -> _Matrix | Weights:
+def as_stored(param: Param, weight: Weights) -> Matrix | Weights:
     """The layers that give the answer stay in float32. They are few, and nothing averages their error out."""
     if len(param.shape) == 2 and not param.name.startswith(("head.", f"{SCOPE}.")):
         if param.name.endswith("weight"):
-            return _Matrix(weight, table=False)
+            return Matrix(weight, table=False)
         if param.name.endswith("table") and weight.size >= _SMALLEST_TABLE:
-            return _Matrix(weight, table=True)
+            return Matrix(weight, table=True)
     return np.array(weight, np.float32, order="C")
 
 
-def _packed(weight: Any, *, transposed: bool = False) -> Packed | None:
-    return weight.packed if isinstance(weight, _Matrix) and weight.table == transposed else None
+def packed_of(weight: Any, *, transposed: bool = False) -> Packed | None:
+    return weight.packed if isinstance(weight, Matrix) and weight.table == transposed else None
 
 
 def _tensor(x: Any) -> Any:
@@ -79,18 +79,18 @@ class Int8Ops(ArrayOps):
         return list(map(np.ascontiguousarray, super().split(x, sizes, axis)))  # as the kernels want them
 
     def take(self, x: Any, indices: Indices) -> Any:
-        packed = _packed(x, transposed=True)
+        packed = packed_of(x, transposed=True)
         return packed.take_columns(indices) if packed else np.take(x, indices, axis=0)
 
     def linear(self, x: Any, weight: Any, bias: Any = None) -> Any:
-        packed = _packed(weight)
+        packed = packed_of(weight)
         return self._product(x, packed, bias) if packed else super().linear(x, weight, bias)
 
     def matmul(self, left: Any, right: Any, *, transpose_right: bool = False) -> Any:
         # NumPy's own products would start a second set of threads.
         if left.ndim > 2:
             return view(self._paddle.matmul(_tensor(left), _tensor(right), transpose_right=transpose_right))
-        if packed := _packed(right, transposed=transpose_right):
+        if packed := packed_of(right, transposed=transpose_right):
             return self._product(left, packed)
         return linear(np.ascontiguousarray(left), np.ascontiguousarray(right), transposed=transpose_right)[0]
 
@@ -111,7 +111,7 @@ class Int8Ops(ArrayOps):
             return products.Norm(np.asarray(scale), np.asarray(bias), layer.epsilon)
 
         def weights(layer: Linear) -> tuple[Any, Any]:
-            packed = None if layer.adapter else _packed(self.read(layer.weight))
+            packed = None if layer.adapter else packed_of(self.read(layer.weight))
             return packed, layer.bias and self.read(layer.bias)
 
         expand, contract = weights(tail.expand), weights(tail.contract)
@@ -171,7 +171,7 @@ class Int8Ops(ArrayOps):
         bias: Any = None,
         dropout: float = 0.0,
     ) -> Any:
-        parts = [packed for each in projections.weights if (packed := _packed(each))]
+        parts = [packed for each in projections.weights if (packed := packed_of(each))]
         if len(parts) != 3:
             return super().self_attention(x, layout, projections, scale=scale, bias=bias)
         if (key := tuple(map(id, parts))) not in self._joined:
@@ -196,9 +196,9 @@ class Int8Session:
 
     def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], *, fine: bool) -> None:
         largest_first = sorted(params, key=lambda param: -math.prod(param.shape))  # while memory is free
-        self._weights = {param.name: _stored(param, weights[param.name]) for param in largest_first}
+        self._weights = {param.name: as_stored(param, weights[param.name]) for param in largest_first}
         self._ops = Int8Ops(self._weights, 0.0 if fine else products.COARSEST)
-        if sum(math.prod(each.shape) for each in self._weights.values() if _packed(each)) < _SMALLEST_GAIN:
+        if sum(math.prod(each.shape) for each in self._weights.values() if packed_of(each)) < _SMALLEST_GAIN:
             warnings.warn(
                 "This model's layers are so small that int8 gains little or no speed.\n"
                 "Fix: leave out --precision int8.",

@@ -16,7 +16,7 @@ from wenxin_x_paddle.cpu.signals import without_signals
 _FEW_ROWS, _SLICE = 128, 384
 
 
-def _product(left: NDArray[Any], right: NDArray[Any], onto: Floats | None = None) -> Floats:
+def product(left: NDArray[Any], right: NDArray[Any], onto: Floats | None = None) -> Floats:
     """Each factor is contiguous, or the transpose of a contiguous array. The result is added `onto` that."""
     (rows, inner), (right_inner, columns) = left.shape, right.shape
     if inner != right_inner:
@@ -64,7 +64,7 @@ def has_bfloat16() -> bool:
     """True with AVX-512. Only processors with bfloat16 instructions gain by it; the rest emulate them."""
     ones = np.full((2, 2), 0x3F80, np.uint16)
     try:
-        return bfloat16_gemm is not None and bool((_product(ones, ones) == 2).all())
+        return bfloat16_gemm is not None and bool((product(ones, ones) == 2).all())
     except NotImplementedError:
         return False
 
@@ -92,7 +92,7 @@ def linear(
     if bfloat16:
         left, right = as_bfloat16(x), as_bfloat16(weight) if rounded is None else rounded
     right = right.T if transposed else right
-    out = _product(left, right)
+    out = product(left, right)
     if bias is not None:
         spread(_add_to_rows, len(out), out.size, out, bias.reshape(out.shape[1]))
     if not wanted[1]:
@@ -101,10 +101,10 @@ def linear(
     def backward(above: Floats) -> list[Floats | None]:
         given = as_bfloat16(above) if bfloat16 else above
         summed = bias is not None and wanted[2]
-        of_bias = _product(np.ones((1, len(above)), np.float32), above)[0] if summed else None
-        of_x, of_weight = _product(given, right.T) if wanted[0] else None, None
+        of_bias = product(np.ones((1, len(above)), np.float32), above)[0] if summed else None
+        of_x, of_weight = product(given, right.T) if wanted[0] else None, None
         if wanted[1]:
-            of_weight = _product(given.T, left) if transposed else _product(left.T, given)
+            of_weight = product(given.T, left) if transposed else product(left.T, given)
         return [of_x, of_weight, of_bias]
 
     return out, backward
@@ -115,15 +115,15 @@ def adapted(
 ) -> Differentiable:
     """Add LoRA's thin products in place to those of `frozen(x, *base)`. They are always in float32."""
     out, through_base = frozen(x, *base)
-    narrow = _product(x, down) * np.float32(scale)
-    _product(narrow, up, onto=out)
+    narrow = product(x, down) * np.float32(scale)
+    product(narrow, up, onto=out)
 
     def backward(above: Floats) -> list[Floats | None]:
         of_x, *of_base = through_base(above)
-        of_narrow = _product(above, up.T) * np.float32(scale)
+        of_narrow = product(above, up.T) * np.float32(scale)
         if of_x is not None:
-            _product(of_narrow, down.T, onto=of_x)
+            product(of_narrow, down.T, onto=of_x)
         # oneDNN is three times as fast with the thin factor first.
-        return [of_x, _product(of_narrow.T, x).T.copy(), _product(narrow.T, above), *of_base]
+        return [of_x, product(of_narrow.T, x).T.copy(), product(narrow.T, above), *of_base]
 
     return out, backward
