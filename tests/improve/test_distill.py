@@ -4,7 +4,8 @@ import itertools
 import json
 import shutil
 import signal
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,11 @@ def distill(tmp_path, backend_name):
     return run
 
 
+@pytest.fixture
+def load(backend_name):
+    return partial(wenxin_x.load, backend=backend_name, device="cpu")
+
+
 def scores(model, texts, labels):
     return np.array([[each["scores"][label] for label in labels] for each in model.predict(texts)])
 
@@ -64,14 +70,14 @@ def stored_inputs():
 
 
 @pytest.mark.backend
-def test_the_loss_is_hintons_with_labels_matched_by_name(distill, tmp_path, backend_name):
+def test_the_loss_is_hintons_with_labels_matched_by_name(distill, tmp_path, load):
     teacher = tiny_encoder(tmp_path / "teacher", **CLASSIFIER)
     run = distill(
         teacher, unlabelled=inputs("classification", 12, 20), temperature=3, soft_weight=0.7, **STILL
     )
     texts, gold = inputs("classification", 0, 20), [each.target for each in examples("classification")[:12]]
-    theirs = scores(wenxin_x.load(teacher, backend=backend_name), texts, ["NEGATIVE", "POSITIVE"])
-    own = scores(wenxin_x.load(run.path, backend=backend_name), texts, ["negative", "positive"])
+    theirs = scores(load(teacher), texts, ["NEGATIVE", "POSITIVE"])
+    own = scores(load(run.path), texts, ["negative", "positive"])
     targets = [*(int(label == "positive") for label in gold), *theirs[12:].argmax(axis=1)]
     soft = rel_entr(softmax(np.log(theirs) / 3, axis=1), softmax(np.log(own) / 3, axis=1)).sum(axis=1).mean()
     hard = -np.log(own[np.arange(20), targets]).mean()
@@ -94,18 +100,18 @@ def embedding_loss(teacher, student, pairs):
     return 200 * np.square(theirs @ theirs.T - own @ own.T).mean()
 
 
-@paddle
+@pytest.mark.backend
 @pytest.mark.parametrize(
     ("family", "reference"),
     [("multilabel", multilabel_loss), ("regression", regression_loss), ("embedding", embedding_loss)],
 )
-def test_each_familys_soft_loss_is_the_documented_one(distill, teacher_of, bert, family, reference):
+def test_each_familys_soft_loss_is_the_documented_one(distill, teacher_of, bert, load, family, reference):
     """The teacher reads words, the student pieces, and their vectors differ in width."""
     teacher = teacher_of(family)
     run = distill(teacher, family, model=bert, unlabelled=inputs(family, 12, 20), soft_weight=1, **STILL)
-    expected = reference(wenxin_x.load(teacher), wenxin_x.load(run.path), inputs(family, 0, 20))
+    expected = reference(load(teacher), load(run.path), inputs(family, 0, 20))
     assert losses(run) == pytest.approx([expected], rel=1e-3)
-    evaluated = wenxin_x.load(teacher).evaluate(rows(family, 0, 30, "dev")).metrics
+    evaluated = load(teacher).evaluate(rows(family, 0, 30, "dev")).metrics
     evaluated.pop("loss", None)
     assert run.metrics["distillation"]["teacher"]["metrics"] == pytest.approx(evaluated, abs=1e-5)
 
@@ -115,7 +121,6 @@ def test_each_familys_soft_loss_is_the_documented_one(distill, teacher_of, bert,
     ("family", "metric", "student"),
     [
         ("pair", "accuracy", {}),
-        ("embedding", "ndcg_at_10", {"hard_negatives": 1, "accumulate": 2}),
         # Its words are several tokens, and its sentences several windows.
         ("tagging", "f1", {"tokenizer": "cn-char", "model": "cnn", "crf": True, "max_length": 24}),
     ],
@@ -126,6 +131,32 @@ def test_unlabelled_text_carries_what_the_teacher_knows(distill, teacher_of, fam
     taught = distill(teacher_of(family), family, unlabelled=inputs(family, 12), soft_weight=1, **options)
     assert taught.metrics["dev"][metric] > alone.metrics["dev"][metric]
     assert taught.metrics["dev"][metric] > taught.metrics["distillation"]["teacher"]["metrics"][metric] - 0.2
+
+
+@paddle
+def test_single_texts_bring_a_students_vectors_to_its_teachers(distill, teacher_of):
+    """The sample's ranking is perfect without a teacher, so this compares the vectors of unseen texts."""
+    teacher, texts = teacher_of("embedding"), [text for pair in inputs("embedding", 12, 99) for text in pair]
+    options = {"max_steps": 20, "learning_rate": 5e-3, "eval_every": 99, "hard_negatives": 1, "accumulate": 2}
+    alone = distill(teacher, "embedding", soft_weight=0, **options | {"max_steps": 5})
+    taught = distill(teacher, "embedding", unlabelled=texts, **options)
+    unseen, theirs = inputs("embedding", 0, 30, "dev"), wenxin_x.load(teacher)
+    far, near = (embedding_loss(theirs, wenxin_x.load(run.path), unseen) for run in (alone, taught))
+    assert near < far / 2
+
+
+@pytest.mark.backend
+def test_a_taggers_soft_loss_is_by_word_across_tokenizers(distill, teacher_of, bert, load):
+    """The teacher has a CRF and reads words. The student has none, and reads pieces."""
+    teacher, data = teacher_of("tagging"), rows("tagging", 0, 12)
+    run = distill(teacher, "tagging", model=bert, labels=load(teacher).labels, soft_weight=1, **STILL)
+    chances = []
+    for model in (load(teacher), load(run.path)):
+        predictor = replace(model._predictor, network=model._predictor.network.but(teaches=True))
+        drafts = predictor.drafts(predictor.preprocessor.encode(examples("tagging")[:12])).predictions
+        chances.append(softmax(np.concatenate([each["log_chances"] for each in drafts]) / 2, axis=1))
+    assert len(chances[0]) == sum(len(row["tokens"]) for row in data)
+    assert losses(run) == pytest.approx([4 * rel_entr(*chances).sum(axis=1).mean()], rel=1e-3)
 
 
 def test_a_crf_teaches_each_tags_probability_over_all_sequences():
@@ -242,6 +273,17 @@ def test_the_teacher_runs_once_for_each_text_and_set_of_weights(distill, tmp_pat
 
 
 @paddle
+def test_calibrating_a_teacher_changes_nothing_that_it_teaches(distill, teacher_of, tmp_path):
+    teacher = shutil.copytree(teacher_of("classification"), tmp_path / "teacher")
+    wenxin_x.calibrate(teacher, task="classification", data=rows("classification", 0, 60, "dev"))
+    run = distill(teacher, soft_weight=1, temperature=1, **STILL)
+    texts, labels = inputs("classification", 0, 12), ["negative", "positive"]
+    own, plain = (scores(wenxin_x.load(each, calibrated=False), texts, labels) for each in (run.path, teacher))
+    assert scores(wenxin_x.load(teacher), texts, labels) != pytest.approx(plain, abs=1e-4)
+    assert losses(run) == pytest.approx([rel_entr(plain, own).sum(axis=1).mean()], rel=1e-3)
+
+
+@paddle
 @pytest.mark.parametrize("kept", ["teacher-outputs", "student-rows"])
 def test_version_1_entries_are_still_used(distill, cache_dir, kept):
     shutil.copytree(Path(__file__).parent / "distill_version1", cache_dir, dirs_exist_ok=True)
@@ -287,19 +329,8 @@ def test_the_command_takes_an_export_and_a_table_and_reports_both_models(teacher
     monkeypatch.chdir(tmp_path)
     wenxin_x.export(teacher_of("classification"), format="onnx", output="shipped")
     Path("more.csv").write_bytes("编号,意见\r\n1,很好 great\r\n2,<b>awful\r\n".encode("gbk"))
-    command = [
-        "distill",
-        "shipped",
-        "--data",
-        "sample",
-        "--model",
-        "bow",
-        "--tokenizer",
-        "raw",
-        "--max-steps",
-        2,
-    ]
-    command += ["--unlabelled", "more.csv", "--output", "run"]
+    command = ["distill", "shipped", "--data", "sample", "--model", "bow", "--tokenizer", "raw"]
+    command += ["--max-steps", 2, "--unlabelled", "more.csv", "--output", "run"]
     refused = cli(*command)
     assert (refused.exit_code, "--unlabelled-encoding" in refused.stderr) == (2, True)
     command += ["--unlabelled-encoding", "gbk", "--unlabelled-text", "意见"]

@@ -181,6 +181,18 @@ def test_distillation_runs_in_its_four_steps(enter):
         )
 
 
+def test_one_command_replaces_those_steps(enter):
+    config, _ = enter(TEACHER)
+    quick, student = ("--device", "cpu", "--max-steps", 2), "distill/chnsenticorp/student"
+    teacher = cli_json("train", "--param_path", config, *quick)
+    write("unlabelled.txt", [text + " 不错" for text, _ in results(f"{student}/train/train.txt")[:12]])
+    data = ("--task", "classification", "--data", f"{student}/train", "--dev", f"{student}/dev")
+    more = ("--model", "cnn", "--tokenizer", "raw", "--unlabelled", "unlabelled.txt", "--augment", 1)
+    found = cli_json("distill", teacher["path"], *data, *more, *quick)["distillation"]
+    assert found["rows"]["unlabelled"]["used"] == 12
+    assert found["teacher"]["metrics"]["accuracy"] == pytest.approx(teacher["dev"]["acc"], abs=1e-4)
+
+
 def test_generation_runs_on_a_stand_in(enter):
     config, twin = enter(GENERATION)
     run = cli_json("train", "--param_path", config, "--device", "cpu", "--max-steps", 2)

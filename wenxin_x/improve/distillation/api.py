@@ -13,7 +13,7 @@ from wenxin_x.data.batching import Batching, Splits
 from wenxin_x.dataset.base import Dataset, refuse_unknown
 from wenxin_x.dataset.few_shot import for_few_shot
 from wenxin_x.dataset.given import as_dataset
-from wenxin_x.dataset.registry import task_classes
+from wenxin_x.dataset.registry import dataset_class, task_classes
 from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Family, family_named
 from wenxin_x.improve.distillation.inputs import (
@@ -95,8 +95,10 @@ def _student_job(
 ) -> StudentJob:
     training = {name: options.pop(name) for name in inspect.signature(plan_job).parameters if name in options}
     model = _student(settings.teacher, model, layers, training)
+    if task:
+        teaching_of(family_named(dataset_class(task).family))  # refuses a family that cannot be taught
     where = {name: training[name] for name in ("backend", "device") if name in training}
-    loaded = load(settings.teacher, precision=settings.teacher_precision, **where)  # type: ignore[arg-type]
+    loaded = load(**settings.loading, **where)
     saved = loaded._saved
     if task is None and not isinstance(data, Dataset | Splits):
         task = _task_of(loaded._task(paired="text_pair" in options).name, saved)

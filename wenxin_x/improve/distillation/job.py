@@ -48,6 +48,11 @@ class DistillSettings:
                 f"label_map is {self.label_map!r:.60}.\nFix: map the teacher's labels to the data's."
             )
 
+    @property
+    def loading(self) -> dict[str, Any]:
+        """The keywords that load the teacher. Its stored outputs hold whether it is calibrated or not."""
+        return {"model": self.teacher, "precision": self.teacher_precision, "calibrated": False}
+
 
 @dataclass(frozen=True, kw_only=True)
 class StudentJob(TrainingJob):
@@ -88,8 +93,7 @@ class StudentJob(TrainingJob):
         return self._teaching.student(super().training_network(), temperature, soft_weight)
 
     def keepers(self, folder: RunFolder) -> list[LoopCallback]:
-        teacher = {"model": self.distilling.teacher, "precision": self.distilling.teacher_precision}
-        return [*super().keepers(folder), SideBySide(self, folder, teacher, self.known)]
+        return [*super().keepers(folder), SideBySide(self, folder, self.distilling.loading, self.known)]
 
     def describe(self, backend: Backend, team: Team) -> dict[str, Any]:
         described = super().describe(backend, team)

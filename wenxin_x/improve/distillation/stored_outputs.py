@@ -42,13 +42,15 @@ class StoredOutputs:
     def of(self, questions: Sequence[Example]) -> list[Weights]:
         wanted, firsts, places = np.unique(question_keys(questions), return_index=True, return_inverse=True)
         found: dict[int, Weights] = {}
+        damaged = []
         for listed in entries_with(self._store, TEACHER_ENTRY, self._recipe):
             with suppress(CacheError):  # it was pruned just now, or cannot be read
                 try:
                     found |= self._held(listed.path, wanted)
                 except DamagedEntryError as error:
                     logger.info("%s is damaged (%s), so the teacher runs again.", listed.path, error.damage)
-                    discard(self._store, [listed.key])
+                    damaged.append(listed.key)
+        discard(self._store, damaged)  # only now, because an error's traceback keeps its entry in use
         if missing := [number for number in range(len(wanted)) if number not in found]:
             entry = self._add(wanted[missing], [questions[at] for at in firsts[missing].tolist()])
             found |= self._held(entry.path, wanted)
