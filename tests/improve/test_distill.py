@@ -275,10 +275,14 @@ def test_the_teacher_runs_once_for_each_text_and_set_of_weights(distill, tmp_pat
 @paddle
 def test_calibrating_a_teacher_changes_nothing_that_it_teaches(distill, teacher_of, tmp_path):
     teacher = shutil.copytree(teacher_of("classification"), tmp_path / "teacher")
-    wenxin_x.calibrate(teacher, task="classification", data=rows("classification", 0, 60, "dev"))
+    wenxin_x.calibrate(
+        teacher, task="classification", data=rows("classification", 0, 60, "dev"), accuracy=0.6
+    )
     run = distill(teacher, soft_weight=1, temperature=1, **STILL)
     texts, labels = inputs("classification", 0, 12), ["negative", "positive"]
-    own, plain = (scores(wenxin_x.load(each, calibrated=False), texts, labels) for each in (run.path, teacher))
+    own, plain = (
+        scores(wenxin_x.load(each, calibrated=False), texts, labels) for each in (run.path, teacher)
+    )
     assert scores(wenxin_x.load(teacher), texts, labels) != pytest.approx(plain, abs=1e-4)
     assert losses(run) == pytest.approx([rel_entr(plain, own).sum(axis=1).mean()], rel=1e-3)
 

@@ -135,7 +135,7 @@ class StoredModel:
                 f"layers is {count}, but {self.name} has {whole or 'no encoder with numbered'} layers.\n"
                 f"Fix: {f'use {whole} or fewer' if whole else 'leave out --layers'}."
             )
-        kept = tuple(np.linspace(0, whole - 1, count).round().astype(int).tolist())
+        kept = tuple((np.linspace(0, whole - 1, count) + 0.5).astype(int).tolist())
         return replace(self, body=architecture.with_layers(self.body, kept), kept_layers=kept)
 
     def _stored_name(self, name: str) -> str:
