@@ -42,8 +42,11 @@ def _data_of(task: dict[str, Any]) -> str:
 def _prepared(options: dict[str, Any], *, auditing: bool = False) -> "PreparedData":
     from wenxin_x.dataset.options import open_dataset, open_for_audit
     from wenxin_x.model_io.preview import warn_if_unsupported
+    from wenxin_x.running.earlier_run import EarlierRun
 
-    prepared = (open_for_audit if auditing else open_dataset)(**options)._prepare()
+    earlier = EarlierRun(options.get("model"))  # so that these are the splits that `train` will use
+    options = earlier.data_options(options.get("data"), options["task"], options)
+    prepared = earlier.informed((open_for_audit if auditing else open_dataset)(**options))._prepare()
     warn_if_unsupported(options.get("model"), options["task"])
     return prepared
 

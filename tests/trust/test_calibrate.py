@@ -1,6 +1,7 @@
 """`calibrate`, and what it does to predictions, exports and the report."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -85,6 +86,31 @@ def test_it_travels_with_an_export_which_can_be_calibrated_again(calibrated, tmp
     assert wenxin_x.calibrate(shipped, accuracy=0.5, data=ROWS).coverage == 1
     assert all(each["confident"] for each in wenxin_x.load(shipped).predict(texts))
     assert "Reliability" in (shipped / "calibration.html").read_text("utf-8")
+    with pytest.raises(wenxin_x.ConfigError, match="is an exported graph, which can only predict"):
+        train(ROWS, tmp_path / "run", model=shipped)
+
+
+@pytest.fixture(scope="module")
+def calibrated_adapter(bert, tmp_path_factory):
+    run = train(tickets(40), tmp_path_factory.mktemp("adapter") / "run", model=bert, lora=2, max_steps=1)
+    return run, wenxin_x.calibrate(run, accuracy=0.1, data=ROWS[:100]), os.environ["WENXIN_X_CACHE"]
+
+
+@pytest.mark.parametrize("form", ["hf", "peft", "onnx", "onnx int8"])
+def test_it_travels_with_every_other_format(calibrated_adapter, tmp_path, monkeypatch, form):
+    (run, found, cache), texts = calibrated_adapter, texts_of(ROWS[:10])
+    monkeypatch.setenv("WENXIN_X_CACHE", cache)  # which has the dev split that int8 is checked on
+    options = dict(zip(("format", "precision"), form.split(), strict=False))
+    shipped = wenxin_x.export(run, output=tmp_path / "shipped", **options)
+    ours, theirs = (wenxin_x.load(each).predict(texts) for each in (run, shipped.path))
+    assert json.loads((shipped.path / "calibration.json").read_bytes())["threshold"] == found.threshold
+    assert any(each["confident"] for each in ours)
+    for own, exported in zip(ours, theirs, strict=True):
+        assert exported == own | {
+            "scores": pytest.approx(own["scores"], abs=0.01 if "int8" in form else 1e-4)
+        }
+    if "int8" in form:
+        assert shipped.check["dev"]["agreement"] == 1
 
 
 def test_the_report_has_both_charts_once(calibrated, copied):

@@ -5,9 +5,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import wenxin_x
+from tests.support import cli_json
 from tests.training.tiny_models import tiny_encoder
 from tests.trust.tickets import OLD, WORDS, texts_of, tickets, train, unmoved
 from wenxin_x.dataset.registry import dataset_class
@@ -180,6 +182,15 @@ def test_dev_keeps_its_rows_and_gains_only_new_ones_for_generations(tmp_path):
     assert held_out.isdisjoint(trained | trained_next)
     assert held_out >= dev
     assert (len(held_out), len(held_out & set(texts_of(tickets(100, ("fraud",), seed=2))))) == (60, 10)
+
+
+def test_prepare_and_check_make_the_splits_that_train_will_use(router, tmp_path):
+    pd.DataFrame(NEXT).to_csv(file := tmp_path / "next.csv", index=False)
+    options = ("--task", "classification", "--data", file, "--model", router)
+    key, audit = cli_json("prepare", *options)["key"], cli_json("check", *options)
+    run = unmoved(file, tmp_path / "run", router)
+    assert json.loads((run / "run.json").read_bytes())["data"]["key"] == key
+    assert audit["splits"]["dev"]["examples"] == len(splits_of(run)[1])
 
 
 def test_a_continued_run_resumes_on_the_same_split(router, tmp_path):

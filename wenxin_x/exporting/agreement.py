@@ -40,7 +40,7 @@ def choices(value: Any) -> Any:
 
 def answer_dev(folder: str, engine: str) -> DevAnswers | None:
     """Return None if the model has no dev split, or the cache has lost it."""
-    model = load(folder, backend=engine, device="cpu")
+    model = load(folder, backend=engine, device="cpu", calibrated=False)
     try:
         split = find_split(model._saved, None, None, "dev", {})
         count = sum(1 for _ in split.read())

@@ -11,6 +11,7 @@ from wenxin_x.dataset.base import Dataset
 from wenxin_x.dataset.registry import dataset_class
 from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.families.base import Family, family_named
+from wenxin_x.model_io.exported import is_export
 from wenxin_x.model_io.folder import find_model_folder, read_model_folder
 from wenxin_x.model_io.foreign import body_config
 from wenxin_x.model_io.weights.config import find_config, read_model_config
@@ -33,6 +34,10 @@ def refuse_unsupported(model: str | None, task: str | None, data: Any = None) ->
     """`task` and `data` are as `train` takes them. Neither is read."""
     if model is None:
         return
+    if not preset_named(model) and is_export(Path(model)) and not find_config(encoder_of(model)):
+        raise ConfigError(
+            f"{model} is an exported graph, which can only predict.\nFix: name the run that it was made from."
+        )
     kind = dataset_class(task) if task else data
     body = described_body(model)
     if (body or preset_named(model)) and (task or isinstance(data, Dataset)):

@@ -5,7 +5,7 @@ import logging
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from wenxin_x.architectures.base import preset_named
 from wenxin_x.data.batching import Splits
@@ -22,6 +22,8 @@ from wenxin_x.model_io.folder import find_model_folder, read_model_folder
 from wenxin_x.model_io.history import History
 
 logger = logging.getLogger("wenxin_x")
+
+Data = TypeVar("Data", bound=Dataset | Splits)
 
 
 class EarlierRun:
@@ -58,9 +60,9 @@ class EarlierRun:
             usual["min_freq"] = preset.min_freq if preset and preset.min_freq > 1 else None
         return {**given, **{name: value for name, value in usual.items() if given.get(name) is None}}
 
-    def informed(self, dataset: Dataset | Splits) -> Dataset | Splits:
+    def informed(self, dataset: Data) -> Data:
         """Return a data set that extends its vocabularies, and holds out none of the rows that it learnt."""
-        if isinstance(dataset, Splits) or not (self._saved or len(self._history.rows.trained)):
+        if not isinstance(dataset, Dataset) or not (self._saved or len(self._history.rows.trained)):
             return dataset
         old = self._saved.preprocessor if self._saved else None
         dataset = copy.copy(dataset)
@@ -84,9 +86,14 @@ class EarlierRun:
         if len(trained := self._history.rows.trained):
             seen = RowKeys(FAMILIES[data.task.family]).add(dev.all_examples()).among(trained).sum()
             if seen:
+                fix = (
+                    "Folds, and data that was prepared without this model, are split with no regard to it."
+                    if dev.info.source == "train"
+                    else "Give --dev a file of new rows."
+                )
                 _warn(
                     f"{self._name} was trained on {seen:,} of the {dev.num_examples:,} dev rows, so their "
-                    "scores are higher than new text would get. Give --dev a file of new rows."
+                    f"scores are higher than new text would get. {fix}"
                 )
 
 
