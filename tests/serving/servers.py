@@ -17,7 +17,7 @@ import wenxin_x
 TESTS = Path(__file__).parents[1]
 RELEASED = TESTS / "released/version1/models"
 RECORDED = json.loads((RELEASED.parent / "models.json").read_bytes())
-RELATIONS = TESTS / "extraction/version1/model"
+RELATIONS, CALIBRATED = TESTS / "extraction/version1/model", TESTS / "trust/version1/run"
 VECTORS, ONNX_TAGGER = TESTS / "embedding/version1/model", TESTS / "exporting/version1/onnx"
 
 

@@ -1,5 +1,6 @@
 """A server answers as `predict` and `search` do, for every kind of model."""
 
+import json
 import tomllib
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import wenxin_x
 from tests.extending.conftest import EXAMPLES
 from tests.serving.servers import (
+    CALIBRATED,
     ONNX_TAGGER,
     RECORDED,
     RELATIONS,
@@ -38,6 +40,7 @@ def check_answers(clients, path, inputs, **options):
     ("path", "inputs"),
     [
         pytest.param(ONNX_TAGGER, TEXTS, id="onnx"),
+        pytest.param(TESTS / "exporting/int8_version1/onnx", TEXTS, id="onnx-int8"),
         pytest.param(RELATIONS, TEXTS, id="relations", marks=pytest.mark.backend),
         *(
             pytest.param(path, inputs, id=path.name, marks=pytest.mark.paddle)
@@ -55,6 +58,29 @@ def check_answers(clients, path, inputs, **options):
 )
 def test_the_answers_are_those_of_predict(clients, backend_name, path, inputs):
     check_answers(clients, path, inputs, backend=backend_name)
+
+
+@pytest.mark.backend
+def test_a_calibrated_model_says_whether_it_is_confident(backend_name):
+    expected = json.loads((CALIBRATED.parent / "expected.json").read_bytes())
+    assert {each["confident"] for each in expected.values()} == {True, False}
+    with serving(CALIBRATED, backend=backend_name) as server:
+        assert server.predict([*expected]) == nearly([*expected.values()])
+
+
+@pytest.mark.paddle
+@pytest.mark.filterwarnings("ignore:This cpu has no instructions", "ignore:This model's layers are so small")
+def test_an_answer_in_int8_does_not_depend_on_its_batch(clients, monkeypatch):
+    path, requests = TESTS / "exporting/version1/hf", [[each] for each in TEXTS]
+    expected = list(map(wenxin_x.load(path, precision="int8").predict, requests))
+    assert expected != nearly(list(map(wenxin_x.load(path).predict, requests)))
+    with serving(path, precision="int8") as server:
+        batches = Pauses(monkeypatch, Predictor, "run")
+        answers = clients.map(server.predict, requests)
+        server.await_queue(len(requests))
+        batches.allow()
+        assert list(answers) == nearly(expected)
+    assert len(batches.calls) < len(requests)
 
 
 @pytest.mark.paddle

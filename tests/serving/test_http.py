@@ -46,6 +46,7 @@ def answer_on(connection):
         (b'["a"]', "not a JSON object"),
         (b'{"input": ["a"]}', "inputs: Field required"),
         (b'{"inputs": "a"}', "inputs: Input should be a valid list"),
+        (b'{"text": "a"}', 'as in {"inputs": ["Ann lives in Oslo."]}'),
         (b'{"inputs": ["a"], "top_k": 1}', "top_k"),
         (b'{"inputs": ["a", null]}', "Input 2"),
         (b'{"inputs": [{"body": {}}]}', "Fix"),
@@ -71,6 +72,12 @@ def test_limits_give_413_before_the_body_has_come(server):
     endless = server.begin("/predict", b"ffffff\r\n" + b" " * 20_001, "Transfer-Encoding: chunked")
     for status, answer in map(answer_on, (stated, endless)):
         assert (status, answer["error"]["code"]) == (413, "body_too_large")
+
+
+def test_headers_without_an_end_are_cut_off(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+        connection.sendall(b"POST /predict HTTP/1.1\r\nCookie: " + b"a" * 70_000)
+        assert connection.recv(12) == b"HTTP/1.1 400"
 
 
 def test_a_client_that_reads_only_after_sending_everything_still_gets_its_413(server):

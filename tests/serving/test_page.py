@@ -1,14 +1,17 @@
 """The two pages, in Chromium."""
 
 import re
+import shutil
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.resources import files
 
 import pytest
 
 from tests.reports.pages import HOSTILE
-from tests.serving.servers import RECORDED, RELATIONS, RELEASED, VECTORS, serving
+from tests.serving.servers import CALIBRATED, RECORDED, RELATIONS, RELEASED, VECTORS, serving
 from tests.training.tiny_models import tiny_encoder
+from wenxin_x.model_io.calibration import model_digest, read_calibration, write_calibration
 from wenxin_x.reports.language import Language
 
 
@@ -95,6 +98,24 @@ def test_labels_with_markup_stay_text_in_chinese_and_behind_a_key(visit, tmp_pat
         assert [row[:2] for row in rows_of(page, "scores")] == [[a, f"{b:.4f}"] for a, b in ranked]
         assert page.locator("#result script, #result b, #result i").count() == 0
         assert page.title() == "试用模型 · wenxin-x"
+
+
+@pytest.mark.paddle
+@pytest.mark.browser
+def test_what_a_calibrated_model_is_unsure_of_is_marked(visit, tmp_path):
+    model = shutil.copytree(RELEASED / "multilabel", tmp_path / "model")
+    fitted = read_calibration(CALIBRATED / "model")
+    fitted = replace(fitted, temperature=1.0, threshold={"food": 0.6, "music": 0.9})
+    write_calibration(model, fitted, model_digest(model))
+    with visit(model) as (page, _):
+        ask(page, "Anna wrote about jazz and soup.")
+        assert page.inner_text(".verdict") == "food, music (not confident)"
+        assert page.inner_text(".confidence").startswith("Not confident")
+        ask(page, "We like soup.")
+        assert [page.inner_text(each) for each in (".verdict", ".confidence")] == [
+            "food",
+            "The model is confident.",
+        ]
 
 
 @pytest.mark.paddle

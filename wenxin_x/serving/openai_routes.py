@@ -63,13 +63,14 @@ def _add_embeddings(desk: Desk) -> None:
     service, lacking = desk.service, None
     if not service.vector_width:
         lacking = "This model gives no vectors.\nFix: serve a sentence model, or an encoder's run folder."
+    example = {"input": ["Hello."]}
 
-    @desk.post("/v1/embeddings", EmbeddingRequest, Embeddings, {"input": ["Hello."]}, lacking)
+    @desk.post("/v1/embeddings", EmbeddingRequest, Embeddings, example, lacking)
     async def embeddings(request: Request) -> Response:
         """What `wenxin-x embed` gives, as OpenAI's embeddings."""
         body = read_json(await request.body())
         _refuse_token_ids(body.get("input"))
-        asked = validated(EmbeddingRequest, body)
+        asked = validated(EmbeddingRequest, body, example)
         texts = [asked.input] if isinstance(asked.input, str) else asked.input
         desk.limits.check_inputs(len(texts), "input")
         if (asked.dimensions or 0) > service.vector_width:
@@ -113,7 +114,7 @@ def _add_chat(desk: Desk) -> None:
     @desk.post("/v1/chat/completions", ChatRequest, Completion, example, lacking)
     async def chat(request: Request) -> Response:
         """The next reply in a conversation, as OpenAI's chat completion."""
-        asked = validated(ChatRequest, read_json(await request.body()))
+        asked = validated(ChatRequest, read_json(await request.body()), example)
         for name, neutral in _UNSUPPORTED.items():
             if (asked.model_extra or {}).get(name) not in (None, *neutral):
                 raise bad_request(f"{name} is not supported.\nFix: leave it out.", name)

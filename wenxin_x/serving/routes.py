@@ -35,8 +35,15 @@ MOST_HITS = 1000  # that a request may ask for a query, unless the server's own 
 def make_app(
     service: Service, scheduler: Scheduler, limits: Limits, metrics: Metrics, *, has_key: bool
 ) -> FastAPI:
-    # FastAPI's own pages load their scripts from the network.
-    app = FastAPI(title="wenxin-x", version=VERSION, docs_url=None, redoc_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="wenxin-x",
+        version=VERSION,
+        docs_url=None,  # FastAPI's own pages load their scripts from the network
+        redoc_url=None,
+        redirect_slashes=False,
+        # It would give OpenTelemetry the messages of exceptions, which may quote a text.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
     for kind in (Refusal, HTTPException, Exception):
         app.add_exception_handler(kind, _as_refusal)
     desk = Desk(app=app, service=service, scheduler=scheduler, limits=limits)
@@ -65,11 +72,12 @@ def _add_predict(desk: Desk) -> None:
     service, lacking = desk.service, None
     if not service.predicts:
         lacking = "This model has no head for a task.\nFix: use /v1/embeddings, or serve a fine-tuned run."
+    example = {"inputs": [example_input(service)]}
 
-    @desk.post("/predict", PredictRequest, Predictions, {"inputs": [example_input(service)]}, lacking)
+    @desk.post("/predict", PredictRequest, Predictions, example, lacking)
     async def predict(request: Request) -> Response:
         """What `wenxin-x predict` answers."""
-        asked = validated(PredictRequest, read_json(await request.body()))
+        asked = validated(PredictRequest, read_json(await request.body()), example)
         desk.limits.check_inputs(len(asked.inputs), "inputs")
         client = desk.submit(request, partial(service.predict, asked.inputs, asked.text, asked.text_pair))
         return json_response({"predictions": (await client.hear()).answers})
@@ -79,13 +87,12 @@ def _add_search(desk: Desk) -> None:
     service, lacking = desk.service, None
     if not service.searches:
         lacking = "The server has no corpus.\nFix: start it with --corpus FILE."
+    example = {"query": "My card has not come.", "top_k": 3}
 
-    @desk.post(
-        "/search", SearchRequest, SearchResults, {"query": "My card has not come.", "top_k": 3}, lacking
-    )
+    @desk.post("/search", SearchRequest, SearchResults, example, lacking)
     async def search(request: Request) -> Response:
         """What `wenxin-x search` finds in the server's corpus."""
-        asked = validated(SearchRequest, read_json(await request.body()))
+        asked = validated(SearchRequest, read_json(await request.body()), example)
         if (asked.query is None) == (asked.queries is None):
             raise bad_request("A search needs one query or several.\nFix: give either query or queries.")
         if asked.top_k and asked.top_k > (most := max(MOST_HITS, service.ranking.top_k)):

@@ -1,5 +1,6 @@
 """The bodies of requests and answers. `/docs` is made from these."""
 
+import json
 from codecs import BOM_UTF8
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -147,7 +148,7 @@ def _json_fix(body: bytes, fault: str) -> str:
     return "send one JSON object, with the fields that /docs lists"
 
 
-def validated(kind: type[Body], value: dict[str, Any]) -> Body:
+def validated(kind: type[Body], value: dict[str, Any], example: Any) -> Body:
     try:
         return kind.model_validate(value)
     except ValidationError as error:
@@ -157,6 +158,7 @@ def validated(kind: type[Body], value: dict[str, Any]) -> Body:
         inner = {*Message.model_fields, *TextPart.model_fields, *StreamOptions.model_fields}
         place = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" if s in inner else "" for s in steps)
         raise bad_request(
-            f"{name!s:.80}{place}: {fault['msg']}.\nFix: give the fields as /docs lists them.",
+            f"{name!s:.80}{place}: {fault['msg']}.\n"
+            f"Fix: give the fields as /docs lists them, as in {json.dumps(example)}.",
             f"{name!s:.80}",
         ) from None

@@ -34,7 +34,8 @@ _KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep a connection, s
 class _Http(uvicorn.Server):
     def __init__(self, gate: Gate) -> None:
         quiet: dict[str, Any] = {"log_config": None, "log_level": "critical", "access_log": False}
-        plain: dict[str, Any] = {"lifespan": "off", "ws": "none", "proxy_headers": False}
+        # Unlike httptools, which uvicorn would prefer, h11 limits the size of a request's headers.
+        plain: dict[str, Any] = {"http": "h11", "lifespan": "off", "ws": "none", "proxy_headers": False}
         super().__init__(
             uvicorn.Config(gate, backlog=BACKLOG, timeout_keep_alive=_KEEP_ALIVE_SECONDS, **quiet, **plain)
         )

@@ -53,7 +53,10 @@ function bar(score) {
 // One for each key that a prediction may have, in the order in which they are shown.
 const views = {
   label: (label) => verdict(quoted(label)),
-  labels: (labels) => verdict(labels.length ? labels.flatMap((each) => [", ", quoted(each)]).slice(1) : words.noLabels),
+  labels(labels, { confident_labels: sure = labels }) {
+    const named = labels.flatMap((each) => [", ", quoted(each), sure.includes(each) ? null : ` (${words.unsureShort})`]);
+    return verdict(labels.length ? named.slice(1) : words.noLabels);
+  },
   answer: (answer, { start, end, score }, text) => [
     verdict(answer === "" ? words.noAnswer : quoted(answer)),
     Number.isInteger(start) ? highlighted(text, [{ start, end }]) : null,
