@@ -25,7 +25,10 @@ def suspects(
     top: Annotated[
         int | None, typer.Option(help="List this many rows.", show_default="those with another suggestion")
     ] = None,
-    folds: Annotated[int, typer.Option(help="Each is judged by a model of the others.")] = 5,
+    folds: Annotated[
+        int | None,
+        typer.Option(help="Each is judged by a model of the others.", show_default="10; 5 with --fine-tune"),
+    ] = None,
     fine_tune: Annotated[
         bool, typer.Option("--fine-tune", help="Train --model on each fold, with the training options.")
     ] = False,

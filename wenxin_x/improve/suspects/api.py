@@ -35,6 +35,7 @@ from wenxin_x.improve.suspects.chances import fine_tuned_chances, vectors_of
 from wenxin_x.improve.suspects.heads import out_of_fold_chances
 from wenxin_x.improve.suspects.output import Listing, Suspect, earlier_decisions
 from wenxin_x.improve.suspects.ranking import Verdict, confused_pairs, given_labels, verdicts
+from wenxin_x.improve.suspects.terms import term_weights
 from wenxin_x.inference.loading import load
 from wenxin_x.inference.writers import choose_format
 from wenxin_x.model_io.folder import find_model_folder
@@ -44,7 +45,8 @@ logger = logging.getLogger("wenxin_x")
 
 _FORMATS = ("jsonl", "csv", "tsv", "xlsx")
 _FOR_VECTORS = ("precision", "batch_size")  # those of train's keywords that `load` takes too
-_MOST_CHANCES = 200_000_000
+_FOLDS_OF_HEADS, _FOLDS_OF_RUNS = 10, 5
+_MOST_CHANCES = 100_000_000
 _LEAST_GAIN = 0.1  # the share of the commonest label's mistakes that a useful model mends
 
 
@@ -57,7 +59,7 @@ def suspects(
     format: str | None = None,
     overwrite: bool = False,
     top: int | None = None,
-    folds: int = 5,
+    folds: int | None = None,
     seed: int = 42,
     fine_tune: bool = False,
     resume: bool = False,
@@ -70,7 +72,6 @@ def suspects(
     `data`, `task` and `options` are as in `train`, whose settings apply with `fine_tune`. The rows listed are
     those for which another label is suggested, or else the `top` most suspect.
     """
-    check_count("folds", folds, least=2)
     check_count("seed", seed, least=0)
     if top is not None:
         check_count("top", top)
@@ -81,6 +82,9 @@ def suspects(
     if preset_named(model) and not fine_tune:
         logger.info("%s has no pretrained vectors, so it is trained on each fold.", model)
         fine_tune = True
+    if folds is None:
+        folds = _FOLDS_OF_RUNS if fine_tune else _FOLDS_OF_HEADS
+    check_count("folds", folds, least=2)
     if not fine_tune and (
         unused := [name for name in settings if name not in _FOR_VECTORS] + ["resume"] * resume
     ):
@@ -120,9 +124,8 @@ def suspects(
             logger.info("Fitting light heads on %d folds.", folds)
             if rules.has_words:
                 assigned = assigned.repeat([len(labels_of(each)) for each in examples])
-            chances = out_of_fold_chances(
-                vectors, given, assigned, exclusive=rules.one_label or rules.has_words
-            )
+            terms, exclusive = term_weights(examples, rules), rules.one_label or rules.has_words
+            chances = out_of_fold_chances(vectors, terms, given, assigned, exclusive=exclusive)
 
     found = verdicts(examples, prepared.labels, rules, given, chances)
     decided = dataset._corrections.decisions if dataset._corrections else {}

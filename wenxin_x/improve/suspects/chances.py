@@ -16,16 +16,15 @@ from wenxin_x.data.preprocessor import Preprocessor
 from wenxin_x.data.rows import take_rows
 from wenxin_x.data.rules import DataRules
 from wenxin_x.families.embedding.network import VectorNetwork
-from wenxin_x.families.statistics import log_softmax
 from wenxin_x.families.tagging.encoding import words_of
-from wenxin_x.families.tagging.network import Tagger
+from wenxin_x.families.tagging.network import CHANCES, Tagger
 from wenxin_x.improve.cross_validation import train_folds
 from wenxin_x.improve.series import recipe_of, run_options, said_once
 from wenxin_x.improve.suspects.heads import Matrix
 from wenxin_x.inference.loading import load
 from wenxin_x.inference.model import Model
 from wenxin_x.inference.predictor import batches_by_length, in_chunks
-from wenxin_x.networks import Batch, Layout, Ops
+from wenxin_x.networks import Batch, Ops
 from wenxin_x.running.api import plan_job
 
 _WINDOW_TOKENS = 128  # sentence models have seldom seen longer texts
@@ -138,12 +137,5 @@ def fine_tuned_chances(
 
 def _tag_chances(network: Tagger, ops: Ops, batch: Batch) -> Matrix:
     """A prediction has only the best tag's chance, and here the given tag's is needed."""
-    cells, counts = network._words(batch)
-    logits = network.logits(ops, batch)
-    if not (network.crf and len(cells)):
-        return np.exp(log_softmax(ops.to_numpy(logits)[cells]))
-    emissions, words = ops.take(logits, cells), Layout(counts[counts > 0])
-    each_tag = (np.full(len(cells), tag) for tag in range(logits.shape[1]))
-    return np.exp(
-        np.stack([network.crf.log_chances(ops, emissions, words, tags)[:, 0] for tags in each_tag], 1)
-    )
+    outputs = network.but(teaches=True).row_outputs(ops, network.logits(ops, batch), batch)
+    return np.asarray(np.exp(np.concatenate(outputs)[CHANCES]))
