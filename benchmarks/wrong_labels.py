@@ -2,7 +2,7 @@
 
     WENXIN_X_DATA=folder python benchmarks/wrong_labels.py --task banking77
 
-The first draw starts with an empty cache, and later ones reuse its vectors. The reported draws are 0 to 4,
+The first draw starts with an empty cache, and later ones reuse its vectors. The reported draws are 0 to 2,
 so choose settings with others.
 """
 

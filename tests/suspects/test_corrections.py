@@ -69,9 +69,8 @@ def case(tmp_path):
     [
         ("fixes.xlsx", {}),
         ("fixes.csv", {}),
-        ("fixes.csv", {"encoding": "gbk"}),
         ("fixes.csv", {"delimiter": ";", "above": [["Checked on Monday"], []]}),
-        ("fixes.txt", {"delimiter": "\t", "encoding": "utf-16"}),
+        ("fixes.txt", {"delimiter": "\t", "encoding": "utf-8"}),
     ],
 )
 def test_a_table_means_the_same_however_it_is_sorted_and_saved(case, name, saving, caplog):
@@ -90,6 +89,12 @@ def test_a_table_means_the_same_however_it_is_sorted_and_saved(case, name, savin
     )
     assert case.prepared(path).key == usual_key
     assert case.data.read_bytes() == before
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
+def test_a_table_that_is_not_utf_8_is_refused_with_the_way_to_save_it(case, encoding):
+    with pytest.raises(DataError, match=r"(?s)fixes.csv:\d: .* not valid UTF-8.*as CSV UTF-8"):
+        case.labels(save(case.folder / "fixes.csv", case.fill("accept").table, encoding=encoding))
 
 
 @pytest.mark.parametrize("format", ["xlsx", "csv", "tsv", "jsonl"])

@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import wenxin_x
 from tests.support import cli, cli_json, read_lines
@@ -60,7 +61,8 @@ def test_the_heads_find_what_an_independent_classifier_finds():
     theirs = cross_val_predict(
         LogisticRegression(), vectors, labels, cv=PredefinedSplit(folds), method="predict_proba"
     )
-    ours = out_of_fold_chances(vectors, np.eye(6, dtype=bool)[labels], folds, exclusive=True)
+    no_terms = csr_array((600, 0), dtype=np.float32)
+    ours = out_of_fold_chances(vectors, no_terms, np.eye(6, dtype=bool)[labels], folds, exclusive=True)
     found = [np.sum(np.argsort(each[rows, labels])[:30] < 30) for each in (ours, theirs)]
     assert found[0] >= found[1] > 15
     np.testing.assert_allclose(ours.sum(axis=1), 1, atol=1e-5)

@@ -120,4 +120,5 @@ class PreparedData(TaskData):
             "splits": self.sizes(),
             "truncated": {name: split.info.truncated for name, split in self.splits.items()},
             "dev_from_train": "dev" in self.splits and self.splits["dev"].info.source == "train",
+            **self.corrections(),
         }

@@ -196,10 +196,8 @@ class Declaration:
             return sources
         from wenxin_x.data.relabelling.source import Corrections
 
-        known, options = self._declared_labels() or more_labels, self._options
-        self._corrections = Corrections(
-            self._corrections_file, sources, options.rules, known, options.encoding
-        )
+        known = self._declared_labels() or more_labels
+        self._corrections = Corrections(self._corrections_file, sources, self._options.rules, known)
         return self._corrections.sources
 
     def _options_for(self, purpose: Purpose) -> ReadOptions:

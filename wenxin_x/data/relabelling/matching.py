@@ -53,7 +53,7 @@ def plan_corrections(
     if table and not by_text:
         raise DataError(
             f"{path}: none of its texts is in the data.\nFix: give the data, and the --text column, for "
-            "which this table was written. If it has no `key` column, save it as UTF-8."
+            "which this table was written."
         )
     wishes, faults, untouched = [], [], []
     for row in table:

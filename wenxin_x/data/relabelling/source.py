@@ -56,9 +56,9 @@ class Corrections:
     """A table, matched with the data. Making one checks it, and logs what it does."""
 
     def __init__(
-        self, path: Path, sources: Mapping[str, Source], rules: DataRules, known: Sequence[str], encoding: str
+        self, path: Path, sources: Mapping[str, Source], rules: DataRules, known: Sequence[str]
     ) -> None:
-        plan = plan_corrections(path, read_table(path, encoding), sources, rules, known)
+        plan = plan_corrections(path, read_table(path), sources, rules, known)
         self.decisions, self.sources = plan.decisions, dict(sources)
         counts, corrected = Counter[str](), []
         for split, decisions in plan.decisions.items():

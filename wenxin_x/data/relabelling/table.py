@@ -1,12 +1,10 @@
 """The table of corrections: its columns, the key that ties a row to an example, and how it is read."""
 
-import codecs
 import csv
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +21,6 @@ KEY_VERSION = 1
 SHEET = "suspects"
 _COLUMNS = ("row", "text", "text_pair", "label", "suggested", "correction", "key")
 _KEY = re.compile(r"v(\d+)-([0-9a-f]{16})-([0-9a-f]{8})-([0-9a-f]{8})(?:-(\d+(?:\.\d+)*))?")
-_SPREADSHEETS_ENCODINGS = ("gb18030", "cp1252")  # in which Chinese and Western Excel save a plain CSV
 
 
 def text_digest(text: str, text_pair: str | None = None) -> str:
@@ -59,11 +56,11 @@ class TableRow(NamedTuple):
     correction: Cell | None  # None where the table has no such column
 
 
-def read_table(path: Path, encoding: str) -> list[TableRow]:
-    """`encoding` is the data's, and is tried if the table is not UTF-8."""
+def read_table(path: Path) -> list[TableRow]:
     if not path.is_file():
         raise DataError(f"{path}: there is no such file.\nFix: give --corrections a table from `suspects`.")
-    rows = _rows(_sheet_records(path), path) if _is_workbook(path) else _text_rows(path, encoding)
+    is_workbook = format_suffix(path) in SPREADSHEET_SUFFIXES
+    rows = _rows(_sheet_records(path), path) if is_workbook else _text_rows(path)
     keys = {row.key.text for row in rows if row.key}
     strays = [row for row in rows if row.key and row.text != row.key.text and row.text in keys]
     if len(strays) > 1:
@@ -74,32 +71,21 @@ def read_table(path: Path, encoding: str) -> list[TableRow]:
     return rows
 
 
-def _is_workbook(path: Path) -> bool:
-    return format_suffix(path) in SPREADSHEET_SUFFIXES
+def _text_rows(path: Path) -> list[TableRow]:
+    try:
+        return _rows(_text_records(path), path)
+    except DataError as error:
+        if not isinstance(error.__cause__, UnicodeError):
+            raise
+        raise DataError(
+            f"{str(error).splitlines()[0]}\nFix: save the table again as .xlsx, or as CSV UTF-8. "
+            "--encoding applies only to the data."
+        ) from error
 
 
-def _text_rows(path: Path, encoding: str) -> list[TableRow]:
-    content = path.read_bytes()
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return _rows(_text_records(path, "utf-16"), path)
-    if _decodes(content, "utf-8") or path.suffix == ".gz":
-        return _rows(_text_records(path, "utf-8"), path)
-    # Nothing is guessed: the keys show in which encoding the texts come out right.
-    able = [each for each in (encoding, *_SPREADSHEETS_ENCODINGS) if _decodes(content, each)]
-    tables = [_rows(_text_records(path, each), path) for each in able or ["latin-1"]]
-    return max(tables, key=lambda rows: sum(row.text == row.key.text for row in rows if row.key))
-
-
-def _decodes(content: bytes, encoding: str) -> bool:
-    with suppress(UnicodeError):
-        content.decode(encoding)
-        return not encoding.startswith(("utf-16", "utf-32"))  # which would have begun with a mark
-    return False
-
-
-def _text_records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Cell]]]:
-    options = ReadOptions(family="classification", format="csv", encoding=encoding, known_header=_COLUMNS)
-    if not "".join(first_lines(path, encoding, 1)).lstrip().startswith(("{", "[")):
+def _text_records(path: Path) -> Iterator[tuple[int, dict[str, Cell]]]:
+    options = ReadOptions(family="classification", format="csv", known_header=_COLUMNS)
+    if not "".join(first_lines(path, options.encoding, 1)).lstrip().startswith(("{", "[")):
         yield from _grid_records(delimited_grid(path, options).read(), path)
         return
     for line, record in whole_rows(json_records(path, options)):

@@ -85,9 +85,7 @@ def suspects(
     if folds is None:
         folds = _FOLDS_OF_RUNS if fine_tune else _FOLDS_OF_HEADS
     check_count("folds", folds, least=2)
-    if not fine_tune and (
-        unused := [name for name in settings if name not in _FOR_VECTORS] + ["resume"] * resume
-    ):
+    if not fine_tune and (unused := [name for name in settings if name not in _FOR_VECTORS]):
         option = f"--{unused[0].replace('_', '-')}"
         raise ConfigError(
             f"{option} is for training a model on each fold.\nFix: add --fine-tune, or leave it out."
