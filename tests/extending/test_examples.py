@@ -103,6 +103,12 @@ def test_the_family_trains_resumes_reports_and_exports(backend_name, tmp_path):
     assert [row[-2] for row in rows] == ["prediction", "plum", "green"]
     assert [float(row[-1]) for row in rows[1:]] == [max(each["scores"]) for each in model.predict(QUESTIONS)]
 
+    found = wenxin_x.calibrate(shipped, accuracy=0.8)
+    result = wenxin_x.load(shipped).evaluate(against=model)
+    assert (found.temperature, result.against["interval"]) == (1, [0, 0])
+    assert result.confident["coverage"] == found.coverage > 0.9
+    assert all("confident" in each for each in wenxin_x.load(shipped).predict(QUESTIONS))
+
 
 @pytest.mark.paddle
 def test_two_workers_take_the_steps_of_one(tmp_path, bert):

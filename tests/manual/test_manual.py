@@ -79,6 +79,8 @@ def test_links_lead_to_a_page_and_a_heading(page):
         "docs/cache.md",
         pytest.param("docs/training.md", marks=pytest.mark.paddle),
         pytest.param("docs/api.md", marks=pytest.mark.paddle),
+        pytest.param("docs/calibration.md", marks=pytest.mark.paddle),
+        pytest.param("docs/updating.md", marks=pytest.mark.paddle),
         pytest.param("docs/extending.md", marks=pytest.mark.paddle),
     ],
 )

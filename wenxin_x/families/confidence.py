@@ -202,5 +202,6 @@ class OwnScore(Confidence):
 def no_confidence(family: str, reason: str) -> ConfigError:
     return ConfigError(
         f"This {family} model cannot be calibrated: {reason}.\n"
-        "Fix: calibrate a model that gives labels, entities, relations or answers, each with a probability."
+        "Fix: use a model trained with --task classification, pair, multilabel, tagging, spans, relations or "
+        "reading."
     )
