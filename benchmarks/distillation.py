@@ -17,6 +17,15 @@ from wenxin_x.dataset.registry import dataset_class
 
 TEACHER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 HELD_OUT_ROWS, HELD_OUT_WORDS = 800, 12
+TIMED_ROWS = 256
+
+
+def cpu_seconds(model, texts):
+    """CPU time, unlike the run's own measure, holds on a busy machine. Use one thread."""
+    model.predict(texts[:32])
+    started = time.process_time()
+    model.predict(texts)
+    return time.process_time() - started
 
 
 def main():
@@ -53,15 +62,21 @@ def main():
             progress=False,
             **given.settings,
         )
+        spent = time.process_time() - started
+        texts = [row["text"] for row in scored[:TIMED_ROWS]]
+        theirs, own = (cpu_seconds(wenxin_x.load(each), texts) for each in (given.teacher, run.path))
     found = run.metrics["distillation"]
     teacher, student = found["teacher"], found["student"]
     figures = {
         "teacher": teacher["metrics"]["accuracy"],
         "student": student["metrics"]["accuracy"],
         "student_at_last_step": run.metrics["evaluations"][-1]["metrics"]["accuracy"],
-        "size_ratio": student["parameters"] / teacher["parameters"],
-        "speed_ratio": student["examples_per_second"] / teacher["examples_per_second"],
-        "cpu_seconds": time.process_time() - started,
+        "teacher_parameters": teacher["parameters"],
+        "student_parameters": student["parameters"],
+        "teacher_texts_per_cpu_second": len(texts) / theirs,
+        "student_texts_per_cpu_second": len(texts) / own,
+        "speed_ratio": theirs / own,
+        "cpu_seconds": spent,
     }
     print(json.dumps({name: round(value, 4) for name, value in figures.items()} | {"rows": found["rows"]}))
 

@@ -226,6 +226,23 @@ def test_a_cut_tagger_keeps_its_teachers_crf(distill, bert, tmp_path):
 
 
 @paddle
+def test_a_student_may_start_from_a_run_and_keeps_its_words(distill, teacher_of):
+    first = distill(teacher_of("classification"), **STILL)
+    again = distill(teacher_of("classification"), model=first.path, unlabelled=["Novel words " * 30], **STILL)
+    old, new = (
+        json.loads((run.path / "model/tokenizer_settings.json").read_bytes())["tokens"]
+        for run in (first, again)
+    )
+    assert (new[: len(old)], sorted(new[len(old) :])) == (old, ["Novel", "words"])
+
+
+@paddle
+def test_dev_rows_that_the_teacher_was_trained_on_are_reported(distill, teacher_of):
+    with pytest.warns(wenxin_x.WenxinXWarning, match="was trained on 9 of the 9 dev rows"):
+        distill(teacher_of("classification"), dev=rows("classification", 20, 29), max_steps=1)
+
+
+@paddle
 def test_held_out_text_stays_out_and_is_counted(distill, teacher_of):
     train = [
         {"text": f"{word} film {n}", "label": word} for n in range(5) for word in ("negative", "positive")

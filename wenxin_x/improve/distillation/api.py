@@ -33,6 +33,7 @@ from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.load import open_trained
 from wenxin_x.model_io.preview import refuse_unsupported
 from wenxin_x.running.api import plan_job
+from wenxin_x.running.earlier_run import EarlierRun
 from wenxin_x.running.run import run_job
 from wenxin_x.runtime.precision import PredictionPrecision
 from wenxin_x.runtime.team import launched_rank
@@ -103,8 +104,11 @@ def _student_job(
     if task is None and not isinstance(data, Dataset | Splits):
         task = _task_of(loaded._task(paired="text_pair" in options).name, saved)
     if model == settings.teacher:
-        _follow_teacher(saved, training, options if task else {})
+        _require_layers(saved)
     refuse_unsupported(model, task, data)
+    earlier = EarlierRun(model)  # a student that starts from a run is built as that was, as in `train`
+    training |= earlier.settings(data, task, {"crf": False, "few_shot": False} | training)
+    options = earlier.data_options(data, task, options)
     dataset = as_dataset(data, task, model, options)
     family = family_named(dataset.family if isinstance(dataset, Dataset) else dataset._prepare().task.family)
     settings = _with_temperature(settings, family)
@@ -112,8 +116,11 @@ def _student_job(
     if training.get("few_shot"):
         dataset, model = for_few_shot(dataset, model, None if dataset is data else options)
 
+    dataset = earlier.informed(dataset)
     prepared, read = dataset._prepare(), None
     prepared.entry.verify()
+    if model != settings.teacher:
+        EarlierRun(settings.teacher).warn_of_seen_rows(prepared)
     if unlabelled is not None:
         if isinstance(dataset, Dataset):
             reading = {"encoding": options.get("encoding"), "clean": dataset._clean} | reading
@@ -161,18 +168,13 @@ def _task_of(name: str, teacher: SavedModel) -> str:
     return name if name in task_classes() else teacher.task.family
 
 
-def _follow_teacher(teacher: SavedModel, training: dict[str, Any], data_options: dict[str, Any]) -> None:
-    """A student that is cut from its teacher is built alike, unless the user says otherwise."""
+def _require_layers(teacher: SavedModel) -> None:
     if teacher.open_graphs or teacher.network.architecture.preset or not teacher.family.head_name:
         raise ConfigError(
             "A student can be cut only from a pretrained encoder's run or checkpoint, and not from an "
             "exported graph, a Wenxin model or a model that was trained from scratch.\n"
             "Fix: name the student with --model. For an export, you may name the run that it was made from."
         )
-    if teacher.network.crf:
-        training.setdefault("crf", True)
-    if teacher.network.towers:
-        data_options.setdefault("separate_pair", True)
 
 
 def _with_temperature(settings: DistillSettings, family: Family) -> DistillSettings:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+from wenxin_x.data.earlier import extended
 from wenxin_x.data.examples import Example
 from wenxin_x.data.prepared import PreparedData
 from wenxin_x.data.splits import TaskData
@@ -153,6 +154,8 @@ def with_vocabulary_of(unlabelled: Iterable[Example], dataset: Dataset, data: Pr
         counts.update(rules.vocabulary_tokens(chunk, tokenizer.splitter, settings.prefix))
     specials = [settings.padding, settings.unknown]
     tokens = most_frequent(counts, specials, max_size=settings.max_size, min_freq=settings.min_freq or 1)
+    if old := dataset._earlier and dataset._earlier.vocabulary:  # the student continues a run
+        tokens = list(extended(old, tokens[len(specials) :]).tokens)
     wider = copy(dataset)
     wider._settings = replace(settings, vocab=tokens, max_size=None, min_freq=None)
     loggers = [logging.getLogger(name) for name in ("wenxin_x", "datasets_cache")]

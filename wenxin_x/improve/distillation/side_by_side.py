@@ -55,8 +55,9 @@ class SideBySide(LoopCallback):
 
     def _inputs(self) -> list[Example]:
         data, teaching = self._job.data, teaching_of(self._job.model.family)
-        first = (data.dev or data.splits["train"]).examples(0, _TIMED_EXAMPLES)
-        examples = [teaching.questions(each)[0] for each in first]
+        splits = filter(None, (data.dev, data.splits["train"]))  # a small dev alone is over too soon to time
+        first = [each for split in splits for each in split.examples(0, _TIMED_EXAMPLES)]
+        examples = [teaching.questions(each)[0] for each in first[:_TIMED_EXAMPLES]]
         lengths = accumulate(len(each.text) + len(each.text_pair or "") for each in examples)
         return examples[: 1 + sum(total <= _TIMED_CHARACTERS for total in lengths)]
 
