@@ -14,6 +14,9 @@ import wenxin_x
 from tests.reports.test_language import english_in
 from tests.support import cli, cli_json
 from tests.trust.tickets import texts_of, tickets, train
+from tests.wenxin.configs import set_up_folder
+from tests.wenxin.test_models import config_of
+from wenxin_x import wenxin
 from wenxin_x.dataset.registry import dataset_class
 
 pytestmark = [pytest.mark.paddle, pytest.mark.filterwarnings("ignore:There is no dev file")]
@@ -258,3 +261,14 @@ def test_a_newer_or_damaged_file_is_refused(copied, change, message):
     file.write_text(json.dumps(json.loads(file.read_bytes()) | change))
     with pytest.raises(wenxin_x.ConfigError, match=message):
         wenxin_x.load(file.parent)
+
+
+def test_a_wenxin_classifier_gets_a_threshold(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    set_up_folder()
+    run = wenxin.train(config_of("CNNClassification", rows=64, epoch=1))
+    found = wenxin_x.calibrate(run.path, accuracy=0.1)
+    result = wenxin_x.load(run.path).evaluate()
+    assert found.coverage == result.confident["coverage"] == 1
+    assert found.accuracy == result.confident["accuracy"] == pytest.approx(result.metrics["acc"])
+    assert "Reliability" in Path(run.metrics["inference_model"], "calibration.html").read_text("utf-8")
