@@ -93,7 +93,7 @@ def _routes(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
             )
             yield {
                 "title": f"{method.upper()} {path}",
-                "description": operation["description"].replace("`", ""),
+                "description": operation["description"],
                 "example": json.dumps(asked["example"]) if asked else None,
                 "tables": {"Request": fields(asked), "Answer": fields(answer)},
             }
