@@ -1,5 +1,6 @@
 """Each fast CPU operation of the Paddle adapter equals the plain one, on one thread and on several."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -188,6 +189,20 @@ def test_an_error_on_any_thread_reaches_the_caller(paddle):
 
     with threads(3), pytest.raises(MemoryError, match="no room"):
         spread(fail_on_the_last_slice, 9, 10**9)
+
+
+def test_tensors_made_from_arrays_leave_no_objects_behind(paddle):
+    from wenxin_x_paddle.cpu import CpuOps
+    from wenxin_x_paddle.cpu.tensors import as_tensor
+
+    ops, [array] = CpuOps({}), arrays((3, 4))
+    copied, shared = ops.from_numpy(array), as_tensor(array)
+    assert copied.data_ptr() != array.ctypes.data == shared.data_ptr()
+    gc.collect()
+    before = sys.getallocatedblocks()
+    for _ in range(2000):
+        ops.from_numpy(array), as_tensor(array)
+    assert sys.getallocatedblocks() - before < 500
 
 
 UNDER_SIGNALS = """

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import paddle
+from numpy.typing import NDArray
 
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Function, Indices, Layout, Memory, Ops
@@ -16,7 +18,7 @@ from wenxin_x_paddle.cpu import libraries, products
 from wenxin_x_paddle.cpu.attention import Plan, attention
 from wenxin_x_paddle.cpu.memories import extended
 from wenxin_x_paddle.cpu.stepping import StepOps
-from wenxin_x_paddle.cpu.tensors import apply_kernel, needs_gradient, view
+from wenxin_x_paddle.cpu.tensors import apply_kernel, as_tensor, needs_gradient, view
 from wenxin_x_paddle.ops import PaddleOps
 
 _WORTH_A_KERNEL = 1_000_000  # multiplications; a smaller product is quicker without the call into Python
@@ -41,6 +43,9 @@ class CpuOps(PaddleOps):
             id(tensor): cache(partial(products.as_bfloat16, view(tensor)))
             for tensor in (parameters.values() if bfloat16 and fixed else ())
         }
+
+    def _tensor(self, array: NDArray[Any], dtype: type[np.generic]) -> paddle.Tensor:
+        return as_tensor(np.ascontiguousarray(array, dtype), copy=True)
 
     def for_steps(self) -> Ops:
         if libraries.float32_gemm is None:

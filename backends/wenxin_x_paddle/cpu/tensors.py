@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 import paddle
+from numpy.typing import NDArray
 from paddle.autograd import PyLayer
 
 from wenxin_x.runtime.kernels.compiler import Differentiable, Floats
 
 _PLACE = paddle.CPUPlace()
+# Paddle's constructor leaks a list whenever it gets keywords, even none, as it does from 3.3's own wrapper.
+# That is kilobytes a pass, which a server would never get back.
+_CONSTRUCT = getattr(paddle, "original_init", paddle.Tensor.__init__)
 
 
 def view(x: paddle.Tensor) -> Floats:
@@ -22,8 +26,10 @@ def view(x: paddle.Tensor) -> Floats:
     return np.asarray(SimpleNamespace(__array_interface__=described, keeps_alive=x))
 
 
-def as_tensor(array: Floats) -> paddle.Tensor:
-    return paddle.Tensor(value=array, place=_PLACE, persistable=False, zero_copy=True, name="kernel")
+def as_tensor(array: NDArray[Any], *, copy: bool = False) -> paddle.Tensor:
+    tensor = paddle.Tensor.__new__(paddle.Tensor)
+    _CONSTRUCT(tensor, array, _PLACE, False, not copy, "kernel")  # place, persistable, zero_copy, name
+    return tensor
 
 
 class _Recorded(PyLayer):  # type: ignore[misc]
