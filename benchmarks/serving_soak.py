@@ -3,7 +3,7 @@
 python benchmarks/serving_soak.py [--requests 20000] [--model FOLDER]
 
 It fails if an answer is not `predict`'s, if a request stays queued, or if the server's memory grows by more
-than 2% after the first fifth. It needs Linux, but no idle machine.
+than 2 MiB after the first fifth. It needs Linux, but no idle machine.
 """
 
 import argparse
@@ -87,7 +87,7 @@ def soak(options):
     print("MiB after each tenth:", ", ".join(f"{each:.1f}" for each in memory))
     print(f"At the end: {queued:.0f} queued, {files:.0f} open files")
     wrong = any(kind.startswith("WRONG") for kind in outcomes)
-    sys.exit(wrong or queued > 0 or memory[-1] > 1.02 * memory[1])
+    sys.exit(wrong or queued > 0 or memory[-1] - memory[1] > 2)
 
 
 if __name__ == "__main__":
