@@ -12,19 +12,13 @@ from wenxin_x._support.suggest import listed, nearest_name
 from wenxin_x.data.formats.options import shown
 from wenxin_x.data.formats.printed import printed_value
 from wenxin_x.data.formats.values import FORMULA, RowFault
+from wenxin_x.data.relabelling.rewriting import may_become
 from wenxin_x.data.rules import DataRules
 from wenxin_x.data.spellings import Spellings
 
 NO_LABELS = "(none)"
 _LABELS_LISTED = 12
 _BETWEEN_LABELS = re.compile("[,;|，；、]")
-_DATE_LIKE = re.compile(r"\d{1,4}([-/.]\d{1,4}){1,2}|[a-z]{3,9}[- ]?\d{1,4}|\d{1,2}[- ]?[a-z]{3,9}")
-_SHOWN_DATE = re.compile(
-    r"\d\d?[-. ]+[a-z]{3}(-\d\d)?|[a-z]{3}[- ]\d\d|(\d{4}年)?\d\d?月(\d\d?日)?"
-    r"|\d{4}([-/.]\d\d?){2}( 00:00:00)?|(\d\d?[-/.]){2}\d{4}"
-)
-_MONTH_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec"
-_MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
 
 
 class Action(Enum):
@@ -76,7 +70,9 @@ class LabelReader:
     def origins(self, cell: Cell) -> list[str]:
         """Return the labels that a spreadsheet may have turned into this cell."""
         if cell.text not in self._rewritten:
-            self._rewritten[cell.text] = [each for each in self._labels if _may_become(each, cell.text)]
+            self._rewritten[cell.text] = [
+                each for each in self._labels if may_become(tidied(each), cell.text)
+            ]
         return [] if cell.is_verbatim and self._spelt(cell.text) else self._rewritten[cell.text]
 
     def labels(self, cell: Cell) -> tuple[str, ...]:
@@ -121,32 +117,3 @@ class LabelReader:
             f"write {', '.join(each.value for each in Action)}, or one of {listed(known, _LABELS_LISTED)}. "
             "To bring in a new label, list them all with --labels.",
         )
-
-
-def _may_become(label: str, cell: str) -> bool:
-    """Whether a spreadsheet may save `label` as `cell`: 01 as 1, 1-2 as 2-Jan, or an emoji as ?."""
-    label, cell = tidied(label).casefold(), cell.casefold()
-    if label == cell:  # true becomes TRUE
-        return label in ("true", "false")
-    if "?" in cell and not label.isascii():
-        letters = (re.escape(each) if each.isascii() else rf"(?:{each}|\?\??)" for each in label)
-        return bool(re.fullmatch("".join(letters), cell))
-    if (value := _number(label)) is not None:
-        forms = (f"{value:.15g}", f"{value:.2e}", f"{value:.5e}")
-        if cell.replace(",", ".") in forms:
-            return True
-    parts = _date_parts(label) if _DATE_LIKE.fullmatch(label) and _SHOWN_DATE.fullmatch(cell) else []
-    return len(parts) > 1 and not Counter(parts) - Counter(_date_parts(cell))
-
-
-def _number(text: str) -> float | None:
-    found = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(%?)", text)
-    return float(found[1]) / (100 if found[2] else 1) if found else None
-
-
-def _date_parts(text: str) -> list[int]:
-    """Day, month and year, in whatever order. There are none if it holds a word that is no month."""
-    parts = re.findall(r"\d+|[a-z]+", text)
-    if any(part.isalpha() and part[:3] not in _MONTHS for part in parts):
-        return []
-    return [_MONTHS[part[:3]] if part.isalpha() else int(part[-2:]) for part in parts]

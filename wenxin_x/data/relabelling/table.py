@@ -85,7 +85,8 @@ def _text_rows(path: Path) -> list[TableRow]:
 
 def _text_records(path: Path) -> Iterator[tuple[int, dict[str, Cell]]]:
     options = ReadOptions(family="classification", format="csv", known_header=_COLUMNS)
-    if not "".join(first_lines(path, options.encoding, 1)).lstrip().startswith(("{", "[")):
+    opening = "".join(first_lines(path, options.encoding, 1)).lstrip()
+    if format_suffix(path) not in (".json", ".jsonl") and not opening.startswith(("{", "[")):
         yield from _grid_records(delimited_grid(path, options).read(), path)
         return
     for line, record in whole_rows(json_records(path, options)):
