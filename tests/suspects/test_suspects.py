@@ -79,14 +79,45 @@ def test_light_heads_put_the_changed_rows_first(task, bert, backend_name):
         assert each["suggested"] == truth[each["row"]]
 
 
-@pytest.mark.paddle
+@pytest.mark.backend
 @pytest.mark.parametrize(
     ("task", "options"), [("multilabel", {}), ("tagging", {"model": "cnn", "crf": True})]
 )
-def test_a_run_on_each_fold_finds_them_too(task, options):
+def test_a_run_on_each_fold_finds_them_too(task, options, backend_name):
     rows, truth = rows_of(task)
-    found = wenxin_x.suspects(rows, task=task, top=3, **QUICK | options)["suspects"]
+    found = wenxin_x.suspects(rows, task=task, top=3, backend=backend_name, **QUICK | options)["suspects"]
     assert {each["row"]: each["suggested"] for each in found} == {row: truth[row] for row in CHANGED}
+
+
+@pytest.mark.paddle
+def test_a_pretrained_encoder_is_fine_tuned_on_sentences_of_several_windows(bert):
+    rows, truth = rows_of("tagging")
+    recipe = {"epochs": 6, "learning_rate": 0.005, "folds": 2, "max_length": 8, "progress": False}
+    found = wenxin_x.suspects(rows, task="tagging", model=bert, fine_tune=True, top=3, **recipe)["suspects"]
+    assert {each["row"]: each["suggested"] for each in found} == {row: truth[row] for row in CHANGED}
+
+
+@pytest.mark.paddle
+def test_a_chinese_workbook_is_judged_by_words_that_the_model_lacks(tmp_path, bert):
+    random, words = Random(0), {"01": ["退款", "扣费", "账单"], "02": ["快递", "包裹", "破损"]}
+    rows = [{"评论": "".join(random.choices(words[label], k=5)), "类别": label} for label in [*words] * 30]
+    rows[7]["类别"] = "01"
+    file, output = save(tmp_path / "数据.xlsx", rows, above=[["三月的工单"]]), tmp_path / "结果.xlsx"
+    data = ["--task", "classification", "--data", file, "--text", "评论", "--label", "类别"]
+    cli_json("suspects", *data, "--model", bert, "--output", output, "--resume")
+    first = read_sheet(output)[0]
+    assert [first[name] for name in ("row", "line", "label", "suggested")] == [7, 10, "01", "02"]
+    audit = cli_json(
+        "check",
+        *data,
+        "--dev-fraction",
+        0,
+        "--corrections",
+        save(output, [first | {"correction": "接受"}]),
+        "--tokenizer",
+        "cn-char",
+    )
+    assert audit["splits"]["train"]["labels"] == {"01": 30, "02": 30}
 
 
 @pytest.mark.paddle
