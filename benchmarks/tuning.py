@@ -48,16 +48,18 @@ def kill_a_search(options, output, trial):
 
 def outcome(result):
     trials = [[each[name] for name in ("settings", "state", "dev")] for each in result["trials"]]
-    return result["best"]["number"], trials
+    weights = Path(result["best"]["path"], "model", "model.safetensors").read_bytes()
+    return result["best"]["number"], trials, result["test"], weights
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--task", default="sst2")
-    parser.add_argument("--model", default="google/bert_uncased_L-2_H-128_A-2")
+    parser.add_argument("--task", default="banking77")
+    parser.add_argument("--model", default="cnn")
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--dev-rows", type=int, default=500)
     parser.add_argument("--trials", type=int, default=12)
+    parser.add_argument("--seed", type=int, default=42)
     parser.add_argument("--backend", default="paddle")
     parser.add_argument("--kill", action="store_true", help="also kill a search half-way, and resume it")
     given = parser.parse_args()
@@ -66,7 +68,7 @@ def main():
         folder = Path(name)
         write_splits(folder / "data", given.task, given.rows, given.dev_rows)
         shared = {"data": str(folder / "data"), "task": "classification", "model": given.model}
-        shared["backend"] = given.backend
+        shared |= {"backend": given.backend, "seed": given.seed}
         options = shared | {"progress": False}
         # Imports, kernels and the cache entry are paid for once, however many runs follow.
         wenxin_x.train(output=folder / "warm", max_steps=2, **options)
@@ -79,7 +81,7 @@ def main():
             "winner": {"dev": result["best"]["metrics"][metric], "held_out": result["test"][metric]},
             "settings": result["best"]["settings"],
             "gain": result["gain"],
-            "states": [each["state"] for each in result["trials"]],
+            "trials": [[each["state"], each["dev"].get(metric), each["settings"]] for each in result["trials"]],
             "cpu_seconds": {"one_run": round(one_run, 1), "search": round(search, 1)},
             "share_of_full_runs": round(search / (given.trials * one_run), 3),
         }
