@@ -16,7 +16,8 @@ import wenxin_x
 from datasets_cache import Store
 from tests.support import cli, cli_json
 from wenxin_x.improve.trials import Trial
-from wenxin_x.improve.tuning.choices import is_weak, propose
+from wenxin_x.improve.tuning.choices import propose
+from wenxin_x.improve.tuning.pruning import is_weak, next_finalist, ranks
 from wenxin_x.improve.tuning.space import Range, own_space, usual_space
 from wenxin_x.improve.tuning.verdict import gain
 from wenxin_x.model_io.history import ROWS_FILE
@@ -29,6 +30,7 @@ trains = pytest.mark.paddle
 RECIPE = {"task": "classification", "model": "bow", "tokenizer": "raw", "epochs": 2, "batch_size": 8}
 RECIPE |= {"learning_rate": 1e-5, "progress": False}
 SEARCH = RECIPE | {"trials": 7, "space": {"learning_rate": (1e-4, 0.1), "dropout": [0.0, 0.3]}}
+WEIGHTS = "model/model.safetensors"
 
 
 def write_data(folder, header="text,label", between=","):
@@ -75,6 +77,9 @@ def test_the_first_trial_is_the_default_recipe_and_the_winner_beats_it(unbroken,
     assert unbroken["gain"]["difference"] == best["metrics"]["accuracy"] - default.metrics["dev"]["accuracy"]
     assert not unbroken["gain"]["within_noise"]
     assert best["metrics"]["accuracy"] == max(each["metrics"]["accuracy"] for each in unbroken["trials"])
+    # It was stopped and taken up again, which leaves no trace in its model.
+    again = wenxin_x.train(data, output=tmp_path / "again", **RECIPE | best["settings"])
+    np.testing.assert_equal(*(load_file(Path(each, WEIGHTS)) for each in (again.path, best["path"])))
 
 
 @trains
@@ -82,6 +87,10 @@ def test_weak_trials_stop_early_and_only_the_winner_has_weights_and_test_scores(
     folder, best = Path(unbroken["path"]), unbroken["best"]
     steps = {(each["state"], steps_of(each)) for each in unbroken["trials"]}
     assert {("finished", 18), ("pruned", 2)} <= steps <= {("finished", 18), ("pruned", 2), ("pruned", 6)}
+    assert [each["number"] for each in unbroken["trials"] if each["state"] == "finished"] == [
+        0,
+        best["number"],
+    ]
     assert weights_in(folder) == [f"trial-{best['number']}/model/model.safetensors"]
     assert [each["number"] for each in unbroken["trials"] if each["test"]] == [best["number"]]
     model = wenxin_x.load(best["path"])
@@ -115,8 +124,9 @@ class Killer(wenxin_x.Callback):
 @trains
 def test_a_search_that_is_killed_again_and_again_ends_as_an_unbroken_one(unbroken, data, tmp_path):
     pruned = next(each for each in reversed(unbroken["trials"]) if each["state"] == "pruned")
-    kills = [("trial-0", "step", 3), ("trial-1", "step", 5)]
-    kills += [(f"trial-{each['number']}", "end", steps_of(each)) for each in (unbroken["trials"][2], pruned)]
+    last = f"trial-{pruned['number']}"
+    kills = [("trial-0", "step", 3), ("trial-1", "step", 5), (last, "end", steps_of(pruned))]
+    kills += [(f"trial-{unbroken['best']['number']}", *when) for when in (("step", 7), ("end", 18))]
     folder, options = tmp_path / "search", SEARCH | {"save_every": 2}
     for number, when in enumerate(kills):
         with pytest.raises(Killed):
@@ -128,19 +138,16 @@ def test_a_search_that_is_killed_again_and_again_ends_as_an_unbroken_one(unbroke
                 **options,
             )
         folder = tmp_path / str(number)
-    # As if the kill had come between its last checkpoint and its metrics.
-    (folder / kills[-1][0] / "metrics.json").unlink()
-    mine = [folder / "notes.txt", folder / kills[-1][0] / "model" / "mine.safetensors"]
+        if when[0] == last:  # as if the kill had come between its last checkpoint and its metrics
+            (folder / last / "metrics.json").unlink()
+    mine = [folder / "notes.txt", folder / "trial-0/model/mine.safetensors"]
     for path in mine:
         path.write_text("mine")
 
     result = wenxin_x.tune(data, output=folder, resume=True, **options)
     assert outcome(result) == outcome(unbroken)
     assert [path.read_text() for path in mine] == ["mine", "mine"]
-    assert set(weights_in(folder)) == {
-        *weights_in(unbroken["path"]),
-        f"{kills[-1][0]}/model/mine.safetensors",
-    }
+    assert set(weights_in(folder)) == {*weights_in(unbroken["path"]), "trial-0/model/mine.safetensors"}
     assert len(Store().find(None)) == 1
 
 
@@ -193,7 +200,7 @@ def test_the_printed_command_trains_the_winner_again(tmp_path, monkeypatch, back
     again = cli_json(*words[:-1])
     assert again["evaluations"] == json.loads(Path(best["path"], "metrics.json").read_text())["evaluations"]
     assert len(again["evaluations"]) == 9
-    weights = (Path(path, "model/model.safetensors") for path in (again["path"], best["path"]))
+    weights = (Path(path, WEIGHTS) for path in (again["path"], best["path"]))
     np.testing.assert_equal(*map(load_file, weights))
 
 
@@ -312,6 +319,30 @@ def test_a_trial_is_set_only_against_others_at_the_same_point():
     assert is_weak([[1 / 9, 0.5, 0], [1 / 3, 0.7, 0]], [by_epoch])
     assert not is_weak([[1 / 9, 0.5, 0], [1 / 3, 0.85, 0]], [by_epoch])
     assert not is_weak([[1 / 3, 0.85, 0], [2 / 3, 0.1, 0]], [by_epoch])
+
+
+def stopped(number, *scores):
+    """A trial that was stopped after as many ninths of its steps as it has scores."""
+    return trial(number, "pruned", curve=[[ninth / 9, score, 0] for ninth, score in enumerate(scores, 1)])
+
+
+def test_the_best_trial_that_passed_every_check_is_trained_in_full():
+    default = trial(0, curve=[[1 / 3, 0.6, 0], [1, 0.9, 0]], dev={"f1": 0.9})
+    trials = [default, stopped(1, 0.3, 0.4, 0.5), stopped(2, 0.1), trial(3, "failed")]
+    assert next_finalist(trials) is None
+
+    trials += [stopped(4, 0.4, 0.8, 0.7), stopped(5, 0.5, 0.6, 0.85), stopped(6, 0.5, 0.6, 0.85)]
+    assert ranks(trials) == [3, 2, 1, 0, 4, 5, 5]
+    for outcome, then in (("failed", 6), ("pruned", 5), ("finished", None)):
+        trials[5].state = outcome
+        assert getattr(next_finalist(trials), "number", None) == then
+
+
+def test_a_weak_trial_is_taken_up_if_none_has_finished():
+    trials = [trial(0, "failed"), stopped(1, 0.5), stopped(2, 0.1), trial(3, "failed")]
+    assert next_finalist(trials).number == 1
+    trials[1].state = "failed"
+    assert next_finalist(trials).number == 2
 
 
 @pytest.mark.parametrize(

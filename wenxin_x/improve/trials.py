@@ -11,8 +11,8 @@ from typing import Any, Literal
 State = Literal["waiting", "running", "interrupted", "failed", "pruned", "finished"]
 Kind = Literal["sweep", "folds", "search"]
 
-_INTERNAL = ("recipe", "earlier_run", "curve", "died_at", "resamples")
-_OF_A_SEARCH = ("curve", "seconds", "died_at", "resamples")
+_INTERNAL = ("recipe", "earlier_run", "curve", "died_at", "resamples", "finalist")
+_OF_A_SEARCH = ("curve", "seconds", "died_at", "resamples", "finalist")
 
 
 def merit(metric: str | None, scores: Mapping[str, Any]) -> float:
@@ -42,6 +42,7 @@ class Trial:
     seconds: float = 0.0
     died_at: list[int] = field(default_factory=list)  # the step, each time that the process died in it
     resamples: dict[str, list[float]] = field(default_factory=dict)  # a metric, on each resample of dev
+    finalist: bool = False  # it is being, or has been, trained again to its end
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value or name not in _OF_A_SEARCH}

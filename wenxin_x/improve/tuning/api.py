@@ -58,7 +58,7 @@ def tune(
         with open_sweep(folder, planned, resume=resume, kind="search") as sweep:
             Search(sweep, job, shared, searched, budget).run()
             best, default = best_of(sweep.trials), sweep.trials[0]
-            assert best, "a trial is pruned only behind one that finished"
+            assert best, "pruned trials are taken up again until one finishes"
             if default.resamples and not best.resamples:
                 resample(best, job)
             score_test(best, job)

@@ -1,9 +1,8 @@
-"""Which settings come next, and which trial is stopped. Both follow from the seed and the earlier trials.
+"""Which settings come next. That follows from the seed and the earlier trials.
 
 So there is no state to lose, and a search that was killed goes on just as it would have.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice, product
@@ -12,13 +11,10 @@ from typing import Any
 import numpy as np
 
 from wenxin_x.errors import ConfigError
-from wenxin_x.improve.trials import Trial, merit
+from wenxin_x.improve.trials import Trial
+from wenxin_x.improve.tuning.pruning import ranks
 from wenxin_x.improve.tuning.space import Range, Space, rounded
 
-CHECKS = (1 / 9, 1 / 3)  # shares of a trial's steps
-_KEPT_ONE_IN = 3
-_ABOUT = 1.15  # an eighth counts as a ninth
-_TOO_LATE = 0.6  # stopping would save little
 _RANDOM_TRIALS = 5  # with the default recipe, before the sampler starts to model the scores
 _DRAWS = 20  # of settings that have been tried, before any other are taken
 
@@ -63,7 +59,7 @@ def _quiet_optuna() -> Iterator[None]:
 
 def _drawn(space: Space, earlier: Sequence[Trial], seeds: Sequence[int]) -> dict[str, Any]:
     optuna = require_optuna()
-    kinds, states = optuna.distributions, optuna.trial.TrialState
+    kinds = optuna.distributions
     distributions = {
         name: (kinds.IntDistribution if isinstance(each.low, int) else kinds.FloatDistribution)(
             each.low, each.high, log=each.log
@@ -75,16 +71,10 @@ def _drawn(space: Space, earlier: Sequence[Trial], seeds: Sequence[int]) -> dict
     seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
     sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    for trial in earlier:
+    for trial, rank in zip(earlier, ranks(earlier), strict=True):
         params = _params(space, trial.settings)
-        outcome: dict[str, Any] = {"state": states.PRUNED}  # with no score, a failure ranks last
-        if trial.state == "finished":
-            outcome = {"value": merit(trial.metric, trial.dev)}
-        elif trial.state == "pruned":
-            passed = sum(check <= trial.curve[-1][0] for check in CHECKS)
-            outcome["intermediate_values"] = {passed: max(trial.curve, key=_scores)[1]}
         own = {name: distributions[name] for name in params}
-        study.add_trial(optuna.trial.create_trial(params=params, distributions=own, **outcome))
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=own, value=rank))
     return {name: _value(space[name], param) for name, param in study.ask(distributions).params.items()}
 
 
@@ -106,32 +96,3 @@ def _value(values: Range | list[Any], param: Any) -> Any:
         return int(param)
     short = rounded(param) if values.high > 1.5 * values.low else float(f"{param:.4g}")
     return min(max(short, values.low), values.high)
-
-
-def curve_point(share: float, metric: str, scores: Mapping[str, Any]) -> list[float]:
-    """The loss breaks ties, which are common while a model still gives every row one answer."""
-    merits = [merit(name, scores) if name in scores else 0.0 for name in (metric, "loss")]
-    return [share, *(each if math.isfinite(each) else -1e300 for each in merits)]
-
-
-def _scores(point: Sequence[float]) -> Sequence[float]:
-    return point[1:]
-
-
-def is_weak(curve: Sequence[Sequence[float]], earlier: Sequence[Trial]) -> bool:
-    """Successive halving: at a check, a trial goes on if it is in the best third of those that got as far.
-
-    Optuna's own pruner would set a trial's first ninth against the default recipe's whole first epoch.
-    """
-    *_, before, now = [0.0, 0.0, *(point[0] for point in curve)]
-    due = [check for check in CHECKS if before < check <= now]
-    if not due or now > _TOO_LATE:
-        return False
-    rivals = [
-        max(map(_scores, points))
-        for trial in earlier
-        if (trial.state == "finished" or (trial.state == "pruned" and trial.curve[-1][0] >= due[-1]))
-        and (points := [point for point in trial.curve if point[0] <= now * _ABOUT])
-    ]
-    ahead = sum(list(each) > list(max(map(_scores, curve))) for each in rivals)
-    return ahead >= max((len(rivals) + 1) // _KEPT_ONE_IN, 1)

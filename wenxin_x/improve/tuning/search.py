@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -13,7 +13,8 @@ from wenxin_x.data.prepared import PreparedData
 from wenxin_x.improve.series import train_trial
 from wenxin_x.improve.sweep import Sweep
 from wenxin_x.improve.trials import Trial, merit
-from wenxin_x.improve.tuning.choices import CHECKS, curve_point, is_weak, propose
+from wenxin_x.improve.tuning.choices import propose
+from wenxin_x.improve.tuning.pruning import CHECKS, at_last_check, curve_point, is_weak, next_finalist
 from wenxin_x.improve.tuning.space import Space
 from wenxin_x.improve.tuning.verdict import resample
 from wenxin_x.improve.tuning.weights import discard_checkpoints, discard_weights
@@ -27,6 +28,7 @@ logger = logging.getLogger("wenxin_x")
 _ENDED = ("finished", "pruned", "failed")
 _HOPELESS = 5  # failures, with no success before them
 _DEATHS = 3  # of the process, at one step of one trial
+_FEW_TRIALS = 5
 _LENGTH = ("epochs", "max_steps", "batch_size")
 
 
@@ -34,6 +36,14 @@ _LENGTH = ("epochs", "max_steps", "batch_size")
 class Budget:
     trials: float = math.inf
     seconds: float = math.inf
+
+    @property
+    def defers(self) -> bool:
+        """Whether trials that pass every check wait, so that only the best of them costs a whole run.
+
+        With few trials that saves nothing, and under a clock there may be no time left for it.
+        """
+        return self.trials > _FEW_TRIALS and self.seconds == math.inf
 
 
 class _OutOfTime(BaseException):  # so that the trial is interrupted, and has not failed
@@ -55,8 +65,19 @@ class Search:
     budget: Budget
 
     def run(self) -> None:
-        trials = self.sweep.trials
         self._recover()
+        for trial, name in self._turns():
+            try:
+                self.sweep.take(trial, self._execute, name)
+            except _OutOfTime:
+                logger.info("The time is up, so trial %d is given up.", trial.number)
+                discard_weights(RunFolder(Path(trial.path)))
+                break
+        self.sweep.require_a_success()
+
+    def _turns(self) -> Iterator[tuple[Trial, str]]:
+        trials = self.sweep.trials
+        last = f" (of 0 to {self.budget.trials - 1})" if self.budget.trials < math.inf else ""
         for number in itertools.count():
             if number < len(trials) and trials[number].state in _ENDED:
                 continue
@@ -65,14 +86,13 @@ class Search:
                 break
             if number == len(trials) and not self._add_trial():
                 break
-            last = f" (of 0 to {self.budget.trials - 1})" if self.budget.trials < math.inf else ""
-            try:
-                self.sweep.take(trials[number], self._execute, f"Trial {number}{last}")
-            except _OutOfTime:
-                logger.info("The time is up, so trial %d is given up.", number)
-                discard_weights(RunFolder(Path(trials[number].path)))
-                break
-        self.sweep.require_a_success()
+            yield trials[number], f"Trial {number}{last}"
+        while self.seconds_left() > 0 and (finalist := next_finalist(trials)):
+            # It starts over, since a checkpoint of every contender would cost disk space and time.
+            Path(finalist.path, "metrics.json").unlink(missing_ok=True)
+            finalist.finalist = True
+            yield finalist, f"Trial {finalist.number} is among the best, and now runs in full"
+            self._keep_the_best()
 
     def seconds_left(self) -> float:
         """The clock stops no search that has no model."""
@@ -126,11 +146,9 @@ class Search:
         # From the run's own record, since it may have ended just before a kill.
         evaluations = (each for each in run.metrics["evaluations"] if each["step"])
         trial.curve = [watch.point(each["step"], each["metrics"]) for each in evaluations]
-        if watch.is_weak():
+        if watch.stops():
             trial.state = "pruned"
-            logger.info(
-                "Trial %d is pruned after %.0f%% of its steps.", trial.number, 100 * trial.curve[-1][0]
-            )
+            logger.info("Trial %d stops after %.0f%% of its steps.", trial.number, 100 * trial.curve[-1][0])
         return run
 
     def _keep_the_best(self) -> None:
@@ -144,7 +162,7 @@ class Search:
 
 
 class _Watch(Callback):
-    """Stops a trial that is weak, or out of time."""
+    """Stops a trial that is weak, must wait for the others, or is out of time."""
 
     def __init__(self, search: Search, trial: Trial, steps: int) -> None:
         self._search, self._trial, self._steps, self._since = search, trial, steps, time.monotonic()
@@ -153,8 +171,12 @@ class _Watch(Callback):
     def point(self, step: int, scores: Mapping[str, Any]) -> list[float]:
         return curve_point(step / self._steps, self._search.job.settings.metric, scores)
 
-    def is_weak(self) -> bool:
-        return is_weak(self._trial.curve, self._search.sweep.trials[: self._trial.number])
+    def stops(self) -> bool:
+        trial, search = self._trial, self._search
+        if trial.finalist or not trial.number:
+            return False
+        waits = search.budget.defers and at_last_check(trial.curve)
+        return waits or is_weak(trial.curve, search.sweep.trials[: trial.number])
 
     def count_time(self) -> None:
         now = time.monotonic()
@@ -162,7 +184,7 @@ class _Watch(Callback):
 
     def on_start(self, event: Event) -> None:
         self._trial.curve = [point for point in self._trial.curve if point[0] <= event.step / self._steps]
-        if self.is_weak():  # the checkpoint is of the very step at which it was stopped
+        if self.stops():  # the checkpoint is of the very step at which it was stopped
             event.stop()
 
     def on_step(self, event: Event) -> None:
@@ -173,5 +195,5 @@ class _Watch(Callback):
         self._trial.curve.append(self.point(event.step, event.metrics))
         self.count_time()
         self._search.sweep.save()
-        if self.is_weak():
+        if self.stops():
             event.stop()
