@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import wenxin_x
+from datasets_cache import Ragged
 from tests.exporting.networks import FEED, NETWORKS, PAIRS, random_weights
 from tests.support import cli, cli_json
 from wenxin_x import ConfigError
@@ -18,7 +19,8 @@ from wenxin_x.graphs import onnx_files, quantised
 from wenxin_x.graphs.generation import GraphGenerator, trace_generator
 from wenxin_x.graphs.host import HostOps
 from wenxin_x.graphs.tracing import Feed, trace
-from wenxin_x.networks import Batch, Generator
+from wenxin_x.networks import Batch, Generator, Param
+from wenxin_x.networks.params import constant
 
 STORED = Path(__file__).parent / "int8_version1"
 
@@ -67,6 +69,26 @@ def test_neighbouring_weights_cannot_overflow_16_bits_on_a_processor_without_vnn
     values, scales = (each.options["value"] for each in ops._by_column("w", False))
     assert 255 * np.abs(values[0:32:2].astype(int) + values[1::2]).max() < 2**15
     np.testing.assert_allclose(values * scales, weight, atol=1 / 127)
+
+
+@pytest.mark.parametrize("blocks", [False, True], ids=["by token", "in blocks"])
+@pytest.mark.parametrize("rows", [1, 4])  # one row has a kernel of its own
+def test_the_engine_adds_the_largest_bytes_without_saturating(tmp_path, blocks, rows):
+    """Every input and every weight is as large as can be, and a column's weights have one sign."""
+    weights = {"w": np.tile(np.float32([1, -1]), (256, 16)), "ones": np.ones((1, 256), np.float32)}
+    matrix, ones = (Param(name, value.shape, constant(0)) for name, value in weights.items())
+
+    def compute(ops, batch):
+        return {"sums": ops.linear(ops.take(ops.read(ones), batch.inputs.ids), ops.read(matrix))}
+
+    feed = Feed({"ids": "input_ids"}, masks={"mask": "input_ids"})
+    graph = trace(compute, feed, quantised.Int8Ops(weights, "w".__eq__, blocks=blocks))
+    onnx_files.save_onnx(graph, weights, tmp_path / "graph")
+    operators = {node.op_type for node in onnx.load(tmp_path / "graph.onnx").graph.node}
+    assert ("MatMulNBits" if blocks else "MatMulIntegerToFloat") in operators
+    given = feed.arrays({"input_ids": Ragged.from_lists([[0] * rows])})
+    found = onnx_files.open_onnx(tmp_path / "graph")(given)["sums"]
+    np.testing.assert_allclose(found, np.tile(256 * weights["w"][0], (rows, 1)), rtol=0.01)
 
 
 def test_an_answer_is_a_prediction_without_its_scores():

@@ -26,7 +26,7 @@ def check_precision(precision: str, format: str) -> None:
         )
     if precision == "int8" and format != "onnx":
         cause = (
-            "holds the plain weights that Transformers and PEFT load"
+            "holds the plain fp32 weights that Transformers and PEFT load"
             if format in THEIR_FORMATS
             else "runs on Paddle Inference, whose int8 needs scales that are fixed by calibration data"
         )
