@@ -9,7 +9,9 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from wenxin_x.networks import LayerNorm, Linear, Scope
 from wenxin_x.networks.batch import Layout
+from wenxin_x.networks.layers import BlockTail
 from wenxin_x.runtime.backend import open_backend
 
 pytestmark = pytest.mark.paddle
@@ -114,6 +116,23 @@ def test_nan_reaches_the_output_so_that_a_diverged_run_is_noticed(paddle, operat
     spoiled = inputs[0].copy()
     spoiled[0, 4] = np.nan
     assert np.isnan(differentiate(paddle, CpuOps({}), operation, [spoiled, *inputs[1:]])[0]).any()
+
+
+def test_a_blocks_tail_without_gradients_equals_the_plain_one(paddle):
+    from wenxin_x_paddle.cpu import CpuOps
+    from wenxin_x_paddle.ops import PaddleOps
+
+    scope = Scope()
+    first, last = (LayerNorm(scope / name, 48, 1e-5) for name in ("first", "last"))
+    expand, contract = Linear(scope / "expand", 48, 101), Linear(scope / "contract", 101, 48)
+    tail = BlockTail(first, expand, "gelu", contract, last, 0.0, "gelu")
+    x, attended, *values = map(
+        paddle.to_tensor, arrays((301, 48), (301, 48), *(each.shape for each in scope.params), scale=0.5)
+    )
+    tensors = {param.name: value for param, value in zip(scope.params, values, strict=True)}
+    with paddle.no_grad(), threads(3):
+        found, expected = (kind(tensors).finish_block(tail, x, attended) for kind in (CpuOps, PaddleOps))
+    assert_close([found.numpy()], [expected.numpy()])
 
 
 def test_a_decoders_memory_grows_and_is_reordered_as_the_plain_one_is(paddle):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wenxin_x.errors import ConfigError
 from wenxin_x.networks import Function, Indices, Layout, Memory, Ops
+from wenxin_x.networks.layers import BlockTail
 from wenxin_x.networks.ops import Rotation, Stored
 from wenxin_x.networks.tiles import LONGEST_WHOLE, Sight, Tiles
 from wenxin_x.runtime.kernels import activations, cached, norms, rotary
@@ -136,6 +137,17 @@ class CpuOps(PaddleOps):
     ) -> paddle.Tensor:
         kernel = partial(norms.layer_norm, epsilon=epsilon, mask=self.dropout_mask(branch.shape, dropout))
         return apply_kernel(kernel, x, scale, bias, branch)
+
+    def finish_block(self, tail: BlockTail, x: paddle.Tensor, attended: paddle.Tensor) -> paddle.Tensor:
+        """Without gradients the block's widest array is made once, and passed over once."""
+        expand = tail.expand
+        plain = paddle.is_grad_enabled() or self.watcher or expand.adapter or libraries.float32_gemm is None
+        if plain or tail.activation != "gelu" or expand.bias is None:
+            return super().finish_block(tail, x, attended)
+        x = tail.attention_norm.of_sum(self, x, attended, tail.dropout)
+        inner = self.linear(x, self.read(expand.weight))
+        activations.gelu_in_place(view(inner), view(self.read(expand.bias)))
+        return tail.output_norm.of_sum(self, x, tail.contract(self, inner), tail.dropout)
 
     def cross_entropy(self, logits: paddle.Tensor, targets: Indices) -> paddle.Tensor:
         return apply_kernel(partial(activations.cross_entropy, targets=targets.astype(np.int64)), logits)

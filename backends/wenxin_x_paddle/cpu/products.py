@@ -100,8 +100,7 @@ def linear(
 
     def backward(above: Floats) -> list[Floats | None]:
         given = as_bfloat16(above) if bfloat16 else above
-        summed = bias is not None and wanted[2]
-        of_bias = product(np.ones((1, len(above)), np.float32), above)[0] if summed else None
+        of_bias = above.sum(axis=0) if bias is not None and wanted[2] else None
         of_x, of_weight = product(given, right.T) if wanted[0] else None, None
         if wanted[1]:
             of_weight = product(given.T, left) if transposed else product(left.T, given)

@@ -55,6 +55,20 @@ def gelu(x: Floats) -> Differentiable:
 
 
 @in_order
+def _biased_gelu(start: int, stop: int, x: Floats, bias: Floats) -> None:
+    for row in range(start, stop):
+        own = x[row]
+        for place in range(len(bias)):
+            value = own[place] + bias[place]
+            own[place] = value * _normal(value)[0]
+
+
+def gelu_in_place(x: Floats, bias: Floats) -> None:
+    """Replace `x` by the GELU of `x + bias`, where no gradient is wanted."""
+    spread(_biased_gelu, len(x), 4 * x.size, x, bias.reshape(x.shape[1]))
+
+
+@in_order
 def _sigmoid(x: np.float32) -> np.float32:
     small = exp_below_zero(-abs(x))
     return (f32(1) if x > 0 else small) / (f32(1) + small)
