@@ -1,9 +1,11 @@
-"""What both sides of model_speed.py share: their inputs, and how they report."""
+"""What the sides of model_speed.py and int8_speed.py share: their inputs, and how they report."""
 
+import csv
 import gzip
 import json
 import os
 import resource
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -51,6 +53,34 @@ def sources(count):
     return _spread_out(
         gzip.decompress((DATA / "multi30k/val.en.gz").read_bytes()).decode().splitlines(), count
     )
+
+
+def requests(split):
+    """Each distinct request of BANKING77, with its intent."""
+    with (DATA / f"banking77/{split}.csv").open(encoding="utf-8", newline="") as file:
+        return {row["text"]: row["category"] for row in csv.DictReader(file)}
+
+
+def tokens_of(model):
+    """Return what counts the tokens of some texts."""
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    return lambda texts: sum(map(len, tokenizer.encode_batch(texts, add_special_tokens=False)))
+
+
+def repeated(given, predict, inputs, *, before=lambda: None, count=len):
+    """Time `predict` on all the inputs, or on the first `given.alone` in a call each."""
+    predict(inputs[-1:] if given.alone else inputs[-32:])
+    calls, times = [[each] for each in inputs[: given.alone]] or [inputs], []
+    for _ in range(given.repeats):
+        before()
+        started = time.perf_counter(), time.process_time()
+        outputs = [output for call in calls for output in predict(call)]
+        times.append((time.perf_counter() - started[0], time.process_time() - started[1]))
+    seconds, cpu = map(statistics.median, zip(*times, strict=True))
+    return {"rate": count(outputs) / seconds, "seconds": seconds, "cpu": cpu, "outputs": outputs}
 
 
 def best_product(multiply):

@@ -4,6 +4,7 @@ import json
 import time
 from pathlib import Path
 
+import chat_decoding
 import speed_common as common
 import torch
 import transformers
@@ -196,6 +197,11 @@ def translate(given):
         return outputs
 
     return _predict(given, transformers.AutoModelForSeq2SeqLM, common.sources(4 * given.inputs), predict)
+
+
+def decode(given):
+    answer = chat_decoding.peer(given.model, common.NEW_TOKENS)
+    return common.repeated(given, answer, chat_decoding.PROMPTS, count=common.tokens_of(given.model))
 
 
 def peak(_):
