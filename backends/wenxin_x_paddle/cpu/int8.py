@@ -30,9 +30,10 @@ _SMALLEST_GAIN = 2**20  # weights that are multiplied; a smaller network spends 
 class Matrix(np.lib.mixins.NDArrayOperatorsMixin):
     """A weight in bytes. To an operation that knows nothing of that, it is the array which it stands for."""
 
-    def __init__(self, weight: Weights, *, table: bool) -> None:
+    def __init__(self, weight: Weights, *, table: bool, fine: bool = False) -> None:
         """A table is packed transposed: each token has its own scale, and the output layer can share it."""
-        self.packed, self.table, self.shape = pack(weight.T if table else weight), table, weight.shape
+        self.packed = pack(weight.T if table else weight, fine=fine or table)
+        self.table, self.shape = table, weight.shape
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Weights:
         return np.ascontiguousarray(self.packed.unpacked().T if self.table else self.packed.unpacked(), dtype)
@@ -46,11 +47,11 @@ class Matrix(np.lib.mixins.NDArrayOperatorsMixin):
         return getattr(np.asarray(self), name)
 
 
-def as_stored(param: Param, weight: Weights) -> Matrix | Weights:
+def as_stored(param: Param, weight: Weights, *, fine: bool = False) -> Matrix | Weights:
     """The layers that give the answer stay in float32. They are few, and nothing averages their error out."""
     if len(param.shape) == 2 and not param.name.startswith(("head.", f"{SCOPE}.")):
         if param.name.endswith("weight"):
-            return Matrix(weight, table=False)
+            return Matrix(weight, table=False, fine=fine)
         if param.name.endswith("table") and weight.size >= _SMALLEST_TABLE:
             return Matrix(weight, table=True)
     return np.array(weight, np.float32, order="C")
@@ -196,7 +197,7 @@ class Int8Session:
 
     def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], *, fine: bool) -> None:
         largest_first = sorted(params, key=lambda param: -math.prod(param.shape))  # while memory is free
-        self._weights = {param.name: as_stored(param, weights[param.name]) for param in largest_first}
+        self._weights = {param.name: as_stored(param, weights[param.name], fine=fine) for param in largest_first}
         self._ops = Int8Ops(self._weights, 0.0 if fine else products.COARSEST)
         if sum(math.prod(each.shape) for each in self._weights.values() if packed_of(each)) < _SMALLEST_GAIN:
             warnings.warn(

@@ -7,7 +7,7 @@ import numpy as np
 
 from wenxin_x.runtime.kernels.compiler import Floats, aligned, empty, in_order, inner
 from wenxin_x.runtime.kernels.int8.rows import ACTIVATIONS, activate, normalise, quantise
-from wenxin_x.runtime.kernels.int8.tile import DEPTH, PANEL, TILE_ROWS, tile
+from wenxin_x.runtime.kernels.int8.tile import DEPTH, GAP, PANEL, ROW_UNIT, TILE_ROWS, tile
 from wenxin_x.runtime.kernels.int8.weights import Packed, Panels
 from wenxin_x.runtime.kernels.tasks import in_tasks
 from wenxin_x.runtime.kernels.threads import openmp_for
@@ -18,9 +18,7 @@ _FEWEST_BLOCK_ROWS = 48  # with fewer, each thread would wait for the whole weig
 _CACHE_LINE = 64
 _NO_ROWS = np.empty((0, 0), np.float32)
 
-_Layer: TypeAlias = tuple[
-    Panels, Floats, Floats
-]  # a `Packed` weight's two arrays, and a bias of whole panels
+_Layer: TypeAlias = tuple[Panels, Floats, Floats, int]  # as in `Packed`, with a bias of whole panels third
 _Norm: TypeAlias = tuple[Floats, Floats, float]  # the scale and the bias, each [1, width], and epsilon
 
 
@@ -39,7 +37,7 @@ class Norm(NamedTuple):
 def _by_panels(
     quantised: tuple[Floats, Floats, Floats], count: int, layer: _Layer, first: int, stop: int, out: Floats
 ) -> None:
-    (inputs, factors, places), (panels, columns, bias) = quantised, layer
+    (inputs, factors, places), (panels, columns, bias, _) = quantised, layer
     for row in range(count - 1, -1, -1):
         target = np.int64(out.ctypes.data) + places[row, 0] * out.strides[0]
         second = row > 0 and places[row - 1, 0] == places[row, 0]
@@ -64,9 +62,9 @@ def _by_panels(
 @in_order
 def _multiply(x: Floats, layer: _Layer, first: int, stop: int, coarsest: float, out: Floats) -> None:
     """Fill the columns of `out` that belong to the panels from `first` to `stop`."""
-    inputs = np.empty((2 * len(x), DEPTH * layer[0].shape[1]), np.uint8)
+    inputs = np.empty((2 * len(x), DEPTH * layer[0].shape[1] + GAP), np.uint8)
     factors, places = np.empty((2 * len(x), 2), np.float32), np.empty((2 * len(x), 2), np.int64)
-    count = quantise(x, coarsest, inputs, factors, places[:, 0])
+    count = quantise(x, layer[3], coarsest, inputs, factors, places[:, 0])
     _by_panels((inputs, factors, places), count, layer, first, stop, out)
 
 
@@ -81,7 +79,7 @@ def _share(count: int, number: int, of: int, unit: int) -> tuple[int, int]:
 def _product_task(task: int, job: tuple[Floats, _Layer, int, float, int, int, Floats]) -> None:
     x, layer, activation, coarsest, blocks, parts, out = job
     (start, stop), (first, last) = (
-        _share(len(x), task // parts, blocks, TILE_ROWS),
+        _share(len(x), task // parts, blocks, ROW_UNIT),
         _share(len(layer[0]), task % parts, parts, 1),
     )
     if start < stop and first < last:
@@ -103,7 +101,7 @@ def _tail_task(
     task: int, job: tuple[Floats, Floats, _Norm, _Layer, int, _Layer, _Norm, float, int, Floats]
 ) -> None:
     x, attended, first_norm, expand, activation, contract, last_norm, coarsest, blocks, out = job
-    start, stop = _share(len(x), task, blocks, TILE_ROWS)
+    start, stop = _share(len(x), task, blocks, ROW_UNIT)
     own, normed = out[start:stop], aligned(stop - start, x.shape[1])
     hidden = aligned(stop - start, PANEL * len(expand[0]))
     normalise(x[start:stop], attended[start:stop], *first_norm, normed)
@@ -142,7 +140,7 @@ def _layer(inputs: int, weight: Packed, bias: Floats | None) -> _Layer:
         bias = _ZEROS[width] if width in _ZEROS else _ZEROS.setdefault(width, np.zeros(width, np.float32))
     elif len(bias) < width:
         bias = np.pad(bias, (0, width - len(bias)))
-    return weight.panels, weight.columns, np.ascontiguousarray(bias)
+    return weight.panels, weight.columns, np.ascontiguousarray(bias), weight.top
 
 
 def _blocks(rows: int, threads: int) -> int:

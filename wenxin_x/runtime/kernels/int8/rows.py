@@ -29,7 +29,6 @@ ACTIVATIONS = {"relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 _CURVES = -math.log2(math.e) * np.array(
     [[1.595015768, 7.40112921e-2, -7.03033579e-4], [1.595769122, 7.13548163e-2, 0], [1, 0, 0]]
 )
-_STEPS = 254  # between a row's least and greatest value. One more lets zero be a whole number.
 
 
 @inner
@@ -99,21 +98,22 @@ def normalise(x: Floats, added: Floats, scale: Floats, bias: Floats, epsilon: fl
 
 @inner
 def quantise(
-    x: Floats, coarsest: float, out: NDArray[np.uint8], factors: Floats, owners: NDArray[np.int64]
+    x: Floats, top: int, coarsest: float, out: NDArray[np.uint8], factors: Floats, owners: NDArray[np.int64]
 ) -> int:
-    """Write each row as `step * (byte - zero)`, and return how many rows of bytes that took.
+    """Write each row as `step * (byte - zero)`, with bytes up to `top`, and return how many rows that took.
 
     An outlier makes the step large, and rounds the row's other values away. So where the step is above
     `coarsest` times the row's mean magnitude, a second row of bytes holds what the first has lost.
     """
-    count, width = 0, x.shape[1]
+    count, width, middle = 0, x.shape[1], (top + 1) // 2
+    steps = f32(top - 1)  # from a row's least value to its greatest; one more lets zero be a whole number
     for row in range(len(x)):
         low = high = total = full(0.0)
         for at in range(0, width, LANES):
             values = load(x, row, at)
             low, high, total = smaller(values, low), larger(values, high), total + magnitude(values)
         least, mean = smallest(low), summed(total) / f32(width)
-        step = (largest(high) - least) / f32(_STEPS) + mean * f32(0)  # which spreads any NaN
+        step = (largest(high) - least) / steps + mean * f32(0)  # which spreads any NaN
         inverse = f32(1) / step if step > 1e-37 else f32(0)
         zero = np.ceil(-least * inverse)
         offset = zero + f32(ROUNDER)
@@ -125,7 +125,7 @@ def quantise(
             for at in range(0, width, LANES):
                 values = load(x, row, at)
                 lost = fma(values, inverse, offset - fma(values, inverse, offset))
-                store(out, count, at, fma(lost, _STEPS, ROUNDER + 128))
-            factors[count, 0], factors[count, 1], owners[count] = step / f32(_STEPS), -128, row
+                store(out, count, at, fma(lost, steps, ROUNDER + middle))
+            factors[count, 0], factors[count, 1], owners[count] = step / steps, -middle, row
             count += 1
     return count
