@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from wenxin_x.runtime.kernels.compiler import Floats, empty, f32, in_order
+from wenxin_x.runtime.kernels.compiler import Floats, empty, f32, in_order, inner
 from wenxin_x.runtime.kernels.int8.tile import DEPTH, FORMS, PANEL, Form
 from wenxin_x.runtime.kernels.threads import spread
+from wenxin_x.runtime.kernels.vectors import LANES, ROUNDER, fma, full, larger, load, magnitude, smaller, store, where_below
 
 Panels: TypeAlias = NDArray[np.int8]  # [panels, inputs / DEPTH, PANEL, DEPTH], filled up with zeros
 
@@ -56,45 +57,55 @@ def _take(start: int, stop: int, panels: Panels, columns: Floats, numbers: NDArr
             out[row, place] = f32(panels[panel, whole, column, place % DEPTH]) * scale
 
 
-@in_order
-def _scale(start: int, stop: int, weight: Floats, run: int, most: int, scales: Floats) -> None:
-    """Raise each scale until the bytes of one sign in any 16-bit sum add up to `most` at most.
+@inner
+def _scale(own: Floats, run: int, most: int, columns: Floats) -> None:
+    """No byte may pass 127, nor may the bytes of one sign in a run's 16-bit sum add up to more than `most`.
 
     Such a sum takes two of each step's four inputs, and rounding may add a half to each.
     """
-    for panel in range(start, stop):
-        own, worst = weight[:, PANEL * panel : PANEL * (panel + 1)], np.zeros(PANEL, np.float32)
-        above, below = np.zeros(PANEL, np.float32), np.zeros(PANEL, np.float32)
-        for first in range(0, len(own), DEPTH * run):
+    for at in range(0, PANEL, LANES):
+        peak = heaviest = spoilt = full(0.0)
+        for row in range(len(own)):
+            values = load(own, row, at)
+            peak, spoilt = larger(peak, magnitude(values)), fma(values, 0.0, spoilt)  # NaN has no byte
+        for first in range(0, len(own) if run else 0, DEPTH * max(run, 1)):
             for half in range(first, first + DEPTH, 2):
-                above[:] = below[:] = 0
-                for pair in range(half, first + DEPTH * run, DEPTH):
-                    for row in range(pair, min(pair + 2, len(own))):
-                        for column in range(own.shape[1]):
-                            above[column] += max(own[row, column], f32(0))
-                            below[column] -= min(own[row, column], f32(0))
-                for column in range(PANEL):
-                    worst[column] = max(worst[column], above[column], below[column])
-        for column in range(own.shape[1]):
-            if (needed := worst[column] / f32(most - run)) > scales[PANEL * panel + column]:
-                scales[PANEL * panel + column] = needed
+                above = below = full(0.0)
+                for row in range(half, first + DEPTH * run, DEPTH):
+                    one, two = load(own, row, at), load(own, row + 1, at)
+                    above = above + larger(one, 0.0) + larger(two, 0.0)
+                    below = below - smaller(one, 0.0) - smaller(two, 0.0)
+                heaviest = larger(heaviest, larger(above, below))
+        store(columns, 0, at, larger(peak / 127.0, heaviest / (most - run)) + spoilt)
+
+
+@inner
+def _round(own: Floats, panel: NDArray[np.int8], columns: Floats) -> None:
+    for at in range(0, PANEL, LANES):
+        scales, total = load(columns, 0, at), full(0.0)
+        inverses = 1.0 / scales
+        for row in range(len(own)):
+            values = where_below(1e-37, scales, (load(own, row, at) * inverses + ROUNDER) - ROUNDER, 0.0)
+            store(own, row, at, values)
+            total = total + values
+        store(columns, 1, at, total)
+    for step in range(len(panel)):
+        for column in range(PANEL):
+            for part in range(DEPTH):
+                panel[step, column, part] = np.int8(own[np.uint64(DEPTH * step + part), column])
 
 
 @in_order
-def _pack(start: int, stop: int, weight: Floats, scales: Floats, panels: Panels, columns: Floats) -> None:
+def _pack(start: int, stop: int, weight: Floats, run: int, most: int, panels: Panels, columns: Floats) -> None:
+    own = np.empty((DEPTH * panels.shape[1], PANEL), np.float32)
     for panel in range(start, stop):
-        own, inverses = weight[:, PANEL * panel : PANEL * (panel + 1)], np.zeros(PANEL, np.float32)
-        panels[panel], columns[panel] = 0, 0
-        for column in range(own.shape[1]):
-            scale = columns[panel, 0, column] = scales[PANEL * panel + column]
-            inverses[column] = f32(1) / scale if scale > 1e-37 else f32(0)
-        for row in range(len(own)):
-            step, part = divmod(np.uint64(row), np.uint64(DEPTH))
-            for column in range(own.shape[1]):
-                value = np.rint(own[row, column] * inverses[column])
-                value = value if abs(value) <= 127 else f32(0)  # NaN has no byte; the scale spreads it
-                panels[panel, step, column, part] = np.int8(value)
-                columns[panel, 1, column] += value
+        own[:] = 0
+        given = weight[:, PANEL * panel : PANEL * (panel + 1)]
+        for row in range(len(given)):
+            for column in range(given.shape[1]):
+                own[row, column] = given[row, column]
+        _scale(own, run, most, columns[panel])
+        _round(own, panels[panel], columns[panel])
 
 
 def pack(weight: Floats, *, fine: bool = False, form: Form = FORMS[0]) -> Packed:
@@ -105,12 +116,9 @@ def pack(weight: Floats, *, fine: bool = False, form: Form = FORMS[0]) -> Packed
     """
     (inputs, outputs), run = weight.shape, form.run or 1
     top = 127 if fine and form.run else 255
-    scales = np.maximum(weight.max(axis=0), -weight.min(axis=0)) / f32(127)
     panels = _blank(-(-outputs // PANEL), -(-inputs // (DEPTH * run)) * run)
     columns = empty(len(panels), 2, PANEL)
-    if form.run:
-        spread(_scale, len(panels), weight.size, weight, run, 2**15 // (top + 1), scales)
-    spread(_pack, len(panels), weight.size, weight, scales, panels, columns)
+    spread(_pack, len(panels), weight.size, weight, form.run, 2**15 // (top + 1), panels, columns)
     return Packed(panels, columns, (inputs, outputs), top)
 
 
