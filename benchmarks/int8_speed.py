@@ -3,23 +3,23 @@
     WENXIN_X_DATA=folder python benchmarks/int8_speed.py [--only sst2 xquad] [--skip quality]
 
 It needs the extras paddle, torch and onnx, and accelerate and peft. Each side of a row is a new process with
-the same threads and inputs, which warms up and then repeats the work from raw text; the figure is the median.
-Speed is measured on a part of the inputs where the table says so, and quality on all. The peer's graphs are
-kept in --graphs.
+the same threads and inputs. It warms up, and then predicts from raw text --repeats times; in training, the
+sides take that many turns. Each figure is the median. Speed is measured on a part of the inputs where the
+table says so, and quality on all. The peer's graphs are kept in --graphs.
 """
 
 import argparse
 import os
 import platform
 import re
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import int8_training
-from model_speed import MINILM, run
+from model_speed import BERT, GROUPED, MINILM, PADDED, has_bfloat16_instructions, run
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ONNX = "ONNX Runtime, fused, int8"
@@ -80,6 +80,59 @@ WORKS = {
 }
 
 
+class Training(NamedTuple):
+    title: str
+    ours: dict
+    peers: list[tuple[str, float | None, dict]]  # each one's name, our target beside it, and its settings
+
+
+TRAININGS = {
+    "cola-lora": Training(
+        "BERT-base on CoLA, LoRA of rank 8 in int8",
+        {"lora": 8, "precision": "int8"},
+        [
+            (f"PEFT with {PADDED}", 2.5, {"lora": 8}),
+            (f"PEFT with {GROUPED}", None, {"lora": 8, "grouped": True}),
+        ],
+    ),
+    "cola": Training("Full training of BERT-base on CoLA, fp32", {}, [(GROUPED, 1.5, {"grouped": True})]),
+    "cola-bf16": Training(
+        "The same in bf16", {"precision": "bf16"}, [(PADDED.replace("fp32", "bf16"), 3, {"bf16": True})]
+    ),
+}
+
+
+def measure_training(name, options, folder):
+    """Yield a row for each peer. Where the processor has bf16, PEFT runs in both precisions."""
+    work, native = TRAININGS[name], has_bfloat16_instructions()
+    row = {"work": work.title, "unit": "examples", "quality": ""}
+    if "speed" in options.skip:
+        return
+    if work.ours.get("precision") == "bf16" and not native:
+        yield row | {"peer": "not run: the processor has no bf16"}
+        return
+    shared = {"task": "cola", "model": BERT, "folder": folder, "batch": 32, "lora": None, "data": None}
+    shared |= {"warm_up": options.warm_up, "steps": options.steps}
+    run("ours", "write_batches", shared, options.threads)
+    sides = {"wenxin-x": ("int8" if work.ours.get("precision") == "int8" else "ours", work.ours)}
+    for peer, _, settings in work.peers:
+        sides[peer] = "peer", settings
+        if native and "lora" in settings:
+            sides[peer.replace("fp32", "bf16")] = "peer", settings | {"bf16": True}
+    runs = {label: [] for label in sides}
+    for _ in range(options.repeats):
+        for label, (side, settings) in sides.items():
+            runs[label].append(run(side, "train", shared | settings, options.threads))
+            print(name, label, runs[label][-1], file=sys.stderr)
+    medians = {
+        label: {key: statistics.median(each[key] for each in done) for key in done[0]}
+        for label, done in runs.items()
+    }
+    for peer, target, _ in work.peers:
+        faster = max({peer, peer.replace("fp32", "bf16")} & set(medians), key=lambda x: medians[x]["rate"])
+        yield row | {"peer": faster, "target": target, "ours": medians["wenxin-x"], "theirs": medians[faster]}
+
+
 def measure(name, options, _folder):
     """Yield the work's row."""
     work = WORKS[name]
@@ -118,11 +171,11 @@ def line(row, peak):
         ours, theirs = row["ours"], row["theirs"]
         figures = [
             *(f"{each['rate']:,.1f}" for each in (theirs, ours)),
-            f"{ours['rate'] / theirs['rate']:.2f} ({row['target']:g})",
+            f"{ours['rate'] / theirs['rate']:.2f}" + (f" ({row['target']:g})" if row["target"] else ""),
             *(f"{each['mib']:,.0f}" for each in (theirs, ours)),
             f"{ours['gops'] / peak:.0%}" if ours.get("gops") else "",
         ]
-    cells = [f"{row['work']}, {row['unit'].removesuffix('/s')}/s", row["peer"], *figures, row["quality"]]
+    cells = [f"{row['work']}, {row['unit']}/s", row["peer"], *figures, row["quality"]]
     return f"| {' | '.join(cells)} |"
 
 
@@ -130,12 +183,12 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    measures = dict.fromkeys(WORKS, measure) | dict.fromkeys(int8_training.WORKS, int8_training.measure)
+    measures = dict.fromkeys(WORKS, measure) | dict.fromkeys(TRAININGS, measure_training)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     parser.add_argument("--skip", nargs="+", choices=["speed", "quality"], default=[])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--warm-up", type=int, default=5, help="training steps that are not timed")
-    parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--warm-up", type=int, default=2, help="training steps that are not timed")
+    parser.add_argument("--steps", type=int, default=8)
     parser.add_argument(
         "--inputs", type=int, default=96, help="questions that are timed, from all through XQuAD"
     )
@@ -150,7 +203,7 @@ def main():
     peak = run("int8", "peak", {}, options.threads)["gops"]
     print(f"{processor()}, {options.threads} threads. Its int8 peak is {peak:,.0f} GOP/s.\n")
     print(
-        "| Work | Peer | Peer | wenxin-x | Times as fast (target) | Peak MiB, peer | Peak MiB, wenxin-x "
+        "| Work | Peer | Its rate | wenxin-x | Times as fast (target) | Peak MiB, peer | Peak MiB, wenxin-x "
         "| Share of int8 peak | Quality |\n|---|---|--:|--:|--:|--:|--:|--:|---|"
     )
     with tempfile.TemporaryDirectory() as folder:

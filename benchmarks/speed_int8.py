@@ -1,4 +1,4 @@
-"""Our side of the rows of prediction in int8_speed.py: their speed, and what they lose beside fp32."""
+"""Our side of the rows in int8 of int8_speed.py: their speed, and what they lose beside fp32."""
 
 import json
 import time
@@ -7,6 +7,7 @@ import chat_decoding
 import numba
 import numpy as np
 import speed_common as common
+import speed_ours
 
 import wenxin_x
 from wenxin_x.runtime.backend import open_backend
@@ -22,8 +23,8 @@ def _load(given, precision="int8", **options):
     return wenxin_x.load(given.model, device="cpu", precision=precision, **options)
 
 
-def _timed(given, model, predict, inputs, **how):
-    """Also count the layers' operations. An outlier's second row of bytes does not count."""
+def _count_operations():
+    """Return a list whose item counts the int8 layers' operations. An outlier's second row does not count."""
     operations = [0]
 
     def counting(run, layers):
@@ -33,15 +34,33 @@ def _timed(given, model, predict, inputs, **how):
 
         return counted
 
+    products._run_product = counting(products._run_product, [0])
+    products._run_tail = counting(products._run_tail, [2, 4])
+    return operations
+
+
+def _timed(given, model, predict, inputs, **how):
     def afresh():
         operations[0] = 0
         if memo := model._saved.preprocessor.tokenizer._memo:
             memo._forget()  # it would know every word by now
 
-    products._run_product = counting(products._run_product, [0])
-    products._run_tail = counting(products._run_tail, [2, 4])
+    operations = _count_operations()
     result = common.repeated(given, predict, inputs, before=afresh, **how)
     return result | {"gops": operations[0] / result["seconds"] / 1e9}
+
+
+def train(given):
+    class Stopwatch:
+        def __init__(self):
+            self.operations, self.started = _count_operations(), time.perf_counter()
+
+        def result(self, examples):
+            seconds = time.perf_counter() - self.started
+            return {"rate": examples / seconds, "gops": self.operations[0] / seconds / 1e9}
+
+    speed_ours.Stopwatch = Stopwatch
+    speed_ours.train(given)
 
 
 def _predict(given, inputs, key, options, **how):
@@ -117,18 +136,14 @@ def _spin(start, stop, addresses, steps):
 def peak(_):
     """Every thread multiplies the same bytes in its nearest cache, again and again."""
     open_backend("paddle", "cpu")
-    steps, turns, times = 128, 10_000, []
+    steps, turns, times = 120, 2_400, []
 
     def spin(start, stop):
         zeros, out = empty(steps * PANEL), empty(PANEL)
         zeros[:] = out[:] = 0
         places = np.full(2 * TILE_ROWS, out.ctypes.data)
-        _spin(
-            start,
-            stop,
-            tuple(each.ctypes.data for each in (zeros, zeros, places, zeros, zeros, zeros)),
-            steps,
-        )
+        addresses = tuple(each.ctypes.data for each in (zeros, zeros, places, zeros, zeros, zeros))
+        _spin(start, stop, addresses, steps)
 
     for _ in range(30):
         started = time.perf_counter()

@@ -1,6 +1,9 @@
 """Each kernel of int8 against its plain form, on one thread and on several."""
 
 import math
+import platform
+import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,41 +22,92 @@ def error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-def test_every_processors_form_of_the_tile_gives_the_exact_sums(int8):
-    """The extreme bytes are those at which x86's instruction from before VNNI saturates."""
-    import numba
-
-    from wenxin_x.runtime.kernels.int8.tile import FORMS, tile_of
+def test_every_form_of_the_tile_gives_the_exact_sums(int8):
+    """Inputs at their top where a column has one sign are the most that a 16-bit sum can meet."""
+    from wenxin_x.runtime.kernels.int8.tile import ALL_FORMS, DEPTH, FORMS, GAP
 
     random = np.random.default_rng(0)
-    inputs = random.choice(np.array([0, 3, 254, 255], np.uint8), (6, 40))
-    weight = random.choice(np.array([-127, -1, 126, 127], np.float32), (40, 64))
-    packed, factors, zeros = int8.pack(weight), np.tile(np.float32([1, -5]), (6, 1)), np.zeros(64, np.float32)
-    assert FORMS[-1].needs is None
-    for form in FORMS:
-        tile, out = tile_of(form), np.zeros((6, 64), np.float32)
-        places = np.array([[row.ctypes.data, zeros.ctypes.data] for row in out])
-        given = inputs, factors, places, packed.panels, packed.columns, packed.panels
-        run = _caller(numba, tile, form.rows)
-        run(tuple(each.ctypes.data for each in given))
-        np.testing.assert_array_equal(out[: form.rows], ((inputs - 5.0) @ weight)[: form.rows], form.needs)
+    weight = random.choice(np.float32([-1, -0.9, 0.01, 0.7, 1]), (50, 64))
+    weight[:, :3], weight[:, 3] = [1, -1, 0], np.eye(50)[7]
+    # The loops of the form for VNNI, with plain arithmetic in the place of its one instruction.
+    like_vnni = ALL_FORMS[0]._replace(emit=ALL_FORMS[-1].emit)
+    for form in *FORMS, like_vnni:
+        run = _caller(form)
+        for fine, rows in (False, form.rows), (True, form.rows - 1):
+            packed = int8.pack(weight, fine=fine, form=form)
+            whole = packed.panels[0].transpose(0, 2, 1).reshape(-1, 64)[:50].astype(np.int64)
+            inputs = random.integers(
+                0, packed.top + 1, (rows, DEPTH * packed.panels.shape[1] + GAP), np.uint8
+            )
+            inputs[::2, :50] = packed.top * (weight[:, :rows:2].T > 0)
+            assert error(packed.unpacked(), weight) < 0.02
+            packed.columns[:, 0] = 1
+            out, zeros = np.zeros((rows, 64), np.float32), np.zeros(64, np.float32)
+            places = np.array([[row.ctypes.data, zeros.ctypes.data] for row in out])
+            factors = np.tile(np.float32([1, -5]), (rows, 1))
+            given = inputs, factors, places, packed.panels, packed.columns, packed.panels
+            run(rows, tuple(each.ctypes.data for each in given), packed.panels.shape[1])
+            np.testing.assert_array_equal(out, (inputs[:, :50] - 5.0) @ whole, form.needs)
 
 
-def _caller(numba, tile, rows):
-    return numba.njit(lambda addresses: tile(rows, addresses, 10, 0, 0))
+def _caller(form):
+    import numba
+
+    from wenxin_x.runtime.kernels.int8.tile import tile_of
+
+    tile = tile_of(form)
+    return numba.njit(lambda rows, addresses, steps: tile(rows, addresses, steps, 0, 0))
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="LLVM knows only the host's kind")
+@pytest.mark.parametrize(
+    ("number", "processor", "instruction"),
+    [
+        (0, "cascadelake", "vpdpbusd.*zmm"),
+        (1, "alderlake", "vpdpbusd.*ymm"),
+        (2, "skylake-avx512", "vpmaddubsw.*zmm"),
+        (3, "haswell", "vpmaddubsw.*ymm"),
+    ],
+)
+def test_each_form_compiles_for_its_processor(int8, number, processor, instruction):
+    from llvmlite import binding, ir
+
+    from wenxin_x.runtime.kernels.int8.tile import ALL_FORMS, _Given
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    module, long, form = ir.Module(), ir.IntType(64), ALL_FORMS[number]
+    kind = ir.FunctionType(ir.VoidType(), [long, *[ir.IntType(8).as_pointer()] * 6, long, long, long])
+    builder = ir.IRBuilder(ir.Function(module, kind, "tile").append_basic_block())
+    form.emit(builder, form, _Given(*builder.function.args))
+    builder.ret_void()
+    machine = binding.Target.from_default_triple().create_target_machine(processor)
+    assert re.search(instruction, machine.emit_assembly(binding.parse_assembly(str(module))))
+
+
+def test_a_weight_loses_bits_only_to_sums_of_16_bits(int8):
+    from wenxin_x.runtime.kernels.int8.tile import ALL_FORMS
+
+    (weight,) = arrays((768, 70))
+    with_vnni, without = (partial(int8.pack, weight, form=ALL_FORMS[number]) for number in (0, 3))
+    assert (np.abs(with_vnni().unpacked() - weight) <= np.abs(weight).max(axis=0) / 253.9).all()
+    assert error(without(fine=True).unpacked(), weight) < 0.01 < error(without().unpacked(), weight) < 0.02
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (7, 33, 70), (5, 512, 700), (413, 130, 192), (0, 8, 8)])
 def test_a_product_is_near_the_plain_one_whatever_the_threads_and_the_other_rows(int8, shape):
     x, weight, bias = arrays(shape[:2], shape[1:], shape[2:])
     packed = int8.pack(weight)
-    assert (np.abs(packed.unpacked() - weight) <= np.abs(weight).max(axis=0) / 253.9).all()
+    assert error(packed.unpacked(), weight) < 0.02
     np.testing.assert_array_equal(int8.pack(weight.T.copy().T).panels, packed.panels)
     with threads(1):
         found = int8.product(x, packed, bias)
-    np.testing.assert_allclose(found, x @ weight + bias, atol=0.07 * math.sqrt(shape[1]))
+    np.testing.assert_allclose(found, x @ packed.unpacked() + bias, atol=0.05 * math.sqrt(shape[1]))
     finely = int8.product(x, packed, coarsest=0)
     np.testing.assert_allclose(finely, x @ packed.unpacked(), atol=3e-4 * math.sqrt(shape[1]))
+    fine = int8.pack(weight, fine=True)
+    finely = int8.product(x, fine, coarsest=0)
+    np.testing.assert_allclose(finely, x @ fine.unpacked(), atol=8e-4 * math.sqrt(shape[1]))
     with threads(3):
         np.testing.assert_array_equal(int8.product(x, packed, bias), found)
         np.testing.assert_array_equal(int8.product(x[-1:], packed, bias), found[-1:])

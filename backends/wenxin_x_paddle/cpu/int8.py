@@ -197,7 +197,9 @@ class Int8Session:
 
     def __init__(self, params: Sequence[Param], weights: Mapping[str, Weights], *, fine: bool) -> None:
         largest_first = sorted(params, key=lambda param: -math.prod(param.shape))  # while memory is free
-        self._weights = {param.name: as_stored(param, weights[param.name], fine=fine) for param in largest_first}
+        self._weights = {
+            param.name: as_stored(param, weights[param.name], fine=fine) for param in largest_first
+        }
         self._ops = Int8Ops(self._weights, 0.0 if fine else products.COARSEST)
         if sum(math.prod(each.shape) for each in self._weights.values() if packed_of(each)) < _SMALLEST_GAIN:
             warnings.warn(

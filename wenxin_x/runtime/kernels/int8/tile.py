@@ -5,7 +5,6 @@ bytes into 16-bit sums, and widening those costs as much again. So they are wide
 several steps, and `weights.pack` scales each column so that no run can overflow, whatever the inputs.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -128,7 +127,9 @@ def _sum_of_run(builder: Any, inputs: Sequence[Any], weights: Sequence[Any]) -> 
     }[words.count]
     total = shorts(None)
     for pair in zip(inputs, weights, strict=True):
-        total = builder.add(total, call(builder, of_bytes, shorts, *(builder.bitcast(x, octets) for x in pair)))
+        total = builder.add(
+            total, call(builder, of_bytes, shorts, *(builder.bitcast(x, octets) for x in pair))
+        )
     return call(builder, of_shorts, words, total, shorts([1] * shorts.count))
 
 
@@ -160,23 +161,19 @@ def _in_runs(builder: Any, form: Form, given: _Given) -> None:
         _finish(builder, given, row.index, list(zip(totals, places, strict=True)))
 
 
-_RUN = int(os.environ.get("RUN", 4))
-_PORTABLE = Form(None, partial(_in_registers, _as_words), lanes=4, across=2, rows=2)
-FORMS = [
-    each
-    for each in (
-        Form("avx512vnni", partial(_in_registers, _with_vnni), lanes=16, across=4, rows=6),
-        Form("avxvnni", partial(_in_registers, _with_vnni), lanes=8, across=2, rows=6),
-        Form("avx512bw", _in_runs, lanes=16, across=4, rows=24, run=_RUN),
-        Form("avx2", _in_runs, lanes=8, across=2 if _RUN > 2 else 4, rows=24, run=_RUN),
-        _PORTABLE,
-    )
-    if each.needs is None or each.needs in FEATURES
-]  # that this processor can run, the fastest first
+# The fastest first. A run of three steps is as fast as a longer one, and costs the weights about one bit.
+ALL_FORMS = (
+    Form("avx512vnni", partial(_in_registers, _with_vnni), lanes=16, across=4, rows=6),
+    Form("avxvnni", partial(_in_registers, _with_vnni), lanes=8, across=2, rows=6),
+    Form("avx512bw", _in_runs, lanes=16, across=4, rows=24, run=3),
+    Form("avx2", _in_runs, lanes=8, across=2, rows=24, run=3),
+    Form(None, partial(_in_registers, _as_words), lanes=4, across=2, rows=2),
+)
+FORMS = [each for each in ALL_FORMS if each.needs is None or each.needs in FEATURES]  # that can run here
 
 
 def has_int8_instructions() -> bool:
-    return FORMS[0] is not _PORTABLE
+    return FORMS[0].needs is not None
 
 
 def tile_of(form: Form) -> Any:

@@ -10,7 +10,18 @@ from numpy.typing import NDArray
 from wenxin_x.runtime.kernels.compiler import Floats, empty, f32, in_order, inner
 from wenxin_x.runtime.kernels.int8.tile import DEPTH, FORMS, PANEL, Form
 from wenxin_x.runtime.kernels.threads import spread
-from wenxin_x.runtime.kernels.vectors import LANES, ROUNDER, fma, full, larger, load, magnitude, smaller, store, where_below
+from wenxin_x.runtime.kernels.vectors import (
+    LANES,
+    ROUNDER,
+    fma,
+    full,
+    larger,
+    load,
+    magnitude,
+    smaller,
+    store,
+    where_below,
+)
 
 Panels: TypeAlias = NDArray[np.int8]  # [panels, inputs / DEPTH, PANEL, DEPTH], filled up with zeros
 
@@ -96,7 +107,9 @@ def _round(own: Floats, panel: NDArray[np.int8], columns: Floats) -> None:
 
 
 @in_order
-def _pack(start: int, stop: int, weight: Floats, run: int, most: int, panels: Panels, columns: Floats) -> None:
+def _pack(
+    start: int, stop: int, weight: Floats, run: int, most: int, panels: Panels, columns: Floats
+) -> None:
     own = np.empty((DEPTH * panels.shape[1], PANEL), np.float32)
     for panel in range(start, stop):
         own[:] = 0
