@@ -142,8 +142,9 @@ def measure(name, options, _folder):
     row |= {"unit": work.unit, "target": work.target, "quality": ""}
     if "speed" not in options.skip:
         if work.kind:
-            graph = options.graphs.expanduser() / work.model.replace("/", "--")
-            given["graph"] = str(graph)
+            seven_bits = not re.search(r"\bavx(512)?_vnni\b", Path("/proc/cpuinfo").read_text())
+            graph = options.graphs.expanduser() / f"{work.model.replace('/', '--')}-{8 - seven_bits}-bits"
+            given |= {"graph": str(graph), "seven_bits": seven_bits}
             if not graph.exists():
                 graph.parent.mkdir(parents=True, exist_ok=True)
                 run("onnx", "convert", given, options.threads)

@@ -1,6 +1,7 @@
 """The side of ONNX Runtime in int8_speed.py, as a careful user deploys it.
 
 The graph has the fusions of `onnxruntime.transformers` and dynamic int8 weights, scaled per channel.
+Without VNNI they have 7 bits, as its manual advises: with 8 its sums overflow, and DistilBERT is at chance.
 Batches are sorted by length, and the process that predicts imports neither PyTorch nor Transformers.
 """
 
@@ -51,7 +52,8 @@ def convert(given):
         for part in tokenizer, config:
             part.save_pretrained(folder)
         floats = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-        quantize_dynamic(fused, folder / "model.onnx", per_channel=True, extra_options=floats)
+        how = {"per_channel": True, "reduce_range": given.seven_bits, "extra_options": floats}
+        quantize_dynamic(fused, folder / "model.onnx", **how)
         nodes = Counter(node.op_type for node in onnx.load(folder / "model.onnx").graph.node)
         assert nodes["QAttention"] == config.num_hidden_layers, f"attention is not fused: {nodes}"
         folder.rename(given.graph)
