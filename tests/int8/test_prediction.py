@@ -72,8 +72,16 @@ def test_every_network_is_near_fp32_and_a_row_alone_gives_the_same(paddle_cpu, m
     def logits(session, rows=ROWS):
         return session.run(lambda ops: ops.to_numpy(network.logits(ops, Batch(rows))))
 
-    found, expected = logits(session), logits(paddle_cpu.session(network.params, weights))
+    def in_fp32(rounded):
+        """Such wild weights magnify their own rounding, so that is checked apart."""
+        kept = rounded.weights()
+        assert max(error(kept[name], weight) for name, weight in weights.items()) < 0.02
+        return logits(paddle_cpu.session(network.params, kept))
+
+    found, expected = logits(session), in_fp32(session)
     assert 1e-5 < error(found, expected) < 0.05
+    fine = paddle_cpu.int8_session(network.params, weights, fine=True)
+    assert error(logits(fine), in_fp32(fine)) < 0.002
     assert error(logits(split_session(start, network.params, weights, ALONE)), expected) < 0.05
     if not CONFIGS[name].towers:  # whose logits are not in the order of the rows
         alone = np.concatenate([logits(session, take_rows(ROWS, np.array([row]))) for row in range(4)])
@@ -119,7 +127,7 @@ def test_no_float32_copy_of_the_weights_is_kept_or_ever_whole(paddle_cpu):
     assert peak < 0.35 * sum(4 * rows * columns for rows, columns in shapes.values())
     # A plug-in may do anything with a weight.
     found = session.run(lambda ops: ops.transposed(ops.read(params["0.weight"]) * 2.0))
-    assert error(found, 2 * params["0.weight"].initial_value(0).T) < 0.005
+    assert error(found, 2 * params["0.weight"].initial_value(0).T) < 0.012  # half a step of 7 bits
 
 
 @pytest.mark.paddle
