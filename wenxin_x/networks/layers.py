@@ -125,8 +125,9 @@ class Attention:
 
     def project(self, ops: Ops, x: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
         """Return the queries, keys and values, for a caller that keeps the keys itself."""
-        queries = self._placed(ops, self.query(ops, x), self.query_norm, rotation)
-        return queries, self._placed(ops, self.key(ops, x), self.key_norm, rotation), self.value(ops, x)
+        queries, keys, values = ops.project((self.query, self.key, self.value), x)
+        queries = self._placed(ops, queries, self.query_norm, rotation)
+        return queries, self._placed(ops, keys, self.key_norm, rotation), values
 
     def remember(self, ops: Ops, x: Tensor, layout: Layout, rotation: Rotation | None = None) -> Memory:
         keys = self._placed(ops, self.key(ops, x), self.key_norm, rotation)
@@ -205,7 +206,7 @@ class GatedFeedForward:
 
     def __call__(self, ops: Ops, x: Tensor) -> Tensor:
         if self.gate:
-            gate, values = self.gate(ops, x), self.expand(ops, x)
+            gate, values = ops.project((self.gate, self.expand), x)
         else:
             both = self.expand(ops, x)
             gate, values = ops.split(both, [both.shape[1] // 2] * 2, 1)

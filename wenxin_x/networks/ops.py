@@ -17,7 +17,7 @@ from wenxin_x.networks.primitives import Function, Tensor
 from wenxin_x.networks.tiles import MASKED as MASKED
 
 if TYPE_CHECKING:
-    from wenxin_x.networks.layers import BlockTail
+    from wenxin_x.networks.layers import BlockTail, Linear
 
 
 class Rotation(NamedTuple):
@@ -124,6 +124,10 @@ class Ops(AttentionOps):
     def finish_block(self, tail: "BlockTail", x: Tensor, attended: Tensor) -> Tensor:
         """Run `tail`, whose layers a back end may fuse."""
         return tail(self, x, attended)
+
+    def project(self, layers: Sequence["Linear"], x: Tensor) -> Sequence[Tensor]:
+        """Run layers on the same input. A back end may make one product of them."""
+        return [layer(self, x) for layer in layers]
 
     def row_sums(self, x: Tensor) -> Tensor:
         """[n, width] to [n, 1]."""

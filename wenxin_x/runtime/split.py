@@ -87,6 +87,9 @@ class _SplitOps:
     def finish_block(self, *arguments: Any) -> Tensor:
         return Ops.finish_block(cast(Ops, self), *arguments)
 
+    def project(self, *arguments: Any) -> Sequence[Tensor]:
+        return Ops.project(cast(Ops, self), *arguments)
+
     def take(self, x: Any, indices: Indices) -> Tensor:
         if not isinstance(x, _Columns):
             return self._ops.take(x, indices)

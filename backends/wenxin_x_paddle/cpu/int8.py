@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wenxin_x.errors import WenxinXWarning
 from wenxin_x.networks import Function, Indices, LayerNorm, Layout, Linear, Memory, Ops, Param, Weights
@@ -17,7 +16,7 @@ from wenxin_x.networks.vectors import SCOPE
 from wenxin_x.runtime.backend import Result
 from wenxin_x.runtime.kernels.int8 import products, rows
 from wenxin_x.runtime.kernels.int8.attention import Keys, attention
-from wenxin_x.runtime.kernels.int8.weights import Packed, pack, side_by_side
+from wenxin_x.runtime.kernels.int8.weights import Packed, pack, places_of, side_by_side
 from wenxin_x_paddle.cpu.ops import CpuOps
 from wenxin_x_paddle.cpu.products import linear
 from wenxin_x_paddle.cpu.stepping import ArrayOps
@@ -72,9 +71,10 @@ def _converted(memory: Memory, convert: Callable[[Any], Any]) -> Memory:
 class Int8Ops(ArrayOps):
     def __init__(self, weights: Mapping[str, Any], coarsest: float = products.COARSEST) -> None:
         super().__init__(weights)
-        self._product = partial(products.product, coarsest=coarsest)
+        self._coarsest, self._product = coarsest, partial(products.product, coarsest=coarsest)
         self._paddle = CpuOps({})
         self._joined: dict[tuple[int, ...], tuple[Packed, Weights]] = {}
+        self._together: dict[Sequence[Linear], tuple[Packed, Weights, list[slice]] | None] = {}
 
     def split(self, x: Any, sizes: Sequence[int], axis: int) -> Sequence[Any]:
         return list(map(np.ascontiguousarray, super().split(x, sizes, axis)))  # as the kernels want them
@@ -86,6 +86,31 @@ class Int8Ops(ArrayOps):
     def linear(self, x: Any, weight: Any, bias: Any = None) -> Any:
         packed = packed_of(weight)
         return self._product(x, packed, bias) if packed else super().linear(x, weight, bias)
+
+    def project(self, layers: Sequence[Linear], x: Any) -> Sequence[Any]:
+        if (key := tuple(layers)) not in self._together:
+            self._together[key] = self._join_layers(layers)
+        if self.watcher or not (together := self._together[key]):
+            return super().project(layers, x)
+        whole = self._product(x, *together[:2])
+        return [np.ascontiguousarray(whole[:, own]) for own in together[2]]
+
+    def _join_layers(self, layers: Sequence[Linear]) -> tuple[Packed, Weights, list[slice]] | None:
+        parts = [
+            packed for each in layers if not each.adapter and (packed := packed_of(self.read(each.weight)))
+        ]
+        if len(parts) < len(layers):
+            return None
+        return *self._join(parts, [each.bias and self.read(each.bias) for each in layers]), places_of(parts)
+
+    def _join(self, parts: Sequence[Packed], biases: Sequence[Any]) -> tuple[Packed, Weights]:
+        if (key := tuple(map(id, parts))) not in self._joined:
+            packed = side_by_side(parts)
+            joined = np.zeros(packed.shape[1], np.float32)
+            for own, bias in zip(places_of(parts), biases, strict=False):
+                joined[own] = 0 if bias is None else bias
+            self._joined[key] = packed, joined
+        return self._joined[key]
 
     def matmul(self, left: Any, right: Any, *, transpose_right: bool = False) -> Any:
         # NumPy's own products would start a second set of threads.
@@ -119,7 +144,7 @@ class Int8Ops(ArrayOps):
         if self.watcher or not (expand[0] and contract[0] and tail.activation in rows.ACTIVATIONS):
             return super().finish_block(tail, x, attended)
         norms = norm(tail.attention_norm), norm(tail.output_norm)
-        return products.block_tail(x, attended, norms, expand, tail.activation, contract)
+        return products.block_tail(x, attended, norms, expand, tail.activation, contract, self._coarsest)
 
     def row_sums(self, x: Any) -> Any:
         return x.sum(axis=1, keepdims=True)
@@ -175,19 +200,9 @@ class Int8Ops(ArrayOps):
         parts = [packed for each in projections.weights if (packed := packed_of(each))]
         if len(parts) != 3:
             return super().self_attention(x, layout, projections, scale=scale, bias=bias)
-        if (key := tuple(map(id, parts))) not in self._joined:
-            self._joined[key] = _joined(parts, projections.biases)
-        all_three = self._product(x, *self._joined[key])
+        all_three = self._product(x, *self._join(parts, projections.biases))
         keys = Keys(all_three, all_three, layout, projections.heads, layout.starts)
         return attention(all_three, layout, keys, scale=scale, bias=bias, joined_width=parts[0].shape[1])
-
-
-def _joined(parts: Sequence[Packed], biases: Sequence[Any]) -> tuple[Packed, NDArray[np.float32]]:
-    packed = side_by_side(parts)
-    joined = np.zeros((len(parts), packed.shape[1] // len(parts)), np.float32)
-    for own, bias in zip(joined, biases, strict=False):
-        own[: len(bias)] = bias
-    return packed, joined.ravel()
 
 
 class Int8Session:

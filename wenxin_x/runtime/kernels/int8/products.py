@@ -160,7 +160,8 @@ def product(
 ) -> Floats:
     """Return `activation(x @ weight + bias)`. `coarsest` decides which rows get 16 bits: 0 is all."""
     (rows, inputs), layer = x.shape, _layer(x.shape[1], weight, bias)
-    out = empty(rows, len(layer[2]))
+    # A decoding step makes hundreds of small results, and aligning them would cost more than it saves.
+    out = empty(rows, len(layer[2])) if rows > 8 else np.empty((rows, len(layer[2])), np.float32)
     if rows:
         parallel, threads = openmp_for((rows + 8) * inputs * len(layer[2]) // 16)
         blocks = _blocks(rows, threads)
@@ -188,6 +189,7 @@ def block_tail(
     expand: tuple[Packed, Floats | None],
     activation: str,
     contract: tuple[Packed, Floats | None],
+    coarsest: float = COARSEST,
 ) -> Floats:
     """As `BlockTail`: the sum and norm after attention, the feed-forward layers, and their sum and norm."""
     (rows, width), inner_width = x.shape, expand[0].shape[1]
@@ -198,10 +200,11 @@ def block_tail(
     )
     if rows < threads * _FEWEST_BLOCK_ROWS or not fits:
         x = layer_norm(x, norms[0], attended)
-        return layer_norm(x, norms[1], product(product(x, *expand, activation=activation), *contract))
+        hidden = product(x, *expand, activation=activation, coarsest=coarsest)
+        return layer_norm(x, norms[1], product(hidden, *contract, coarsest=coarsest))
     blocks, out = _blocks(rows, threads), empty(rows, width)
     layers = _layer(width, *expand), ACTIVATIONS[activation], _layer(inner_width, *contract)
     first, last = (each.for_rows_of(x) for each in norms)
     inputs = map(np.ascontiguousarray, (x, attended))
-    _run_tail(parallel, blocks, *inputs, first, *layers, last, COARSEST, blocks, out)
+    _run_tail(parallel, blocks, *inputs, first, *layers, last, float(coarsest), blocks, out)
     return out

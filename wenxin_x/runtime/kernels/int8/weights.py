@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -144,3 +145,9 @@ def side_by_side(parts: Sequence[Packed]) -> Packed:
         own = slice(first, first := first + len(each.panels))
         each.panels, each.columns = panels[own], columns[own]
     return Packed(panels, columns, (parts[0].shape[0], count * PANEL), min(each.top for each in parts))
+
+
+def places_of(parts: Sequence[Packed]) -> list[slice]:
+    """The columns that each matrix has in `side_by_side`."""
+    firsts = accumulate((PANEL * len(each.panels) for each in parts), initial=0)
+    return [slice(first, first + each.shape[1]) for first, each in zip(firsts, parts, strict=False)]
