@@ -107,7 +107,8 @@ def suspects(
     given = given_labels(examples, prepared.labels, rules)
     running = {"backend": backend, "device": device, **settings}
     if model and find_model_folder(Path(model).expanduser()):
-        _warn(f"If {model} was trained on these rows, it has learnt their wrong labels, and will miss them.")
+        doubt = f"If {model} was trained on these rows, it has learnt their wrong labels, and will miss them."
+        warnings.warn(doubt, WenxinXWarning, stacklevel=2)
 
     with ExitStack() as cleanup:
         if fine_tune:
@@ -146,10 +147,6 @@ def suspects(
         "confused": confused_pairs(found, rules),
         "suspects": list(map(listing.record, ranked)),
     }
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, WenxinXWarning, stacklevel=3)
 
 
 def _opened(
@@ -249,8 +246,10 @@ def _agreement(found: Sequence[Verdict], rules: DataRules, fine_tune: bool) -> f
     commonest = max(Counter(each.given for each in found).values()) / len(found)
     if rules.one_label and share < commonest + _LEAST_GAIN * (1 - commonest):
         advice = "more --epochs, or a larger --model" if fine_tune else "--fine-tune, or another --model"
-        _warn(
+        warnings.warn(
             f"The model agrees with {share:.0%} of the labels, and always answering the commonest would with "
-            f"{commonest:.0%}. So this ranking says little. Try {advice}."
+            f"{commonest:.0%}. So this ranking says little. Try {advice}.",
+            WenxinXWarning,
+            stacklevel=3,
         )
     return share
