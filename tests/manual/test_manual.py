@@ -15,27 +15,9 @@ from pathlib import Path
 import pytest
 import typer
 
+from tests.manual.pages import PAGES, ROOT, all_blocks, blocks, commands, job_table
 from tests.support import cli, read_lines
 from wenxin_x_cli.app import app
-
-ROOT = Path(__file__).parents[2]
-PAGES = {str(path.relative_to(ROOT)): path for path in [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]}
-
-
-def all_blocks(page):
-    """Return the language and the code of each block, in order."""
-    return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page].read_text("utf-8"), re.DOTALL | re.MULTILINE)
-
-
-def blocks(page, *languages):
-    return [code for language, code in all_blocks(page) if language in languages]
-
-
-def commands(page):
-    """Return the arguments of each `wenxin-x` command in the page's shell blocks."""
-    lines = "".join(blocks(page, "bash", "sh")).replace("\\\n", " ").splitlines()
-    words = (shlex.split(line, comments=True) for line in lines)
-    return [each[each.index("wenxin-x") + 1 :] for each in words if "wenxin-x" in each]
 
 
 @pytest.fixture
@@ -153,6 +135,7 @@ def test_the_architecture_page_has_the_enforced_layers():
 
 def test_the_two_readmes_have_the_same_examples():
     assert blocks("README.zh.md", "bash", "python") == blocks("README.md", "bash", "python")
+    assert job_table("README.zh.md") == job_table("README.md")
 
 
 def test_every_public_name_is_on_the_api_page():
