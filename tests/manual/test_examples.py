@@ -1,4 +1,4 @@
-"""Each page's commands and programs run as printed, from top to bottom, on generated files and tiny models."""
+"""Each page's commands and programs run as printed, on generated files and tiny models."""
 
 import shutil
 import subprocess
@@ -19,6 +19,7 @@ pytestmark = [pytest.mark.paddle, pytest.mark.filterwarnings("ignore::wenxin_x.W
 # Their examples need more than this folder has. The tests of their features run the same commands.
 TESTED_ELSEWHERE = {
     "backends": "every framework",
+    "cache": "MindSpore",
     "compare": "two frameworks",
     "downloads": "other hubs",
     "extending": "the example plug-ins",
@@ -31,7 +32,7 @@ TESTED_ELSEWHERE = {
     "tutorial": "the files that it writes",
 }
 # Their programs have tests of their own, in test_manual.py or beside the feature, or need PEFT.
-ONLY_COMMANDS = {"cache", "datasets", "export", "lora", "own-data", "serving", "training"}
+ONLY_COMMANDS = {"datasets", "export", "lora", "own-data", "serving", "training"}
 EARLIER_RUNS = {"calibration": "run", "serving": "run", "export": "runs/reviews-1", "int8": "runs/reviews-1"}
 EARLIER_RUNS |= {"updating": "runs/may"}
 RUN_HERE = sorted(
@@ -73,7 +74,7 @@ def server(arguments):
 
 
 class Reader:
-    """Types what a page says, apart from installing, and takes the sample for a set that would be downloaded."""
+    """Types what a page says, apart from installing, and takes the sample in place of a download."""
 
     def __init__(self, servers):
         self.servers, self.port = servers, None
@@ -95,6 +96,8 @@ class Reader:
         output = Path(arguments[arguments.index("--output") + 1]) if "--output" in arguments else None
         if output and output.is_dir():  # an alternative to an earlier example
             shutil.rmtree(output)
+        elif output:
+            output.unlink(missing_ok=True)
         result = cli(*arguments)
         assert result.exit_code == 0, (arguments, result.stderr)
         assert not output or output.exists()

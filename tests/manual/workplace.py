@@ -1,4 +1,4 @@
-"""A reader's folder: generated files under the names that the manual uses, and tiny models under the hub's."""
+"""A reader's folder: generated files and tiny models, under the names that the manual uses."""
 
 import csv
 import json
