@@ -8,6 +8,7 @@ Train and dev are drawn from a built-in set's train split. The held-out rows are
 import argparse
 import csv
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -55,7 +56,7 @@ def outcome(result):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", default="banking77")
-    parser.add_argument("--model", default="cnn")
+    parser.add_argument("--model", default="bow")
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--dev-rows", type=int, default=500)
     parser.add_argument("--trials", type=int, default=12)
@@ -66,6 +67,8 @@ def main():
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        # So that the first run always builds the entry, and imports the tokenizer.
+        os.environ["WENXIN_X_CACHE"] = str(folder / "cache")
         write_splits(folder / "data", given.task, given.rows, given.dev_rows)
         shared = {"data": str(folder / "data"), "task": "classification", "model": given.model}
         shared |= {"backend": given.backend, "seed": given.seed}
