@@ -114,6 +114,8 @@ def _verdict(result: Mapping[str, Any]) -> str:
     if not gain:
         return "It could not be compared with the default recipe, so its gain may be noise."
     lead = f"Against the default recipe, its dev {gain['metric']} is {gain['difference']:+.4f}."
+    if gain["difference"] <= 0:  # it won by the loss, or by a metric of the user's
+        return f"{lead} So it is no better by that measure."
     noise = f"the noise of the dev split (±{gain['noise']:.4f})"
     if gain["within_noise"]:
         return f"{lead} That is within {noise}, so it may be no better."
