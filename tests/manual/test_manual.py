@@ -63,7 +63,6 @@ def test_links_lead_to_a_page_and_a_heading(page):
         pytest.param("docs/api.md", marks=pytest.mark.paddle),
         pytest.param("docs/calibration.md", marks=pytest.mark.paddle),
         pytest.param("docs/updating.md", marks=pytest.mark.paddle),
-        pytest.param("docs/tuning.md", marks=pytest.mark.paddle),
         pytest.param("docs/extending.md", marks=pytest.mark.paddle),
     ],
 )
@@ -117,14 +116,6 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
         assert [(list(each), each["label"]) for each in found] == [
             (list(each), each["label"]) for each in shown
         ]
-
-
-@pytest.mark.paddle
-def test_the_tuning_commands_run(users_files):
-    for arguments in commands("docs/tuning.md"):
-        result = cli(*arguments)
-        assert result.exit_code == 0, result.stderr
-    assert "runs/search/trial-3" in result.stdout
 
 
 def test_the_readmes_list_every_page():

@@ -69,7 +69,7 @@ def _cross_validate(
         with warnings.catch_warnings():
             # Each fold has a dev split of its own, and what the entry held out is folded with the rest.
             warnings.filterwarnings("ignore", "There is no dev file", WenxinXWarning)
-            job = plan_job(data, **options | {"patience": None})
+            job = plan_job(data, **{name: value for name, value in options.items() if name != "patience"})
         whole = cast(PreparedData, job.data)
         parts = cut_into_folds(whole, int(folds))
         if whole.dev and whole.dev.info.source != "train":
@@ -106,7 +106,7 @@ def _public(plan: Callable[Keywords, TrainingJob]) -> Callable[Keywords, Run]:
     parameters = [*named, inspect.signature(train).parameters["folds"], rest]
     cast(Any, train).__signature__ = inspect.Signature(parameters, return_annotation=Run)
     train.__qualname__ = "train"  # so that it can be pickled
-    return train
+    return cast(Callable[Keywords, Run], train)
 
 
 train = _public(plan_job)

@@ -52,7 +52,7 @@ class WholeClusters(Holdout):
         return chosen
 
     def strata(self) -> Indices:
-        return np.asarray(self._seconds) * self._labelled
+        return np.asarray(self._seconds) if self._labelled else np.zeros_like(self._seconds)
 
     def groups(self, parts: int) -> Indices | None:
         if self._labelled:

@@ -80,7 +80,7 @@ def _drawn(space: Space, earlier: Sequence[Trial], seeds: Sequence[int]) -> dict
 
 def _params(space: Space, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The default recipe may lie outside the space."""
-    params = {}
+    params: dict[str, Any] = {}
     for name, values in space.items():
         if not isinstance(values, Range):
             params |= {name: values.index(settings[name])} if settings[name] in values else {}

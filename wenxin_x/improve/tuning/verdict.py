@@ -27,6 +27,7 @@ def resample(trial: Trial, job: TrainingJob) -> None:
     with only_warning("the noise of the dev split was not measured"):
         model, data = _opened(trial, job)
         scored = model._scored(model._labelled(data, None, job.data.dev.name, {}), {}, {}, tally=True)
+        assert scored.tally, "it was asked for"
         scores = resampled(scored.tally, scored.evaluation.examples)
         # The loss and a user's own metrics cannot be resampled, and the task's main one stands in for them.
         name = next(each for each in (job.settings.metric, *trial.dev) if each in scores)
