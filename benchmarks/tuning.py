@@ -84,7 +84,9 @@ def main():
             "winner": {"dev": result["best"]["metrics"][metric], "held_out": result["test"][metric]},
             "settings": result["best"]["settings"],
             "gain": result["gain"],
-            "trials": [[each["state"], each["dev"].get(metric), each["settings"]] for each in result["trials"]],
+            "trials": [
+                [each["state"], each["dev"].get(metric), each["settings"]] for each in result["trials"]
+            ],
             "cpu_seconds": {"one_run": round(one_run, 1), "search": round(search, 1)},
             "share_of_full_runs": round(search / (given.trials * one_run), 3),
         }
