@@ -22,12 +22,12 @@ def _unlabelled(text: str, *names: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class _StudentData(DataOptions):
-    task: Annotated[  # type: ignore[assignment]
+    task: Annotated[
         str | None,
         typer.Option(
             help="A built-in set or a family.", show_default="the teacher's", rich_help_panel="Data"
         ),
-    ] = None
+    ] = None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -134,7 +134,7 @@ class Teacher:
         ]
 
     def _compute(self, questions: list[Example]) -> list[Weights]:
-        model, outputs = self._model, []
+        model, outputs = self._model, list[Weights]()
         predictor = replace(model._predictor, network=model._predictor.network.but(teaches=True))
         for chunk in in_chunks(map(model._checked, questions), model.labels):
             drafts = predictor.drafts(predictor.preprocessor.encode(chunk)).predictions
