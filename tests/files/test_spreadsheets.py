@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from tests.files.reading import labelled, rows, sources
 from tests.files.workbooks import ods, xlsx
 from tests.support import cli_json
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.dataset.inputs import read_inputs
 from wenxin_x.errors import DataError
 
 TABLE = [["评论汇总"], [], ["id", "文本", "标签"], ["007", "很好", 1], [8, 2024, 0], [], ["9", "a,b", 2.5]]
@@ -64,6 +66,21 @@ def test_sheet_picks_among_sheets_that_hold_data(tmp_path):
     )
     sizes = [cli_json(*prepare, "--sheet", name)["splits"]["train"]["examples"] for name in ("一月", "二月")]
     assert sizes == [3, 1]
+
+
+def test_the_only_sheet_with_the_named_column_needs_no_option(tmp_path, caplog):
+    tickets = [["汇总"], [], ["问题描述", "类型"], ["没到", "物流"]]
+    named = {"text": "问题描述", "label": "类型"}
+    path = xlsx(tmp_path / "a.xlsx", 说明=SHORT, 工单=tickets, 其他=SHORT)
+    with caplog.at_level("INFO", "wenxin_x"):
+        assert labelled("classification", path, **named) == [("没到", "物流")]
+    assert caplog.text.count("reading the sheet '工单'") == 1
+    trained = TaskInfo(name="classification", family="classification", metrics=(), columns=named)
+    assert [each.text for each in read_inputs(path, trained)] == ["没到"]
+    months = xlsx(tmp_path / "b.xlsx", 一月=tickets, 说明=SHORT, 二月=tickets)
+    for file, columns in ((months, named), (path, {"text": 1, "label": 2}), (path, {"text": "内容"})):
+        with pytest.raises(DataError, match="each hold data"):
+            rows("classification", file, **columns)
 
 
 def test_a_folder_of_workbooks_has_splits(write, tmp_path):

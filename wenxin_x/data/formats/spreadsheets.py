@@ -1,9 +1,11 @@
 """Excel and OpenDocument workbooks. A sheet reads as the same table would in CSV."""
 
+import logging
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
@@ -14,7 +16,10 @@ from wenxin_x.data.formats.sheet_errors import warn_of_lost_cells
 from wenxin_x.data.formats.workbook_size import check_workbook
 from wenxin_x.errors import DataError
 
+logger = logging.getLogger("wenxin_x")
+
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_ROWS_SEARCHED = 50  # for a header, below any title and blank rows
 
 
 class SheetRow(list[str]):
@@ -34,7 +39,7 @@ def sheet_grid(path: Path, options: ReadOptions) -> Grid:
         check_workbook(path)
         # Opened by content, because an .xlsx is often named .xls, and the other way round.
         with path.open("rb") as file:
-            sheet = _chosen(python_calamine.CalamineWorkbook.from_filelike(file), options.sheet, path)
+            sheet = _chosen(python_calamine.CalamineWorkbook.from_filelike(file), options, path)
     except python_calamine.PasswordError as error:
         raise DataError(f"{path}: this workbook has a password.\nFix: save a copy without one.") from error
     except BaseException as error:
@@ -58,12 +63,12 @@ def sheet_grid(path: Path, options: ReadOptions) -> Grid:
     return Grid(str(path), partial(_rows, sheet), advice, is_sheet=True)
 
 
-def _chosen(workbook: Any, wanted: str | int | None, path: Path) -> Any:
+def _chosen(workbook: Any, options: ReadOptions, path: Path) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     names = [each.name for each in sheets]
-    if wanted is not None:
+    if (wanted := options.sheet) is not None:
         number = column_number(wanted) or 0
         matches = (
             [name for name in names if name == wanted]
@@ -79,12 +84,21 @@ def _chosen(workbook: Any, wanted: str | int | None, path: Path) -> Any:
 
     # Hidden sheets usually hold the lists behind drop-down menus.
     visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
-    found, filled = None, []
+    column = _text_column(options)
+    found, filled, with_column = None, [], []
     for name in visible:
         if (sheet := workbook.get_sheet_by_name(name)).start is not None:
-            found = sheet
             filled.append(name)
-    if len(filled) != 1:
+            if column and _has_column(sheet, column):
+                with_column.append(name)
+            if with_column in ([], [name]):
+                found = sheet
+    if len(filled) > 1 and len(with_column) == 1:
+        remark = f"{path}: reading the sheet {shown(with_column[0])}, the only one with {shown(column)}."
+        if remark not in options.logged:
+            options.logged.add(remark)
+            logger.info("%s", remark)
+    elif len(filled) != 1:
         state = (
             f"the sheets {', '.join(map(shown, filled))} each hold" if filled else "no visible sheet holds"
         )
@@ -92,6 +106,17 @@ def _chosen(workbook: Any, wanted: str | int | None, path: Path) -> Any:
             f"{path}: {state} data.\nFix: name the sheet to read with --sheet (sheet= in Python)."
         )
     return found
+
+
+def _text_column(options: ReadOptions) -> str | None:
+    """The name that was given, or remembered from training. A sheet of notes may well have a usual one."""
+    column = options.columns.get("text") or options.preferred.get("text")
+    name = column[0] if isinstance(column, tuple) else column
+    return None if name is None or column_number(name) is not None else str(name)
+
+
+def _has_column(sheet: Any, name: str) -> bool:
+    return any(name_key(name) in map(name_key, cells) for _, cells in islice(_rows(sheet), _ROWS_SEARCHED))
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
