@@ -35,6 +35,14 @@ def test_a_title_and_its_header_never_become_classes(table, beside):
     assert labelled("classification", path, text="留言内容", label="态度") == BODY
 
 
+@pytest.mark.parametrize("options", [{}, {"text": "留言"}])
+def test_an_error_about_columns_shows_the_header_and_not_the_title(tmp_path, options):
+    body = [[number, *row, "小王"] for number, row in enumerate(BODY)]
+    path = xlsx(tmp_path / "a.xlsx", data=[["留言汇总"], [], ["编号", *HEADER, "处理人"], *body])
+    with pytest.raises(DataError, match=r"a.xlsx:3: .*'编号', '留言内容', '态度', '处理人'"):
+        labelled("classification", path, **options)
+
+
 def test_a_rare_label_below_the_header_is_not_taken_for_the_header(table):
     path = table(HEADER, ["还行", "一般"])
     with pytest.raises(DataError, match="If line 1 is the header, add --header"):

@@ -157,6 +157,9 @@ def _headerless_shape(head: Head, filled: Filled, options: ReadOptions, file: st
     rows = [cells for _, cells in head if len(cells) == width]
     width = max(len(_trimmed(cells)) for cells in rows)
     place = f"{file}:{head[0][0]}"
+    # An error shows the row below any title, since that is where the names of the columns would be.
+    first = rows[title_rows(rows, _MAX_TITLE_ROWS)]
+    first_line = next(line for line, cells in head if cells is first)
 
     declared = [names for names in options.column_names if len(names) == width]
     numbered = any(column_number(column) for column in options.columns.values())
@@ -168,14 +171,14 @@ def _headerless_shape(head: Head, filled: Filled, options: ReadOptions, file: st
     names = [f"column {number}" for number in range(1, width + 1)]
     if "text" in options.columns and column_number(options.columns["text"]) is None:
         # A column was asked for by name, and no row has it: show what the first full row has.
-        return Shape(names, find_columns(rows[0], options, place))
+        return Shape(names, find_columns(first, options, f"{file}:{first_line}"))
     texts = (role for role in ("text", "text_pair") if role not in options.columns)
     remembered = (column_number(name) for role in texts for name in options.names_for(role))
     chosen = numbered or 0 < max((number or 0 for number in remembered), default=0) <= width
     if chosen:
         positions = find_columns(names, _with_remaining_column(options, width), place)
     else:
-        positions = _usual_order(rows, width, options, place)
+        positions = _usual_order(rows, width, options, f"{file}:{first_line}")
     shape = Shape(names, positions, 0, f"{file} has no header; reading {_described(positions)}.")
     if options.header is False:
         return shape
@@ -194,7 +197,6 @@ def _headerless_shape(head: Head, filled: Filled, options: ReadOptions, file: st
             raise _unknown_columns(rows[0], place, hint + " Say which with --header or --no-header.")
     if not chosen:
         return shape
-    first = rows[title_rows(rows, _MAX_TITLE_ROWS)]
     found = with_header(first)
 
     def below() -> Iterable[list[str]]:
@@ -229,7 +231,7 @@ def _usual_order(rows: list[list[str]], width: int, options: ReadOptions, place:
     if width == len(texts) and (bare_pair or not options.needs_labels):
         return {role: position for position, role in enumerate(texts)}
     if width != len(texts) + 1 or (options.rules.needs_header and options.needs_labels):
-        raise _unknown_columns(rows[0], place)
+        raise _unknown_columns(rows[title_rows(rows, _MAX_TITLE_ROWS)], place)
 
     first, last = ([cells[column] for cells in rows] for column in (0, width - 1))
     order = [*texts, "label"]
