@@ -112,7 +112,7 @@ def test_the_command_reports_the_mean_and_spread_of_ordinary_runs(tmp_path, back
     )
     assert "already holds runs" in cli(*command, 3).stderr
     assert "differs in --folds" in cli(*command, 4, "--resume").stderr
-    assert "is a sweep" in cli("evaluate", output).stderr
+    assert "train once more without --folds" in cli("evaluate", output).stderr
 
 
 @pytest.mark.paddle

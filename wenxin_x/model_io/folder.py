@@ -96,9 +96,16 @@ def refuse_sweep(path: Path) -> None:
         return
     alone = all(each.name in (SWEEP_FILE, "replaced") or each.name[0] == "." for each in path.iterdir())
     if alone or any(path.glob("*-0/run.json")):
-        best = read_json(path / SWEEP_FILE, newest_version=SWEEP_VERSION).get("best")
+        state = read_json(path / SWEEP_FILE, newest_version=SWEEP_VERSION)
+        if state.get("kind") == "folds":  # its best fold only had the easiest rows held out
+            raise ConfigError(
+                f"{path} is a cross-validation, which has a model for each fold.\nFix: for a model to use, "
+                f"train once more without --folds. Or name one fold's run, such as {path / 'fold-0'}."
+            )
+        best = state.get("best")
         choice = f"its best run, {best['path']}" if best else f"one of the runs that {SWEEP_FILE} lists"
-        raise ConfigError(f"{path} is a sweep, whose runs have folders of their own.\nFix: name {choice}.")
+        kind = "search" if state.get("kind") == "search" else "sweep"
+        raise ConfigError(f"{path} is a {kind}, whose runs have folders of their own.\nFix: name {choice}.")
 
 
 def write_model_folder(folder: Path, model: SavedModel, evaluation: Mapping[str, Any]) -> None:
