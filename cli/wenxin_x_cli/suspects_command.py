@@ -65,7 +65,7 @@ def _first_rows(records: list[dict[str, Any]]) -> str:
         if "words" in record:
             disputed = [each for each in zip(record["words"], *labels, strict=True) if each[1] != each[2]]
             text, *labels = (" ".join(each[part] for each in disputed) for part in range(3))
-        shown = [each if isinstance(each, str) else ", ".join(each) for each in (*labels, text)]
+        shown = [each if isinstance(each, str) else ", ".join(each) or "(none)" for each in (*labels, text)]
         short = [each[:_CHARACTERS] + "..." * (len(each) > _CHARACTERS) for each in shown]
         return [record["line"], f"{record['score']:.4f}", *short]
 

@@ -157,6 +157,14 @@ def test_labels_that_cannot_be_learnt_are_warned_of(bert):
 
 
 @pytest.mark.paddle
+@pytest.mark.parametrize("task", ["multilabel", "tagging"])
+def test_a_model_that_has_learnt_no_labels_or_tags_is_warned_of(task):
+    untrained = QUICK | {"model": "cnn", "epochs": 1, "learning_rate": 1e-9}
+    with pytest.warns(WenxinXWarning, match="this ranking says little"):
+        wenxin_x.suspects(rows_of(task)[0], task=task, **untrained)
+
+
+@pytest.mark.paddle
 @pytest.mark.filterwarnings("ignore::wenxin_x.WenxinXWarning")
 def test_a_workbook_goes_from_suspects_to_training_and_round_again(tmp_path, bert):
     rows, truth = rows_of("classification")

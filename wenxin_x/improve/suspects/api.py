@@ -242,9 +242,14 @@ def _rows(
 
 
 def _agreement(found: Sequence[Verdict], rules: DataRules, fine_tune: bool) -> float:
-    share = sum(each.given == each.suggested for each in found) / len(found)
-    commonest = max(Counter(each.given for each in found).values()) / len(found)
-    if rules.one_label and share < commonest + _LEAST_GAIN * (1 - commonest):
+    rows: list[tuple[object, object]] = [(each.given, each.suggested) for each in found]
+    words = (pair for each in found for pair in zip(each.given, each.suggested, strict=True))
+    answers = list(words) if rules.has_words else rows
+    share = _share_alike(answers)
+    commonest = max(Counter(given for given, _ in answers).values()) / len(answers)
+    # A whole set of labels is hard to get right, and O is hard to beat, so there any gain will do.
+    gain = _LEAST_GAIN if rules.one_label else 0
+    if share < 1 and share <= commonest + gain * (1 - commonest):
         advice = "more --epochs, or a larger --model" if fine_tune else "--fine-tune, or another --model"
         warnings.warn(
             f"The model agrees with {share:.0%} of the labels, and always answering the commonest would with "
@@ -252,4 +257,8 @@ def _agreement(found: Sequence[Verdict], rules: DataRules, fine_tune: bool) -> f
             WenxinXWarning,
             stacklevel=3,
         )
-    return share
+    return _share_alike(rows)
+
+
+def _share_alike(pairs: Sequence[tuple[object, object]]) -> float:
+    return sum(given == suggested for given, suggested in pairs) / len(pairs)
