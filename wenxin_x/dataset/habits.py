@@ -62,3 +62,10 @@ def remembered_columns(task: TaskInfo) -> dict[str, Column]:
         return (header[number - 1], column) if 0 < number <= len(header) and header[number - 1] else column
 
     return {role: with_name(column) for role, column in task.columns.items() if role != "column_names"}
+
+
+def named_columns(task: TaskInfo) -> dict[str, str]:
+    """By role, the columns that training read, if they had names. A number may mean anything elsewhere."""
+    columns = remembered_columns(task).items()
+    names = {role: str(column[0] if isinstance(column, tuple) else column) for role, column in columns}
+    return {role: name for role, name in names.items() if column_number(name) is None}

@@ -20,6 +20,7 @@ from wenxin_x.dataset.settings import PLAIN_TOKENIZERS
 from wenxin_x.errors import WenxinXWarning
 from wenxin_x.model_io.folder import find_model_folder, read_model_folder
 from wenxin_x.model_io.history import History
+from wenxin_x.running.earlier_reading import reading_kept
 
 logger = logging.getLogger("wenxin_x")
 
@@ -47,11 +48,13 @@ class EarlierRun:
         return kept
 
     def data_options(self, data: Any, task: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Return `given`, with what is needed to cut texts as that run did."""
+        """Return `given`, with what is needed to read files and cut texts as that run did."""
         if self._saved is None or task is None or isinstance(data, Dataset | Splits):
             return dict(given)
         old, rules = self._saved.preprocessor, _rules(data, task)
         usual: dict[str, Any] = {}
+        if dataset_class(task).name == self._saved.task.family:  # a built-in set knows its own columns
+            usual |= reading_kept(self._name, self._saved.task, data, given)
         if old.separate_pair and rules is self._saved.family:
             usual["separate_pair"] = True
         if isinstance(old.tokenizer, PlainTokenizer) and given.get("tokenizer") in (None, *PLAIN_TOKENIZERS):
