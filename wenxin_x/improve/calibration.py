@@ -31,6 +31,9 @@ from wenxin_x.training import run_folder
 
 logger = logging.getLogger("wenxin_x")
 
+# A temperature cannot carry a score across one half, so it cannot mend a model that is right while it doubts.
+_WIDE_GAP, _ENOUGH_FOR_A_GAP = 0.2, 50
+
 
 def calibrate(
     run: str | os.PathLike[str],
@@ -87,7 +90,17 @@ def calibrate(
             f"These rows also chose the model among {tries}, so the bound was widened to hold for each. "
             "Fresh rows, given with --data, allow a lower threshold."
         )
+    elif own_dev and run_folder_of(folder) is None and len(history.judged):
+        doubts.append(
+            "These rows may also have chosen the model, and only its run folder says among how many, so the "
+            "bound could not be widened for that. Calibrate the run, or give fresh rows with --data."
+        )
     found, shortfalls = fit_calibration(claims, model.labels, float(accuracy), (1 - confidence) / tries)
+    if (gap := found.reliability["after"]["error"]) > _WIDE_GAP and found.counted >= _ENOUGH_FOR_A_GAP:
+        doubts.append(
+            f"The scores are still {gap:.2f} away, on average, from how often they are right, so do not read "
+            "them as probabilities. The promise rests only on their order."
+        )
     calibration = replace(
         found,
         confidence=float(confidence),
@@ -97,6 +110,8 @@ def calibrate(
     )
     for doubt in (*shortfalls, *doubts):
         warnings.warn(doubt, WenxinXWarning, stacklevel=2)
+    for note in notes:
+        logger.info("%s", note)
     if model._team.leads:
         _store(folder, calibration, digest)
     return calibration
