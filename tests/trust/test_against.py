@@ -52,12 +52,13 @@ def test_a_model_does_not_differ_from_itself_and_seen_rows_are_named(router):
     result = model.evaluate(tickets(400), against=model)
     assert result.metrics == model.evaluate(tickets(400)).metrics
     assert (result.against["interval"], result.against["worse_rows"]) == ([0, 0], [])
-    assert "was trained on 360 of these rows" in result.against["notes"][0]
+    [note] = result.against["notes"]
+    assert "was trained on 360 of these rows" in note
     assert "against" not in model.evaluate(tickets(10)).to_json()
 
 
 def test_a_model_of_another_family_is_refused(router, sample_run):
-    with pytest.raises(wenxin_x.ConfigError, match="run does regression, but"):
+    with pytest.raises(wenxin_x.ConfigError, match=r"run does regression, but this data .*\n.* --against"):
         wenxin_x.load(router).evaluate(tickets(10), against=sample_run("regression"))
 
 

@@ -272,3 +272,30 @@ def test_a_wenxin_classifier_gets_a_threshold(tmp_path, monkeypatch):
     assert found.coverage == result.confident["coverage"] == 1
     assert found.accuracy == result.confident["accuracy"] == pytest.approx(result.metrics["acc"])
     assert "Reliability" in Path(run.metrics["inference_model"], "calibration.html").read_text("utf-8")
+
+
+def test_the_command_names_the_labels_that_the_model_lacks(router, copied, tmp_path):
+    pd.DataFrame(ROWS + tickets(5, ("fraud",))).to_csv(file := tmp_path / "rows.csv", index=False)
+    assert "so it misses them: fraud." in cli("calibrate", copied(router), "--data", file).stderr
+
+
+def test_an_empty_text_is_never_confident(router, copied):
+    run = copied(router)
+    assert wenxin_x.calibrate(run, accuracy=0.5, data=ROWS).coverage == 1
+    answers = wenxin_x.load(run).predict(["", " ", "unheard of"])
+    assert [each["confident"] for each in answers] == [False, False, True]
+
+
+def test_a_model_away_from_its_run_doubts_its_dev_split(tmp_path):
+    run = train(tickets(200, vague=0), tmp_path / "run", epochs=2)
+    with pytest.warns(wenxin_x.WenxinXWarning, match="may also have chosen the model"):
+        wenxin_x.calibrate(shutil.copytree(run / "model", tmp_path / "alone"), accuracy=0.5)
+    assert "may also have" not in str(wenxin_x.calibrate(run, accuracy=0.5).notes)
+
+
+def test_scores_that_no_temperature_mends_are_named(calibrated, copied):
+    # A label that the model lacks is always missed, and the temperature is not fitted to such rows.
+    rows = [row | {"label": "fraud"} if number % 2 else row for number, row in enumerate(ROWS)]
+    with pytest.warns(wenxin_x.WenxinXWarning, match="do not read them as probabilities"):
+        wenxin_x.calibrate(copied(calibrated[0]), accuracy=0.3, data=rows)
+    assert "as probabilities" not in str(calibrated[1]["notes"])

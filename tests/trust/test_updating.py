@@ -221,3 +221,46 @@ def test_the_record_of_version_1_is_read(tmp_path):
     rows = json.loads((STORED / "rows.json").read_bytes())
     run = unmoved(rows["train"] + rows["dev"], tmp_path / "run", STORED / "run")
     assert splits_of(run)[1] == set(texts_of(rows["dev"]))
+
+
+def renamed(rows, **more):
+    return [{"body": row["text"], "team": row["label"], **more} for row in rows]
+
+
+def test_the_old_runs_columns_are_read_again_where_the_data_has_them(tmp_path, caplog):
+    old = train(renamed(tickets(40)), tmp_path / "old", text="body", label="team")
+    pd.DataFrame(renamed(tickets(40, tuple(WORDS)), category="x")).to_csv(file := tmp_path / "next.csv")
+    with caplog.at_level("INFO", "wenxin_x"):
+        new = unmoved(file, tmp_path / "new", old)
+    assert "was trained with --text body --label team" in caplog.text
+    assert set(wenxin_x.load(new).labels) == set(WORDS)
+    assert wenxin_x.load(new).evaluate(file).examples == 40
+    (new / "metrics.json").unlink()
+    assert unmoved(file, new, None, resume=True) == new
+
+    assert set(wenxin_x.load(unmoved(tickets(40), tmp_path / "plain", old)).labels) == set(OLD)
+    rows = renamed(tickets(20), urgency="low") + renamed(tickets(20, seed=1), urgency="high")
+    assert wenxin_x.load(unmoved(rows, tmp_path / "other", old, label="urgency")).labels == ("high", "low")
+
+
+@pytest.mark.filterwarnings("error:.*does not separate labels")
+def test_the_old_runs_label_separator_is_kept_where_the_data_uses_it(tmp_path):
+    def rows(separator):
+        return [{"text": row["text"], "labels": f"{row['label']}{separator}open"} for row in tickets(40)]
+
+    old = train(rows(";"), tmp_path / "old", "multilabel", label_separator=";")
+    for name, separator in {"same": ";", "usual": ","}.items():
+        new = unmoved(rows(separator), tmp_path / name, old, "multilabel")
+        assert set(wenxin_x.load(new).labels) == {*OLD, "open"}
+
+
+@pytest.mark.parametrize("columns", [{"text": "body"}, {"text": "question", "text_pair": "reply"}])
+def test_an_input_may_name_its_texts_as_the_training_file_did(tmp_path, columns):
+    rows = [
+        dict(zip(columns.values(), row["text"].split(" ", 1), strict=False), label=row["label"])
+        for row in tickets(40)
+    ]
+    task = "pair" if "text_pair" in columns else "classification"
+    model = wenxin_x.load(train(rows, tmp_path / "run", task, **columns))
+    usual = [{role: row[name] for role, name in columns.items()} for row in rows]
+    assert model.predict(rows) == model.predict(usual)

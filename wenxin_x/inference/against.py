@@ -114,4 +114,4 @@ def _notes(sides: Sequence[Scored], examples: Iterable[Example], rules: DataRule
             notes.append(f"{side.name} lacks these labels, and so misses them: {listed(side.lacking, 12)}.")
         if trained := int(keys.among(History.of(side.name).rows.trained).sum()):
             notes.append(f"{side.name} was trained on {trained:,} of these rows, which flatters its scores.")
-    return notes
+    return list(dict.fromkeys(notes))  # the two may be one model, as in two precisions

@@ -12,6 +12,8 @@ from wenxin_x.data.layouts.prompts import asked_in
 from wenxin_x.errors import DataError
 from wenxin_x.families.base import Family
 
+_ROLES = ("text", "text_pair")
+
 
 def column_names(inputs: Any) -> list[Any] | None:
     """Return None unless `inputs` is a DataFrame or a `datasets.Dataset`."""
@@ -20,7 +22,10 @@ def column_names(inputs: Any) -> list[Any] | None:
     return list(inputs.column_names) if is_instance(inputs, "datasets", "Dataset") else None
 
 
-def listed_examples(inputs: Any, family: Family) -> Iterator[Example]:
+def listed_examples(
+    inputs: Any, family: Family, columns: Mapping[str, str] | None = None
+) -> Iterator[Example]:
+    """`columns` are those that training read, by role. A mapping may hold its texts under their names."""
     if isinstance(inputs, str | Mapping | os.PathLike):
         fix = "put a single input in a list"
         if is_instance(inputs, "datasets", "DatasetDict"):
@@ -30,7 +35,8 @@ def listed_examples(inputs: Any, family: Family) -> Iterator[Example]:
         elif isinstance(inputs, Mapping) and all(isinstance(value, list) for value in inputs.values()):
             fix = "make a DataFrame of these columns"
         raise DataError(f"predict takes a list of inputs, a DataFrame or a Dataset.\nFix: {fix}.")
-    return (_example(item, number, family) for number, item in enumerate(inputs, 1))
+    own = {role: name for role, name in (columns or {}).items() if role in _ROLES}
+    return (_example(item, number, family, own) for number, item in enumerate(inputs, 1))
 
 
 def _keys(family: Family, role: str) -> list[str]:
@@ -41,7 +47,17 @@ def _keys(family: Family, role: str) -> list[str]:
     )
 
 
-def _example(item: Any, number: int, family: Family) -> Example:
+def _texts(item: Mapping[str, Any], family: Family, own: Mapping[str, str]) -> list[Any]:
+    """The usual keys come first, and training's own only where those leave a text unfound."""
+    found = {role: next((item[key] for key in _keys(family, role) if key in item), None) for role in _ROLES}
+    if any(found[role] is None for role in own) and all(name in item for name in own.values()):
+        others = {key: value for key, value in item.items() if key not in own.values()}
+        found = dict(zip(_ROLES, _texts(others, family, {}), strict=True))
+        found |= {role: item[name] for role, name in own.items()}
+    return [found[role] for role in _ROLES]
+
+
+def _example(item: Any, number: int, family: Family, own: Mapping[str, str]) -> Example:
     text, pair, identifier = item, None, None
     try:
         if "texts" in family.reads and (asked := asked_in(item)) is not None:
@@ -49,10 +65,7 @@ def _example(item: Any, number: int, family: Family) -> Example:
             return Example(str(asked), file="<inputs>", line=number, id=identifier, turns=asked.turns or None)
         if isinstance(item, Mapping):
             item = family.read_input(item)
-            text, pair = (
-                next((item[key] for key in _keys(family, role) if key in item), None)
-                for role in ("text", "text_pair")
-            )
+            text, pair = _texts(item, family, own)
             identifier = item.get("id")
         elif isinstance(item, tuple | list) and len(item) == 2:
             text, pair = item

@@ -18,6 +18,7 @@ from wenxin_x.data.preprocessor import truncated_examples
 from wenxin_x.data.rows import Rows
 from wenxin_x.data.rules import refuse_option
 from wenxin_x.data.task import TaskInfo
+from wenxin_x.dataset.habits import named_columns
 from wenxin_x.dataset.inputs import is_laid_out, read_inputs, read_object_inputs
 from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Prediction, family_named
@@ -71,7 +72,7 @@ class Model(MakingVectors, Searching):
         self._require_head()
         columns = column_names(inputs)
         if columns is None and not (text or text_pair or is_laid_out(inputs, self._saved.task)):
-            return listed_examples(inputs, self._saved.family)
+            return listed_examples(inputs, self._saved.family, named_columns(self._saved.task))
         task = self._task(paired=bool(text_pair) or "text_pair" in (columns or ()))
         return read_object_inputs(inputs, task, text=text, text_pair=text_pair)
 
@@ -187,7 +188,7 @@ class Model(MakingVectors, Searching):
             if isinstance(against, Model)
             else load(against, backend=where.backend, device=where.device)
         )
-        old._require_family(found.task, old._origin.name)
+        old._require_family(found.task, old._origin.name, "give --against a model of the same family")
         theirs = {label: name for label, name in label_map.items() if label in old.labels}
         ours = {
             label: name for label, name in label_map.items() if label in self.labels or label not in theirs
@@ -219,16 +220,16 @@ class Model(MakingVectors, Searching):
         self, data: Any, task: str | None, split: str | None, options: Mapping[str, Any]
     ) -> LabelledSplit:
         found = find_split(self._saved, data, task, split, options)
-        self._require_family(found.task, "This model")
+        self._require_family(found.task, "This model", "choose data of the model's family")
         return found
 
-    def _require_family(self, task: TaskInfo, name: str) -> None:
+    def _require_family(self, task: TaskInfo, name: str, fix: str) -> None:
         ours, theirs = self._saved.family, family_named(task.family)
         if (ours.head_name or ours.name) != (theirs.head_name or theirs.name):
             self._require_head()
+            data = "this data" if task.name == task.family else task.name
             raise ConfigError(
-                f"{name} does {self._saved.task.family}, but {task.name} is {task.family}.\n"
-                "Fix: choose data of the model's family."
+                f"{name} does {self._saved.task.family}, but {data} is {task.family}.\nFix: {fix}."
             )
 
     def _scored(
@@ -332,6 +333,11 @@ class Model(MakingVectors, Searching):
             prediction = with_best_scores(whole, top_k) if top_k else whole
             if not example.text.strip() or (example.text_pair is not None and not example.text_pair.strip()):
                 prediction["empty"] = True
+                if (
+                    self._saved.calibration
+                ):  # labelled rows are never empty, so the promise is not about these
+                    prediction["confident"] = False
+                    prediction.get("confident_labels", []).clear()
             if number in cut:
                 prediction["truncated"] = True
             yield example, prediction if example.id is None else {"id": example.id, **prediction}
