@@ -100,6 +100,13 @@ def run(tmp_path_factory, bert):
 
 
 @pytest.mark.paddle
+def test_a_model_whose_gradients_suffer_is_warned_of(tmp_path):
+    with pytest.warns(wenxin_x.WenxinXWarning, match="far from the true ones"):
+        train(tiny_models.tiny_modernbert(tmp_path / "model"), tmp_path / "run", max_steps=1)
+
+
+@pytest.mark.paddle
+@pytest.mark.filterwarnings("ignore:In int8, the gradients")
 @pytest.mark.parametrize(
     ("make", "task"),
     [("tiny_modernbert", "tagging"), ("tiny_t5", "generation"), ("tiny_decoder", "generation")],

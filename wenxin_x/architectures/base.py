@@ -92,6 +92,7 @@ class Architecture:
     has_habits = False  # a checkpoint's settings for Transformers' `generate` are followed
     continues = False  # it writes by continuing its prompt, so its rows go through a chat template
     reads_long_rows = False  # a published one predicts on rows up to `longest_row`, not a family's usual
+    has_fragile_gradients = False  # in a published one, rounding the weights to bytes can turn them round
     spare_tokens = 0  # the tokenizer's last ones, which a checkpoint may lack. Its network refuses them.
     word_table = ""  # the parameter that word vectors can start; its config has `embedding_width`
     usual_vectors = VectorConfig()  # how a model that does not say is made to give sentence vectors

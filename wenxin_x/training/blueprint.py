@@ -1,6 +1,7 @@
 """Chooses the network and its starting weights for some data, and refuses pairs that cannot work."""
 
 import logging
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -10,7 +11,7 @@ from wenxin_x.architectures.base import ARCHITECTURES, NetworkConfig, preset_nam
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.tokenizers.loading import load_pretrained
 from wenxin_x.data.tokenizers.plain import JOINER, PlainTokenizer
-from wenxin_x.errors import ConfigError, DataError
+from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
 from wenxin_x.families.base import Family, family_named
 from wenxin_x.model_io.fit import check_fit, check_target_fit
 from wenxin_x.model_io.lora import Lora, in_body
@@ -106,6 +107,13 @@ def draw_up(data: TaskData, settings: TrainSettings, vectors: VectorStart | None
         raise ConfigError(
             f"LoRA adapts a pretrained model, and {settings.model} was trained from scratch.\n"
             "Fix: leave out --lora."
+        )
+    if settings.precision == "int8" and config.architecture.has_fragile_gradients:
+        warnings.warn(
+            f"In int8, the gradients of a model like {settings.model} can be far from the true ones, so it "
+            "may learn badly.\nFix: use --precision auto, or compare the score with that of such a run.",
+            WenxinXWarning,
+            stacklevel=2,
         )
     theirs = stored.foreign_names(family.transformers_class, network.params)
     lora = choose_lora(settings, network, frozen, theirs)

@@ -16,6 +16,7 @@ class ModernBert(Architecture):
     serves = ("sentences", "tokens", "pair_tokens")
     model_types = ("modernbert",)
     reads_long_rows = True
+    has_fragile_gradients = True
     body_prefixes = ("model",)
 
     def encoder(self, root: Scope, config: ModernBertConfig, *, pooled: bool) -> Encoder:
