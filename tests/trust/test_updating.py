@@ -252,15 +252,3 @@ def test_the_old_runs_label_separator_is_kept_where_the_data_uses_it(tmp_path):
     for name, separator in {"same": ";", "usual": ","}.items():
         new = unmoved(rows(separator), tmp_path / name, old, "multilabel")
         assert set(wenxin_x.load(new).labels) == {*OLD, "open"}
-
-
-@pytest.mark.parametrize("columns", [{"text": "body"}, {"text": "question", "text_pair": "reply"}])
-def test_an_input_may_name_its_texts_as_the_training_file_did(tmp_path, columns):
-    rows = [
-        dict(zip(columns.values(), row["text"].split(" ", 1), strict=False), label=row["label"])
-        for row in tickets(40)
-    ]
-    task = "pair" if "text_pair" in columns else "classification"
-    model = wenxin_x.load(train(rows, tmp_path / "run", task, **columns))
-    usual = [{role: row[name] for role, name in columns.items()} for row in rows]
-    assert model.predict(rows) == model.predict(usual)

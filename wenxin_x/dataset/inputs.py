@@ -39,13 +39,19 @@ def read_object_inputs(rows: Any, task: TaskInfo, **reading: Any) -> Iterator[Ex
 
 
 def is_laid_out(rows: Any, task: TaskInfo) -> bool:
-    """Whether a list's rows hold their texts in a layout, as chat rows do, and not as plain fields."""
+    """Whether a list's rows hold their texts in a layout, as chats and lists of words do.
+
+    Other rows hold them as plain fields.
+    """
     first = rows[0] if isinstance(rows, list | tuple) and rows else None
     if not isinstance(first, Mapping) or first.keys() & {"text", "source", "question"}:
         return False
     if not all(isinstance(row, Mapping) for row in rows):  # such as chats among plain texts
         return False
-    return not ObjectPart(rows).open(_reader(task, {})[1]).is_plain
+    options = _reader(task, {})[1]
+    if options.rules.has_words and any(isinstance(first.get(key), list) for key in options.names_for("text")):
+        return True
+    return not ObjectPart(rows).open(options).is_plain
 
 
 def input_table(path: str | os.PathLike[str], task: TaskInfo, **reading: Any) -> RawTable | None:
