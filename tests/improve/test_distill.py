@@ -15,6 +15,7 @@ from scipy.special import expit, logit, rel_entr, softmax
 
 import wenxin_x
 from datasets_cache import Store
+from tests.files.workbooks import xlsx
 from tests.improve.teachers import FROM_SCRATCH, QUIET, examples, inputs, losses, rows, teach
 from tests.reports.pages import open_report, rows_of
 from tests.reports.test_language import english_in
@@ -234,6 +235,26 @@ def test_a_student_may_start_from_a_run_and_keeps_its_words(distill, teacher_of)
         for run in (first, again)
     )
     assert (new[: len(old)], sorted(new[len(old) :])) == (old, ["Novel", "words"])
+
+
+@paddle
+def test_the_teachers_file_is_read_with_its_columns_and_corrections(distill, tmp_path):
+    texts = [f"{word} number {number}" for number in range(10) for word in ("late", "broken")]
+    table = [["问题描述", "问题类型"], *([text, text.split()[0]] for text in texts * 5)]
+    book = xlsx(tmp_path / "tickets.xlsx", notes=[["about"], ["nothing"]], tickets=table)
+    (fixes := tmp_path / "fixes.csv").write_text("text,label\nlate number 0,broken\n")
+    reading = {"text": "问题描述", "label": "问题类型", "corrections": fixes, **FROM_SCRATCH, **QUIET}
+    teacher = wenxin_x.train(book, task="classification", max_steps=1, output=tmp_path / "teacher", **reading)
+    with pytest.warns(wenxin_x.WenxinXWarning, match="has those texts more than once"):
+        student = distill(teacher.path, data=book, max_steps=1)
+    assert wenxin_x.load(student.path)._saved.task.reading["corrections"]["changed"] == 5
+
+    longer = xlsx(tmp_path / "longer.xlsx", tickets=[*table, ["late again", "late"]])
+    with pytest.warns(wenxin_x.WenxinXWarning, match="trained with --corrections .*fixes.csv"):
+        distill(teacher.path, data=longer, max_steps=1)
+    again = {"model": teacher.path, "max_steps": 1, "output": tmp_path / "again", **QUIET}
+    with pytest.warns(wenxin_x.WenxinXWarning, match="trained with --corrections .*fixes.csv"):
+        wenxin_x.train(longer, task="classification", **again)
 
 
 @paddle

@@ -118,8 +118,8 @@ def _from_cache(data: TaskData, wanted: str | None) -> LabelledSplit:
     )
 
 
-def _as_in_training(dataset: Dataset, source: Source, trained: TaskInfo) -> Dataset:
-    """A file that training read with corrections is scored with them. No other file is."""
+def corrected_as_in_training(dataset: Dataset, source: Source, trained: TaskInfo) -> Dataset:
+    """A file that training read with corrections is read with them again. No other file is."""
     record = trained.reading.get("corrections")
     if not record or dataset._corrections_file or content_digest(source) not in record["data"]:
         return dataset
@@ -140,7 +140,7 @@ def _from_files(dataset: Dataset, wanted: str | None, model: SavedModel) -> Labe
     # A lone file is scored whole, by an evaluation split's rules; nothing is held out of it.
     sources, model_labels = dataset._sources(lone_split=wanted or "dev"), model.preprocessor.labels
     name, source = _choose(sources, wanted)
-    dataset = _as_in_training(dataset, source, model.task)
+    dataset = corrected_as_in_training(dataset, source, model.task)
     source = dataset._corrected(sources, model_labels)[name]
     task = dataset._task_info()
     chunks = partial(screened_chunks, source, skip_bad_rows=dataset._settings.skip_bad_rows, labels=None)

@@ -122,6 +122,7 @@ def plan_job(
     if launched_rank() == 0:
         warn_of_misreads(prepared, few_shot=few_shot)
         earlier.warn_of_seen_rows(prepared)
+        earlier.warn_of_lost_corrections(prepared)
     additions.check_names(available_metrics(prepared.task, prepared.labels))
     if began and vectors is None:
         keywords["vectors"] = began["settings"].get("vectors")

@@ -1,4 +1,4 @@
-"""How a continued run reads its files: as the old run read its own, where the new ones bear that out."""
+"""A continued run or a student reads its files as the old run read its own, where they bear that out."""
 
 import logging
 import shlex
@@ -14,7 +14,7 @@ from wenxin_x.data.formats.options import column_number
 from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.declaration import Declaration
 from wenxin_x.dataset.habits import habitual_keywords, named_columns
-from wenxin_x.dataset.registry import family_class
+from wenxin_x.dataset.registry import dataset_class, family_class
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
 
 logger = logging.getLogger("wenxin_x")
@@ -22,9 +22,11 @@ logger = logging.getLogger("wenxin_x")
 _ROWS_TRIED = 1000
 
 
-def reading_kept(model: str, old: TaskInfo, data: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+def reading_kept(model: str, old: TaskInfo, data: Any, task: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the old run's columns and label separator, where `given` names none and `data` has them."""
     if data is None or (isinstance(data, str) and data == "sample"):
+        return {}
+    if dataset_class(task).name != old.family:  # a built-in set knows its own columns
         return {}
     reading = {name: given.get(name) for name in signature(Declaration).parameters if name != "paths"}
     unset = {

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import shlex
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 from wenxin_x.architectures.base import preset_named
 from wenxin_x.data.batching import Splits
-from wenxin_x.data.earlier import Earlier, RowKeys
+from wenxin_x.data.earlier import Earlier, Keys, RowKeys
 from wenxin_x.data.rules import DataRules
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import FAMILIES
@@ -52,9 +53,7 @@ class EarlierRun:
         if self._saved is None or task is None or isinstance(data, Dataset | Splits):
             return dict(given)
         old, rules = self._saved.preprocessor, _rules(data, task)
-        usual: dict[str, Any] = {}
-        if dataset_class(task).name == self._saved.task.family:  # a built-in set knows its own columns
-            usual |= reading_kept(self._name, self._saved.task, data, given)
+        usual = reading_kept(self._name, self._saved.task, data, task, given)
         if old.separate_pair and rules is self._saved.family:
             usual["separate_pair"] = True
         if isinstance(old.tokenizer, PlainTokenizer) and given.get("tokenizer") in (None, *PLAIN_TOKENIZERS):
@@ -87,17 +86,30 @@ class EarlierRun:
                 "high. Give --dev a file of new rows."
             )
         if len(trained := self._history.rows.trained):
-            seen = RowKeys(FAMILIES[data.task.family]).add(dev.all_examples()).among(trained).sum()
-            if seen:
-                fix = (
-                    "Folds, and data that was prepared without this model, are split with no regard to it."
-                    if dev.info.source == "train"
-                    else "Give --dev a file of new rows."
-                )
+            keys = RowKeys(FAMILIES[data.task.family]).add(dev.all_examples())
+            if seen := keys.among(trained).sum():
+                fix = "Give --dev a file of new rows."
+                if dev.info.source == "train":
+                    fix = _why_held_out(data, keys, trained)
                 _warn(
                     f"{self._name} was trained on {seen:,} of the {dev.num_examples:,} dev rows, so their "
                     f"scores are higher than new text would get. {fix}"
                 )
+
+    def warn_of_lost_corrections(self, data: TaskData) -> None:
+        record = self._saved.task.reading.get("corrections") if self._saved else None
+        if record and (record["changed"] or record["dropped"]) and not data.corrections():
+            _warn(
+                f"{self._name} was trained with --corrections {shlex.quote(record['file'])}, and this run "
+                "has none. If its data still has those wrong rows, give that option again."
+            )
+
+
+def _why_held_out(data: TaskData, dev: RowKeys, trained: Keys) -> str:
+    own = RowKeys(FAMILIES[data.task.family]).add(data.splits["train"].all_examples()).distinct()
+    if dev.among(own)[dev.among(trained)].all():
+        return "The data has those texts more than once; remove the copies."
+    return "Folds, and data that was prepared without this model, are split with no regard to it."
 
 
 def _warn(message: str) -> None:

@@ -29,10 +29,12 @@ from wenxin_x.improve.distillation.rows import inputs_digest, student_rows
 from wenxin_x.improve.distillation.start import with_teachers_head
 from wenxin_x.improve.distillation.teacher import Teacher, doing, teaching_of
 from wenxin_x.inference.loading import load
+from wenxin_x.inference.splits import corrected_as_in_training
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.load import open_trained
 from wenxin_x.model_io.preview import refuse_unsupported
 from wenxin_x.running.api import plan_job
+from wenxin_x.running.earlier_reading import reading_kept
 from wenxin_x.running.earlier_run import EarlierRun
 from wenxin_x.running.run import run_job
 from wenxin_x.runtime.precision import PredictionPrecision
@@ -108,6 +110,8 @@ def _student_job(
     refuse_unsupported(model, task, data)
     earlier = EarlierRun(model)  # a student that starts from a run is built as that was, as in `train`
     training |= earlier.settings(data, task, {"crf": False, "few_shot": False} | training)
+    if task and not isinstance(data, Dataset | Splits):
+        options |= reading_kept(settings.teacher, saved.task, data, task, options)
     options = earlier.data_options(data, task, options)
     dataset = as_dataset(data, task, model, options)
     family = family_named(dataset.family if isinstance(dataset, Dataset) else dataset._prepare().task.family)
@@ -116,11 +120,17 @@ def _student_job(
     if training.get("few_shot"):
         dataset, model = for_few_shot(dataset, model, None if dataset is data else options)
 
+    if isinstance(dataset, Dataset) and dataset is not data and "corrections" in saved.task.reading:
+        # Without them the student would learn the wrong labels again, and get another dev split.
+        for source in dataset._sources().values():
+            dataset = corrected_as_in_training(dataset, source, saved.task)
     dataset = earlier.informed(dataset)
     prepared, read = dataset._prepare(), None
     prepared.entry.verify()
     if model != settings.teacher:
-        EarlierRun(settings.teacher).warn_of_seen_rows(prepared)
+        taught = EarlierRun(settings.teacher)
+        taught.warn_of_seen_rows(prepared)
+        taught.warn_of_lost_corrections(prepared)
     if unlabelled is not None:
         if isinstance(dataset, Dataset):
             reading = {"encoding": options.get("encoding"), "clean": dataset._clean} | reading
