@@ -118,8 +118,8 @@ def decode_quality(given):
     articles = json.loads((common.DATA / "xquad/xquad.en.json").read_bytes())["data"]
     rows = [
         {
-            "prompt": f"Tell me about {each['title'].replace('_', ' ')}.",
-            "response": each["paragraphs"][0]["context"],
+            "source": f"Tell me about {each['title'].replace('_', ' ')}.",
+            "target": each["paragraphs"][0]["context"],
         }
         for each in articles
     ]
