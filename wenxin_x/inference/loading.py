@@ -94,7 +94,7 @@ def load(
     origin = partial(Origin, name=name, backend=backend, device=device)
     if precision == "int8" and not saved.open_graphs:
         folder = Path(name).expanduser()
-        again = {"model": folder.absolute() if folder.exists() else name, "precision": "fp32"}
+        again: dict[str, Any] = {"model": folder.absolute() if folder.exists() else name, "precision": "fp32"}
         origin = partial(origin, in_fp32=partial(load, **asked | again))
     if shared and workers_to_launch(workers, open_backend(backend, device)):
         from wenxin_x.inference.launched import LaunchedModel

@@ -37,6 +37,10 @@ class Matrix(np.lib.mixins.NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Weights:
         return np.ascontiguousarray(self.packed.unpacked().T if self.table else self.packed.unpacked(), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        arrays = (np.asarray(each) if isinstance(each, Matrix) else each for each in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
+
     def __getitem__(self, index: Any) -> Any:
         return np.asarray(self)[index]
 
@@ -176,7 +180,9 @@ class Int8Ops(ArrayOps):
     def cached_attention(
         self, queries: Any, layout: Layout, stored: Any, *, scale: float, reach: int | None
     ) -> Any:
-        keys = Keys(*stored[:2], stored.layout, stored.heads, stored.layout.starts, stored.places)
+        keys = Keys(
+            stored.keys, stored.values, stored.layout, stored.heads, stored.layout.starts, stored.places
+        )
         return attention(queries, layout, keys, scale=scale, causal=True, reach=reach)
 
     def relative_attention(

@@ -5,7 +5,7 @@ order, so not even that bit depends on the batch, or on how much of a prompt was
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -180,11 +180,12 @@ def _attend(
 @in_order
 def _task(task: int, job: _Job) -> None:
     (row, part), width = divmod(task, job.parts), job.out.shape[1] // (job.key_heads * job.group)
+    lanes: Any = np.int64(LANES)  # for a constant, Numba would compile another copy
     room = (
-        aligned(width, np.int64(LANES)),
-        aligned(job.rows[3, row] + 3, np.int64(LANES)),
+        aligned(width, lanes),
+        aligned(job.rows[3, row] + 3, lanes),
         np.zeros((3, LANES), np.float32),
-        aligned(np.int64(LANES), width),
+        aligned(lanes, width),
         np.empty((LANES, 2), np.int64),
     )
     for key_head in range(job.key_heads * part // job.parts, job.key_heads * (part + 1) // job.parts):
@@ -234,8 +235,11 @@ def attention(
         len(queries) * keys.layout.longest * whole + 20_000 * layout.rows * keys.heads
     )
     behind = _ANY_DISTANCE if reach is None else reach
+    for_queries, for_keys = (_NO_TABLE if each is None else np.ascontiguousarray(each) for each in tables)
     job = _Job(
-        *map(np.ascontiguousarray, (queries, keys.keys, keys.values)),
+        np.ascontiguousarray(queries),
+        np.ascontiguousarray(keys.keys),
+        np.ascontiguousarray(keys.values),
         third,
         2 * third,
         np.array([layout.starts, layout.lengths, keys.starts, keys.layout.lengths], np.int64),
@@ -247,7 +251,8 @@ def attention(
         0 if causal else behind,
         float(scale),
         _NO_BIAS if bias is None else np.ascontiguousarray(bias),
-        *(_NO_TABLE if each is None else np.ascontiguousarray(each) for each in tables),
+        for_queries,
+        for_keys,
         empty(len(queries), whole),
     )
     _run(parallel, job)

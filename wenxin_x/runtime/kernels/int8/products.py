@@ -1,9 +1,10 @@
 """Linear layers in int8. A thread takes a block of rows through every stage while they are in its cache."""
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wenxin_x.runtime.kernels.compiler import Floats, aligned, empty, in_order, inner
 from wenxin_x.runtime.kernels.int8.rows import ACTIVATIONS, activate, normalise, quantise
@@ -19,6 +20,7 @@ _CACHE_LINE = 64
 _NO_ROWS = np.empty((0, 0), np.float32)
 
 _Layer: TypeAlias = tuple[Panels, Floats, Floats, int]  # as in `Packed`, with a bias of whole panels third
+_Quantised: TypeAlias = tuple[NDArray[np.uint8], Floats, NDArray[np.int64]]  # inputs, factors and places
 _Norm: TypeAlias = tuple[Floats, Floats, float]  # the scale and the bias, each [1, width], and epsilon
 
 
@@ -34,9 +36,7 @@ class Norm(NamedTuple):
 
 
 @inner
-def _by_panels(
-    quantised: tuple[Floats, Floats, Floats], count: int, layer: _Layer, first: int, stop: int, out: Floats
-) -> None:
+def _by_panels(quantised: _Quantised, count: int, layer: _Layer, first: int, stop: int, out: Floats) -> None:
     (inputs, factors, places), (panels, columns, bias, _) = quantised, layer
     for row in range(count - 1, -1, -1):
         target = np.int64(out.ctypes.data) + places[row, 0] * out.strides[0]
@@ -105,9 +105,10 @@ def _tail_task(
     own, normed = out[start:stop], aligned(stop - start, x.shape[1])
     hidden = aligned(stop - start, PANEL * len(expand[0]))
     normalise(x[start:stop], attended[start:stop], *first_norm, normed)
-    _multiply(normed, expand, np.int64(0), len(expand[0]), coarsest, hidden)
+    first: Any = np.int64(0)  # for a plain 0, Numba would compile another copy
+    _multiply(normed, expand, first, len(expand[0]), coarsest, hidden)
     activate(hidden, activation, hidden)
-    _multiply(hidden, contract, np.int64(0), len(contract[0]), coarsest, own)
+    _multiply(hidden, contract, first, len(contract[0]), coarsest, own)
     normalise(normed, own, *last_norm, own)
 
 
