@@ -4,7 +4,7 @@ import logging
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -94,10 +94,7 @@ def _chosen(workbook: Any, options: ReadOptions, path: Path) -> Any:
             if with_column in ([], [name]):
                 found = sheet
     if len(filled) > 1 and len(with_column) == 1:
-        remark = f"{path}: reading the sheet {shown(with_column[0])}, the only one with {shown(column)}."
-        if remark not in options.logged:
-            options.logged.add(remark)
-            logger.info("%s", remark)
+        _say_once(f"{path}: reading the sheet {shown(with_column[0])}, the only one with {shown(column)}.")
     elif len(filled) != 1:
         state = (
             f"the sheets {', '.join(map(shown, filled))} each hold" if filled else "no visible sheet holds"
@@ -106,6 +103,11 @@ def _chosen(workbook: Any, options: ReadOptions, path: Path) -> Any:
             f"{path}: {state} data.\nFix: name the sheet to read with --sheet (sheet= in Python)."
         )
     return found
+
+
+@lru_cache(maxsize=4)  # a command opens its files many times, with options that share nothing
+def _say_once(remark: str) -> None:
+    logger.info("%s", remark)
 
 
 def _text_column(options: ReadOptions) -> str | None:
