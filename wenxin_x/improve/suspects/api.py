@@ -47,6 +47,7 @@ _FORMATS = ("jsonl", "csv", "tsv", "xlsx")
 _FOR_VECTORS = ("precision", "batch_size")  # those of train's keywords that `load` takes too
 _FOLDS_OF_HEADS, _FOLDS_OF_RUNS = 10, 5
 _MOST_CHANCES = 100_000_000
+_LEAST_AGREEMENT = 0.5  # below it, the list is mostly the model's own mistakes
 _LEAST_GAIN = 0.1  # the share of the commonest label's mistakes that a useful model mends
 
 
@@ -249,7 +250,7 @@ def _agreement(found: Sequence[Verdict], rules: DataRules, fine_tune: bool) -> f
     commonest = max(Counter(given for given, _ in answers).values()) / len(answers)
     # A whole set of labels is hard to get right, and O is hard to beat, so there any gain will do.
     gain = _LEAST_GAIN if rules.one_label else 0
-    if share < 1 and share <= commonest + gain * (1 - commonest):
+    if share < _LEAST_AGREEMENT or (share < 1 and share <= commonest + gain * (1 - commonest)):
         advice = "more --epochs, or a larger --model" if fine_tune else "--fine-tune, or another --model"
         warnings.warn(
             f"The model agrees with {share:.0%} of the labels, and always answering the commonest would with "
