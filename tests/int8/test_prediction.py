@@ -141,6 +141,8 @@ def test_evaluate_shows_fp32_beside_int8(classifier, labelled):
     ours, theirs = rounded["metrics"]["loss"], plain["metrics"]["loss"]
     assert ["metric", "int8", "fp32", "change"] in lines
     assert ["loss", f"{ours:.4f}", f"{theirs:.4f}", f"{ours - theirs:+.4f}"] in lines
+    compared = cli_json(*command, "--precision", "int8", "--against", classifier)
+    assert compared["fp32_metrics"] == compared["against"]["metrics"] == plain["metrics"]
 
 
 @pytest.mark.paddle

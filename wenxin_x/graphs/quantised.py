@@ -111,7 +111,7 @@ class Int8Ops(PaddedOps):
             values, scales = self._matrix(weight.options["name"], transposed)
             if self._blocks:
                 sizes = {"K": weight.dims[transposed], "N": product.dims[1], "block_size": values.dims[2]}
-                inputs = x, values, scales, None, None, bias
+                inputs: tuple[Node | None, ...] = x, values, scales, None, None, bias
                 return _native(
                     "MatMulNBits", product.dims, *inputs, domain=_RUNTIME, bits=8, accuracy_level=4, **sizes
                 )

@@ -28,7 +28,7 @@ from wenxin_x.training.blueprint import draw_up
 from wenxin_x.training.few_shot import suggest_few_shot
 from wenxin_x.training.job import RunOptions, TrainingJob
 from wenxin_x.training.run_folder import Run, RunFolder, check_available
-from wenxin_x.training.settings import resolve_settings
+from wenxin_x.training.settings import refuse_full_training_in_int8, resolve_settings
 from wenxin_x.training.sharing import batch_advice
 from wenxin_x.training.word_vectors import VectorStart
 
@@ -110,6 +110,7 @@ def plan_job(
     # A run that an earlier release began took nothing but weights from its model.
     earlier = EarlierRun(None if began and "continued" not in began["weights"] else model)
     keywords |= earlier.settings(data, task, keywords)
+    refuse_full_training_in_int8(precision, keywords["lora"])
     few_shot, data_options = keywords["few_shot"], earlier.data_options(data, task, data_options)
     dataset = as_dataset(data, task, model, data_options)
     if few_shot:

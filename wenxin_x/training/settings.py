@@ -115,12 +115,7 @@ class TrainSettings:
         if not self.lora and (self.lora_alpha or self.lora_targets):
             name = "lora_alpha" if self.lora_alpha else "lora_targets"
             raise ConfigError(f"{name} is given without LoRA's rank.\nFix: add --lora 8, or leave it out.")
-        if self.precision == "int8" and not self.lora:
-            raise ConfigError(
-                "Full training cannot be done in int8: a step changes a weight by far less than a byte can "
-                "hold, so only frozen weights can be rounded.\n"
-                "Fix: add --lora 8 to adapt a pretrained model, or use --precision auto."
-            )
+        refuse_full_training_in_int8(self.precision, self.lora)
         if self.lora and preset_named(self.model):
             raise ConfigError(
                 f"LoRA adapts a pretrained model, and {self.model} trains from scratch.\n"
@@ -152,6 +147,15 @@ def _listed(targets: object) -> list[str]:
     ):
         raise ConfigError(f"lora_targets is {targets!r}.\nFix: name layers, as in query,value.")
     return names
+
+
+def refuse_full_training_in_int8(precision: object, lora: object) -> None:
+    if precision == "int8" and not lora:
+        raise ConfigError(
+            "Full training cannot be done in int8: a step changes a weight by far less than a byte can "
+            "hold, so only frozen weights can be rounded.\n"
+            "Fix: add --lora 8 to adapt a pretrained model, or use --precision auto."
+        )
 
 
 def resolve_settings(
