@@ -36,6 +36,10 @@ class Evaluating(ABC):
     _origin: Origin  # set by `load`
     _turn: threading.RLock
 
+    @property
+    @abstractmethod
+    def labels(self) -> tuple[str, ...]: ...
+
     @abstractmethod
     def _require_head(self) -> None: ...
 

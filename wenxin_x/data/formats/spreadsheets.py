@@ -80,14 +80,14 @@ def _chosen(workbook: Any, options: ReadOptions, path: Path) -> Any:
                 f"{path}: there is no sheet {wanted!r}. The sheets are {', '.join(map(shown, names))}.\n"
                 "Fix: give --sheet one of those names, or a number counted from 1."
             )
-        return workbook.get_sheet_by_name(matches[0])
+        return workbook.get_sheet_by_name(matches[0], load_merged_cells=False)
 
     # Hidden sheets usually hold the lists behind drop-down menus.
     visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
     column = _text_column(options)
     found, filled, with_column = None, [], []
     for name in visible:
-        if (sheet := workbook.get_sheet_by_name(name)).start is not None:
+        if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).start is not None:
             filled.append(name)
             if column and _has_column(sheet, column):
                 with_column.append(name)
