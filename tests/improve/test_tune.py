@@ -363,3 +363,13 @@ def test_the_noise_agrees_with_mcnemars_test(fixed, broken, rivals):
     critical = chi2.isf(0.05 / rivals, 1)
     assert found["noise"] == pytest.approx(math.sqrt(critical * (fixed + broken)) / rows, rel=0.1)
     assert found["within_noise"] == ((fixed - broken) ** 2 / (fixed + broken) <= critical)
+
+
+@pytest.mark.paddle
+def test_calibrating_the_winner_on_dev_allows_for_every_trial(tmp_path):
+    search = Path(__file__).with_name("search_version2")
+    result = wenxin_x.tune(str(search / "data"), output=tmp_path / "search", trials=3, **RECIPE)
+    reports = (Path(trial["path"], "metrics.json") for trial in result["trials"])
+    counts = [len(json.loads(each.read_text())["evaluations"]) for each in reports]
+    notes = wenxin_x.calibrate(result["best"]["path"], accuracy=0.6).notes
+    assert f"chose the model among {sum(counts)}," in " ".join(notes)

@@ -19,6 +19,7 @@ from wenxin_x.data.examples import Example
 from wenxin_x.errors import ConfigError, WenxinXWarning
 from wenxin_x.families.base import Prediction
 from wenxin_x.improve.promise import Cut, Cuts, fewest_needed, fit_temperature, reliability
+from wenxin_x.improve.sweep import STATE_FILE, read_trials
 from wenxin_x.inference.claims import Claims
 from wenxin_x.inference.loading import load
 from wenxin_x.model_io.calibration import Calibration, model_digest, write_calibration
@@ -142,8 +143,12 @@ def report_of(run: str | os.PathLike[str]) -> Path:
 
 
 def _models_tried(folder: Path) -> int:
-    """Return among how many the run's dev split chose."""
+    """Return among how many the run's dev split chose. In a search, those of every trial count."""
     run = run_folder_of(folder)
+    if run and ((search := run.resolve().parent) / STATE_FILE).is_file():
+        curves = {Path(trial.path).name: trial.curve for trial in read_trials(search)}
+        if curves.get(run.resolve().name):  # only a search's trials have one
+            return sum(map(len, curves.values()))
     if run and (run / "metrics.json").is_file():
         metrics = read_json(run / "metrics.json", newest_version=run_folder.FORMAT_VERSION)
         return max(1, sum(bool(each.get("step")) for each in metrics.get("evaluations", ())))
