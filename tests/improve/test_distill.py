@@ -414,3 +414,19 @@ def test_a_mistake_is_refused_before_the_teacher_runs(distill, tmp_path, options
     with pytest.raises((ConfigError, DataError), match=f"(?s){message}.*Fix: |Fix: .*{message}"):
         distill(tiny_encoder(tmp_path / "teacher", **CLASSIFIER), **options)
     assert (stored_inputs(), list(tmp_path.glob("run*"))) == (0, [])
+
+
+@paddle
+@pytest.mark.parametrize("family", ["classification", "tagging", "embedding"])
+def test_without_data_the_student_learns_from_the_teachers_own_rows(tmp_path, bert, family):
+    file, usual = tmp_path / "rows.jsonl", {"max_steps": 1, **QUIET}
+    file.write_text("\n".join(map(json.dumps, rows(family, 0, 40))), encoding="utf-8")
+    teacher = wenxin_x.train(file, task=family, model=bert, output=tmp_path / "teacher", **usual).path
+    usual |= {"unlabelled": inputs(family, 40, 50), **FROM_SCRATCH}
+    named = wenxin_x.distill(teacher, file, output=tmp_path / "named", **usual)
+    file.unlink()
+    own = wenxin_x.distill(teacher, output=tmp_path / "own", **usual)
+    assert (losses(own), own.metrics["dev"]) == (losses(named), named.metrics["dev"])
+    assert own.metrics["distillation"]["rows"] == named.metrics["distillation"]["rows"]
+    with pytest.raises(ConfigError, match="--data"):  # it would have no file to apply to
+        wenxin_x.distill(teacher, label="other", output=tmp_path / "refused", **usual)

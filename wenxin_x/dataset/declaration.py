@@ -41,6 +41,7 @@ from wenxin_x.dataset.split_files import (
     split_name,
     split_purpose,
 )
+from wenxin_x.dataset.stored import StoredExamples
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
 
 if TYPE_CHECKING:
@@ -177,6 +178,8 @@ class Declaration:
 
     def _sources(self, lone_split: str = "train") -> dict[str, Source]:
         """`lone_split` names the split that one file, or one Python object, stands for."""
+        if isinstance(self._paths, StoredExamples):
+            return self._paths.sources()
         if self._is_sample:
             from wenxin_x.dataset.samples import sample_sources  # which loads the networks
 
@@ -298,7 +301,7 @@ class Declaration:
         if len(self._options.column_names) == 1:
             columns["column_names"] = "\t".join(self._options.column_names[0])
         borrowed = self._is_sample and self._sample is None  # the family's sample, with labels of its own
-        return TaskInfo(
+        task = TaskInfo(
             name=self.name,
             family=self.family,
             metrics=tuple(self.metrics),
@@ -311,8 +314,11 @@ class Declaration:
             reading=({} if self._is_sample else habits_of(self._options, self._given_labels))
             | ({"corrections": self._corrections.record} if self._corrections else {}),
         )
+        return self._paths.described(task) if isinstance(self._paths, StoredExamples) else task
 
     def _declared_labels(self) -> tuple[str, ...] | None:
+        if isinstance(self._paths, StoredExamples):
+            return self._paths.data.labels or None
         if self._given_labels or (self._is_sample and self._sample is None):
             return self._given_labels
         if "label" in self._given_columns and self._options.rules.has_words:
@@ -320,11 +326,13 @@ class Declaration:
         return checked_labels(self.labels)
 
     def _official_sizes(self) -> Mapping[str, int]:
-        return {} if self._is_sample else self.sizes
+        return {} if self._is_sample or isinstance(self._paths, StoredExamples) else self.sizes
 
     def _origin(self) -> str:
         if self._is_sample:
             return "generated sample"
+        if isinstance(self._paths, StoredExamples):
+            return self._paths.origin
         if self._paths is None:
             mirror = self._mirror_folder()
             return str(mirror) if mirror is not None and mirror.is_dir() else "official download"

@@ -47,7 +47,7 @@ def find_split(
             own_data, split or next((name for name in own_data.splits if name != "train"), None)
         )
     if data is None and task is None and not options:
-        return _from_cache(_training_data(model), split)
+        return _from_cache(training_data(model), split)
     alike = False
     if not isinstance(data, Dataset | Splits):
         own = model.task.name if model.task.name in task_classes() else model.task.family
@@ -81,7 +81,7 @@ def _chosen_columns(task: TaskInfo, kind: type[Dataset]) -> dict[str, Any]:
     return chosen
 
 
-def _training_data(model: SavedModel) -> PreparedData:
+def training_data(model: SavedModel) -> PreparedData:
     entries = Store().find(entry_key(model.data_key)) if model.data_key else []
     if not entries:
         cause = (

@@ -15,6 +15,7 @@ from wenxin_x.data.task import TaskInfo
 from wenxin_x.dataset.declaration import Declaration
 from wenxin_x.dataset.habits import habitual_keywords, named_columns
 from wenxin_x.dataset.registry import dataset_class, family_class
+from wenxin_x.dataset.stored import StoredExamples
 from wenxin_x.errors import ConfigError, DataError, WenxinXWarning
 
 logger = logging.getLogger("wenxin_x")
@@ -24,7 +25,7 @@ _ROWS_TRIED = 1000
 
 def reading_kept(model: str, old: TaskInfo, data: Any, task: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the old run's columns and label separator, where `given` names none and `data` has them."""
-    if data is None or (isinstance(data, str) and data == "sample"):
+    if data is None or isinstance(data, StoredExamples) or (isinstance(data, str) and data == "sample"):
         return {}
     if dataset_class(task).name != old.family:  # a built-in set knows its own columns
         return {}

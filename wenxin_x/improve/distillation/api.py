@@ -11,9 +11,11 @@ from typing import Any
 from wenxin_x.data.arguments import from_keywords
 from wenxin_x.data.batching import Batching, Splits
 from wenxin_x.dataset.base import Dataset, refuse_unknown
+from wenxin_x.dataset.declaration import Declaration
 from wenxin_x.dataset.few_shot import for_few_shot
 from wenxin_x.dataset.given import as_dataset
 from wenxin_x.dataset.registry import dataset_class, task_classes
+from wenxin_x.dataset.stored import StoredExamples
 from wenxin_x.errors import ConfigError, DataError
 from wenxin_x.families.base import Family, family_named
 from wenxin_x.improve.distillation.inputs import (
@@ -29,7 +31,7 @@ from wenxin_x.improve.distillation.rows import inputs_digest, student_rows
 from wenxin_x.improve.distillation.start import with_teachers_head
 from wenxin_x.improve.distillation.teacher import Teacher, doing, teaching_of
 from wenxin_x.inference.loading import load
-from wenxin_x.inference.splits import corrected_as_in_training
+from wenxin_x.inference.splits import corrected_as_in_training, training_data
 from wenxin_x.model_io.folder import SavedModel
 from wenxin_x.model_io.load import open_trained
 from wenxin_x.model_io.preview import refuse_unsupported
@@ -44,6 +46,7 @@ from wenxin_x.training.run_folder import Run, RunFolder, check_available
 logger = logging.getLogger("wenxin_x")
 
 _READING = ("text", "text_pair", "encoding", "header", "delimiter", "sheet")
+_OF_FILES = {*inspect.signature(Declaration).parameters, "dev_fraction", "split_seed"}
 
 
 def distill(
@@ -71,8 +74,8 @@ def distill(
 
     `teacher` is whatever `load` takes. The student is `model`, or with `layers` alone the teacher with that
     many layers. It learns from the train split of `data`, from `unlabelled` (a file, or inputs as for
-    `Model.predict`), and from `augment` variants of each. `task` defaults to the teacher's. `options` are
-    those of `train`. The run's `metrics["distillation"]` sets the two models side by side.
+    `Model.predict`), and from `augment` variants of each. `task` and `data` default to the teacher's.
+    `options` are those of `train`. The run's `metrics["distillation"]` sets the two models side by side.
     """
     teacher, model = os.fspath(teacher), None if model is None else os.fspath(model)
     keywords = dict(locals())
@@ -103,8 +106,12 @@ def _student_job(
     where = {name: training[name] for name in ("backend", "device") if name in training}
     loaded = load(**settings.loading, **where)
     saved = loaded._saved
+    is_own_task = task in (None, saved.task.family)
     if task is None and not isinstance(data, Dataset | Splits):
         task = _task_of(loaded._task(paired="text_pair" in options).name, saved)
+        teaching_of(family_named(dataset_class(task).family))
+    if data is None and is_own_task:
+        data = _teachers_data(settings.teacher, saved, options)
     if model == settings.teacher:
         _require_layers(saved)
     refuse_unsupported(model, task, data)
@@ -167,6 +174,21 @@ def _student(teacher: str, model: str | None, layers: int | None, training: Mapp
             )
         return str(RunFolder(output).description()["settings"]["model"])
     return model or teacher
+
+
+def _teachers_data(name: str, teacher: SavedModel, options: Mapping[str, Any]) -> StoredExamples | None:
+    """Return the examples of the teacher's run, unless an option says how to read or split files."""
+    if not teacher.data_key or options.keys() & _OF_FILES:
+        return None
+    try:
+        stored = training_data(teacher)
+        stored.entry.verify()
+    except ConfigError:
+        if teacher.task.name != teacher.task.family and not teacher.task.generated_sample:
+            return None  # a built-in set can be read again
+        raise
+    logger.info("The labelled rows are those of %s's own run. --data names others.", name)
+    return StoredExamples(stored, f"the data of {name}")
 
 
 def _task_of(name: str, teacher: SavedModel) -> str:
