@@ -9,6 +9,9 @@ import pytest
 import wenxin_x
 from tests.exporting.answers import approximately
 from tests.support import read_lines
+from wenxin_x.data.task import TaskInfo
+from wenxin_x.dataset.registry import dataset_class
+from wenxin_x.families.base import family_named
 
 pytestmark = pytest.mark.backend
 
@@ -151,6 +154,20 @@ def test_a_span_may_have_two_types_and_the_threshold_suits_dev(quick, tmp_path):
         ("yeast", "cell"),
     ]
     assert trained.metrics["fitted"]["entity_threshold"] <= prediction["entities"][2]["score"] < 0.5
+
+
+@pytest.mark.parametrize(("mistakes", "threshold"), [(1, 0.5), (10, 0.65)])
+def test_the_entity_threshold_moves_only_for_more_than_chance(mistakes, threshold):
+    def entity(start, score):
+        return {"start": start, "end": start + 1, "label": "X", "text": "a", "score": score}
+
+    [example] = dataset_class("spans")([{"text": "a a", "entities": [entity(0, 1)]}])._sources()["train"]
+    drafts = [
+        (example, {"entities": [entity(0, 0.99), *[entity(2, 0.62)] * (row < mistakes)]})
+        for row in range(100)
+    ]
+    task = TaskInfo(name="spans", family="spans", metrics=("f1",))
+    assert family_named("spans").fit(task, ["X"], drafts)["entity_threshold"] == threshold
 
 
 def test_a_users_loss_is_given_each_table_of_decisions(run, recipe, tmp_path):

@@ -12,6 +12,9 @@ _USUAL = 0.5  # without a dev split
 # Of those that score alike, the first is taken.
 _CHOICES = sorted((number / 20 for number in range(1, 20)), key=lambda each: round(abs(each - _USUAL), 2))
 _MOST_EXAMPLES = 2000  # each choice is scored on them all
+# The F1 of entities is nearly flat over most thresholds, so on a small split its peak lies anywhere.
+# A loss of this share, over the root of the number of examples, counts as scoring alike.
+_CHANCE = {ENTITY: 0.1}
 
 
 def _without_rivals(entities: Sequence[Prediction], threshold: float) -> list[Prediction]:
@@ -67,5 +70,6 @@ def choose_thresholds(
 
     for name in metrics:
         merits = [merit(name, threshold) for threshold in _CHOICES]
-        chosen[name] = _CHOICES[merits.index(max(merits))]
+        enough = max(merits) * (1 - _CHANCE.get(name, 0) / max(len(drafts), 1) ** 0.5)
+        chosen[name] = _CHOICES[[each >= enough for each in merits].index(True)]
     return chosen
