@@ -8,9 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from wenxin_x.architectures.base import preset_named
 from wenxin_x.data.batching import Splits
-from wenxin_x.data.earlier import Earlier, Keys, RowKeys
+from wenxin_x.data.earlier import Earlier, RowKeys
 from wenxin_x.data.rules import DataRules
 from wenxin_x.data.splits import TaskData
 from wenxin_x.data.task import FAMILIES
@@ -87,13 +90,14 @@ class EarlierRun:
             )
         if len(trained := self._history.rows.trained):
             keys = RowKeys(FAMILIES[data.task.family]).add(dev.all_examples())
-            if seen := keys.among(trained).sum():
+            seen = keys.among(trained)
+            if seen.any():
                 fix = "Give --dev a file of new rows."
                 if dev.info.source == "train":
-                    fix = _why_held_out(data, keys, trained)
+                    fix = _why_held_out(data, keys, seen)
                 _warn(
-                    f"{self._name} was trained on {seen:,} of the {dev.num_examples:,} dev rows, so their "
-                    f"scores are higher than new text would get. {fix}"
+                    f"{self._name} was trained on {seen.sum():,} of the {dev.num_examples:,} dev rows, so "
+                    f"their scores are higher than new text would get. {fix}"
                 )
 
     def warn_of_lost_corrections(self, data: TaskData) -> None:
@@ -105,9 +109,9 @@ class EarlierRun:
             )
 
 
-def _why_held_out(data: TaskData, dev: RowKeys, trained: Keys) -> str:
+def _why_held_out(data: TaskData, dev: RowKeys, seen: NDArray[np.bool_]) -> str:
     own = RowKeys(FAMILIES[data.task.family]).add(data.splits["train"].all_examples()).distinct()
-    if dev.among(own)[dev.among(trained)].all():
+    if dev.among(own)[seen].all():
         return "The data has those texts more than once; remove the copies."
     return "Folds, and data that was prepared without this model, are split with no regard to it."
 

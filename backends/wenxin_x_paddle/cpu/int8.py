@@ -60,7 +60,7 @@ def as_stored(param: Param, weight: Weights, *, fine: bool = False) -> Matrix | 
     return np.array(weight, np.float32, order="C")
 
 
-def packed_of(weight: Any, *, transposed: bool = False) -> Packed | None:
+def _packed(weight: Any, *, transposed: bool = False) -> Packed | None:
     return weight.packed if isinstance(weight, Matrix) and weight.table == transposed else None
 
 
@@ -84,11 +84,11 @@ class Int8Ops(ArrayOps):
         return list(map(np.ascontiguousarray, super().split(x, sizes, axis)))  # as the kernels want them
 
     def take(self, x: Any, indices: Indices) -> Any:
-        packed = packed_of(x, transposed=True)
+        packed = _packed(x, transposed=True)
         return packed.take_columns(indices) if packed else np.take(x, indices, axis=0)
 
     def linear(self, x: Any, weight: Any, bias: Any = None) -> Any:
-        packed = packed_of(weight)
+        packed = _packed(weight)
         return self._product(x, packed, bias) if packed else super().linear(x, weight, bias)
 
     def project(self, layers: Sequence[Linear], x: Any) -> Sequence[Any]:
@@ -101,7 +101,7 @@ class Int8Ops(ArrayOps):
 
     def _join_layers(self, layers: Sequence[Linear]) -> tuple[Packed, Weights, list[slice]] | None:
         parts = [
-            packed for each in layers if not each.adapter and (packed := packed_of(self.read(each.weight)))
+            packed for each in layers if not each.adapter and (packed := _packed(self.read(each.weight)))
         ]
         if len(parts) < len(layers):
             return None
@@ -120,7 +120,7 @@ class Int8Ops(ArrayOps):
         # NumPy's own products would start a second set of threads.
         if left.ndim > 2:
             return view(self._paddle.matmul(_tensor(left), _tensor(right), transpose_right=transpose_right))
-        if packed := packed_of(right, transposed=transpose_right):
+        if packed := _packed(right, transposed=transpose_right):
             return self._product(left, packed)
         return linear(np.ascontiguousarray(left), np.ascontiguousarray(right), transposed=transpose_right)[0]
 
@@ -141,7 +141,7 @@ class Int8Ops(ArrayOps):
             return products.Norm(np.asarray(scale), np.asarray(bias), layer.epsilon)
 
         def weights(layer: Linear) -> tuple[Any, Any]:
-            packed = None if layer.adapter else packed_of(self.read(layer.weight))
+            packed = None if layer.adapter else _packed(self.read(layer.weight))
             return packed, layer.bias and self.read(layer.bias)
 
         expand, contract = weights(tail.expand), weights(tail.contract)
@@ -203,7 +203,7 @@ class Int8Ops(ArrayOps):
         bias: Any = None,
         dropout: float = 0.0,
     ) -> Any:
-        parts = [packed for each in projections.weights if (packed := packed_of(each))]
+        parts = [packed for each in projections.weights if (packed := _packed(each))]
         if len(parts) != 3:
             return super().self_attention(x, layout, projections, scale=scale, bias=bias)
         all_three = self._product(x, *self._join(parts, projections.biases))
@@ -222,7 +222,7 @@ class Int8Session:
             param.name: as_stored(param, weights[param.name], fine=fine) for param in largest_first
         }
         self._ops = Int8Ops(self._weights, 0.0 if fine else products.COARSEST)
-        if sum(math.prod(each.shape) for each in self._weights.values() if packed_of(each)) < _SMALLEST_GAIN:
+        if sum(math.prod(each.shape) for each in self._weights.values() if _packed(each)) < _SMALLEST_GAIN:
             warnings.warn(
                 "This model's layers are so small that int8 gains little or no speed.\n"
                 "Fix: leave out --precision int8.",
